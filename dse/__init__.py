@@ -1,0 +1,1 @@
+"""Finds the firmware settings that meet a deadline on the least power."""

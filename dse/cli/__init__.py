@@ -1,0 +1,1 @@
+"""The `dse` command. Modules here import heavy libraries only inside their commands."""

@@ -1,0 +1,5 @@
+"""Watts from wires and files."""
+
+from power.errors import BenchError, Error, InputError
+
+__all__ = ["BenchError", "Error", "InputError"]

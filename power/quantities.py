@@ -1,0 +1,120 @@
+"""Numbers with units, converted to SI on the way in and back on the way out."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from power.errors import InputError
+
+Dimension = Literal[
+    "time", "frequency", "power", "energy", "voltage", "current", "charge",
+    "size", "bandwidth", "cycles", "level", "share",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A unit, and how many SI units one of it is."""
+
+    symbol: str
+    dimension: Dimension
+    scale: float
+
+
+_SMALL = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1.0}
+_LARGE = {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}
+_BINARY = {"": 1.0, "Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30}
+
+
+def _family(base: str, dimension: Dimension, prefixes: dict[str, float]) -> list[Unit]:
+    return [Unit(prefix + base, dimension, scale) for prefix, scale in prefixes.items()]
+
+
+# The units that `show` chooses from, smallest first within a dimension.
+_SHOWN = [
+    *_family("s", "time", _SMALL),
+    *_family("Hz", "frequency", _LARGE),
+    *_family("W", "power", _SMALL),
+    *_family("J", "energy", _SMALL),
+    *_family("A", "current", _SMALL),
+    *_family("B", "size", _BINARY),
+    *_family("B/s", "bandwidth", _LARGE),
+    Unit("V", "voltage", 1.0),
+    Unit("mAh", "charge", 3.6),
+    Unit("cycles", "cycles", 1.0),
+    Unit("dB", "level", 1.0),
+    Unit("%", "share", 0.01),
+]
+_ALSO_READ = [
+    *_family("V", "voltage", _SMALL),
+    *_family("B", "size", _LARGE),
+    *_family("bytes", "size", _LARGE),
+    *_family("cycles", "cycles", _LARGE),
+    *_family("sec", "time", _SMALL),
+    Unit("seconds", "time", 1.0),
+    Unit("milliseconds", "time", 1e-3),
+    Unit("microseconds", "time", 1e-6),
+    Unit("nanoseconds", "time", 1e-9),
+    Unit("min", "time", 60.0),
+    Unit("h", "time", 3600.0),
+    Unit("uAh", "charge", 3.6e-3),
+    Unit("Ah", "charge", 3600.0),
+    Unit("uWh", "energy", 3.6e-3),
+    Unit("mWh", "energy", 3.6),
+    Unit("Wh", "energy", 3600.0),
+]
+# Letter case can be ignored because no dimension has both milli and mega.
+_UNITS = {unit.symbol.lower(): unit for unit in _ALSO_READ + _SHOWN}
+_EXAMPLES: dict[Dimension, str] = {
+    "time": "3 ms", "frequency": "192 MHz", "power": "25 mW", "energy": "70 uJ",
+    "voltage": "1.8 V", "current": "5 mA", "charge": "220 mAh", "size": "512 KiB",
+    "bandwidth": "100 MB/s", "cycles": "20000 cycles", "level": "30 dB", "share": "5 %",
+}  # fmt: skip
+_QUANTITY = re.compile(r"\s*([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(\D\S*)?\s*")
+
+
+def find_unit(symbol: str) -> Unit | None:
+    """The unit with this symbol, in any letter case and with µ or u."""
+    return _UNITS.get(symbol.strip().casefold().replace("μ", "u"))
+
+
+def split(text: str) -> tuple[float, Unit] | None:
+    """The SI value and the unit of a text such as `3 ms`, or None if it is no quantity."""
+    match = _QUANTITY.fullmatch(text) if len(text) < 100 else None
+    unit = find_unit(match[2] or "") if match else None
+    if match is None or unit is None:
+        return None
+    # Decimal keeps `2.39 ms` equal to `0.00239 s`.
+    value = float(Decimal(match[1].replace("_", "")) * Decimal(repr(unit.scale)))
+    return (value, unit) if math.isfinite(value) else None
+
+
+def parse(text: object, dimension: Dimension, where: str = "") -> float:
+    """The SI value of a quantity of the given dimension. `where` starts the error message."""
+    found = split(text) if isinstance(text, str) else None
+    if found and found[1].dimension == dimension:
+        return found[0]
+    written = str(text)[:100]
+    bare = _QUANTITY.fullmatch(written)
+    if found:
+        problem = f'"{written}" is a {found[1].dimension}, not a {dimension}'
+    elif bare and not bare[2]:
+        problem = f"{written} has no unit"
+    elif re.search(r"\d,\d", written):
+        problem = f'"{written}" has a comma, which could mark decimals or thousands'
+    else:
+        problem = f'"{written}" is not a {dimension}'
+    prefix = f"{where}: " if where else ""
+    raise InputError(f'{prefix}{problem}; write it like "{_EXAMPLES[dimension]}"')
+
+
+def show(value: float, dimension: Dimension, digits: int = 4) -> str:
+    """An SI value as text, in the unit that suits its size. `parse` reads it back."""
+    units = [unit for unit in _SHOWN if unit.dimension == dimension]
+    size = abs(float(f"{value:.{digits}g}")) or 1.0
+    unit = next((unit for unit in reversed(units) if size >= unit.scale), units[0])
+    scaled = value / unit.scale
+    number = f"{scaled:.0f}" if abs(scaled) >= 10**digits else f"{scaled:.{digits}g}"
+    return f"{number} {unit.symbol}"

@@ -1,0 +1,1 @@
+"""Ready-to-run studies, one folder each. `dse init` copies them."""

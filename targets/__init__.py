@@ -1,0 +1,1 @@
+"""What a configuration is tried on."""

@@ -1,0 +1,60 @@
+"""What a model costs, as pieces of work that add up for each configuration."""
+
+from dataclasses import dataclass, field
+
+from targets.knobs import Config
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A piece of work or memory, paid by every configuration that has the values in `when`.
+
+    A knob that is not in the space matches nothing, so leave it out of `when`.
+    """
+
+    part: str
+    """A stage, or `io`, `conversion` or `handover`."""
+    backend: str
+    """Who does the work: an operator that falls back is CPU work in an NPU stage."""
+    when: Config = field(default_factory=dict)
+    cycles: float = 0.0
+    """Of the backend's own clock."""
+    memory_s: float = 0.0
+    """Waiting for memory, which no clock shortens."""
+    memory_j: float = 0.0
+    ram: float = 0.0
+    flash: float = 0.0
+    operators: int = 0
+    spread: float = 0.0
+    """How far the time may be off, as a share of it."""
+
+    def applies(self, config: Config) -> bool:
+        return all(config.get(name) == value for name, value in self.when.items())
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Configurations with the values in `when` cannot be built."""
+
+    when: Config
+    reason: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    after: tuple[str, ...] = ()
+    """The stages whose results it needs."""
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The costs of a model over a whole space. Stages are in order of execution."""
+
+    stages: tuple[Stage, ...]
+    pieces: tuple[Cost, ...]
+    obstacles: tuple[Obstacle, ...] = ()
+    assumed: tuple[str, ...] = ()
+    """The assumed figures behind them, by name: `backends.dsp.cycles_per_mac`."""
+    notes: tuple[str, ...] = ()
+    """How they were obtained, a sentence each."""

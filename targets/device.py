@@ -1,0 +1,187 @@
+"""A device profile: what a chip offers, and what each thing costs."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, PrivateAttr, model_validator
+
+from power.errors import InputError, choices_hint
+from power.settings import Hertz, Section, Volts, read_section
+from targets.knobs import BACKENDS
+from targets.rated import (
+    ZERO,
+    Rated,
+    RatedBandwidth,
+    RatedBytes,
+    RatedHertz,
+    RatedJoules,
+    RatedNumber,
+    RatedSeconds,
+    RatedVolts,
+    RatedWatts,
+)
+from targets.tomlfile import parse_toml, read_text
+
+PROFILES = Path(__file__).parent / "profiles"
+
+
+class Step(Section):
+    """The core voltage for clocks up to a limit."""
+
+    up_to: RatedHertz
+    voltage: RatedVolts
+
+
+class Clock(Section):
+    lowest: Hertz
+    steps: tuple[Step, ...] = Field(min_length=1)
+
+    @property
+    def highest(self) -> float:
+        return self.steps[-1].up_to.value
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        if any(a.up_to.value >= b.up_to.value for a, b in pairwise(self.steps)):
+            raise ValueError("list the steps from the slowest clock to the fastest")
+        if self.lowest > self.highest:
+            raise ValueError("lowest is above the last step; lower it")
+        return self
+
+
+class Power(Section):
+    """Figures at the reference voltage. Energies and leakage scale with voltage ** exponent."""
+
+    reference_voltage: Volts
+    voltage_exponent: RatedNumber
+    static: RatedWatts
+    """While awake, with unused domains off."""
+    idle_energy_per_cycle: RatedJoules
+    """Of a core that waits without sleeping."""
+    unused_domains: RatedWatts = ZERO
+    """What idle SRAM banks and accelerators add while awake, if they are left on."""
+
+
+class SleepMode(Section):
+    power: RatedWatts
+    energy_per_cycle: RatedJoules = ZERO
+    """Of clocks that keep running."""
+    static_share: RatedNumber = ZERO
+    """The share of the awake static power that remains."""
+    wake_time: RatedSeconds
+    wake_energy: RatedJoules
+    minimum_stay: RatedSeconds = ZERO
+
+
+class Backend(Section):
+    energy_per_cycle: RatedJoules
+    """Of the whole chip while this backend works."""
+    cycles_per_mac: RatedNumber
+    cycles_per_element: RatedNumber
+
+
+class Memory(Section):
+    size: RatedBytes
+    bandwidth: RatedBandwidth | None = None
+    """Of a memory whose clock is fixed. One without it keeps up with the core."""
+    energy_per_byte: RatedJoules = ZERO
+    power: RatedWatts = ZERO
+    """What it adds to the static power while it holds the weights."""
+
+
+class Handover(Section):
+    """Passing a tensor from one backend to another, on the CPU."""
+
+    cycles: RatedNumber
+    cycles_per_byte: RatedNumber
+    shared_buffers: bool = False
+    """Whether the device offers the `buffers` knob: `copy` or `shared`."""
+
+
+class Cpu(Section):
+    core: str
+    cores: int = Field(default=1, ge=1, le=256)
+    """More than one offers the `cpu_cores` knob."""
+    parallel_share: RatedNumber = Rated(1.0)
+    """The share of CPU work that more cores speed up."""
+
+
+class Npu(Section):
+    kind: str
+    clock: RatedHertz | None = None
+    """Its highest clock, if it has one of its own: this offers the `npu_clock` knob."""
+    clock_ratio: RatedNumber = Rated(1.0)
+    """Otherwise, its clock as a share of the core's."""
+    overlap: bool = False
+    """Whether the CPU can work while it does: this offers the `overlap` knob."""
+
+
+class Device(Section):
+    format: Literal[1]
+    name: str
+    title: str
+    rail: str
+    """The supply that its power figures describe."""
+    sources: tuple[str, ...] = ()
+    cpu: Cpu
+    npu: Npu | None = None
+    clock: Clock
+    power: Power
+    backends: dict[str, Backend] = Field(min_length=1)
+    handover: Handover
+    memories: dict[str, Memory] = {}
+    sleep: dict[str, SleepMode] = {}
+    _text: str = PrivateAttr("")
+
+    @model_validator(mode="after")
+    def _known_backends(self) -> Self:
+        for name in self.backends.keys() - set(BACKENDS):
+            raise ValueError(f"backends.{name}: unknown backend; {choices_hint(name, BACKENDS)}")
+        if not self.backends.keys() - {"npu", "dsp"}:
+            raise ValueError("backends: add one that runs on the CPU, such as portable")
+        return self
+
+    @property
+    def text(self) -> str:
+        """The profile as written, which a run keeps."""
+        return self._text
+
+    @property
+    def cpu_backend(self) -> str:
+        """The best backend that runs on the CPU."""
+        return next(name for name in BACKENDS[2:] if name in self.backends)
+
+    def figures(self) -> dict[str, Rated]:
+        """Every marked figure, by its dotted key."""
+        return dict(_marked(self, ""))
+
+
+def _marked(node: object, key: str) -> Iterator[tuple[str, Rated]]:
+    if isinstance(node, Rated):
+        yield key.lstrip("."), node
+    elif isinstance(node, BaseModel | dict | tuple):
+        for name, child in enumerate(node) if isinstance(node, tuple) else dict(node).items():
+            yield from _marked(child, f"{key}.{name}")
+
+
+def profile_names() -> list[str]:
+    return sorted(path.stem for path in PROFILES.glob("*.toml"))
+
+
+def parse_device(text: str, where: str) -> Device:
+    device = read_section(Device, parse_toml(text, where), where)
+    device._text = text
+    return device
+
+
+def load_device(profile: str, folder: Path = Path(), where: str = "--device") -> Device:
+    """A built-in profile by name, or the user's own by a path relative to `folder`."""
+    path = PROFILES / f"{profile.lower()}.toml"
+    if profile.lower() not in profile_names():
+        path = folder / profile
+        if not path.is_file():
+            hint = choices_hint(profile, profile_names())
+            raise InputError(f"{where}: {profile} is neither a profile nor a file; {hint}")
+    return parse_device(read_text(path), str(path))

@@ -1,0 +1,104 @@
+"""Knobs, configurations, and batches of configurations as arrays.
+
+Clocks are held in hertz. The values of every other knob stay as the user wrote them.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from power.quantities import show
+
+Value = str | int | float | bool
+Config = Mapping[str, Value]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+CLOCKS = ("core_clock", "npu_clock")
+BACKENDS = ("npu", "dsp", "cmsis_nn", "xnnpack", "portable")
+LAYOUTS = ("cpu", "npu", "channels_last")
+
+
+def stage_of(name: str) -> str | None:
+    """The stage that a `backend.<stage>` knob assigns."""
+    return name.removeprefix("backend.") if name.startswith("backend.") else None
+
+
+def show_value(name: str, value: Value) -> str:
+    if name in CLOCKS and not isinstance(value, str):
+        return show(value, "frequency", digits=9)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def show_config(config: Config) -> str:
+    return ", ".join(f"{name}={show_value(name, value)}" for name, value in config.items())
+
+
+def config_with_units(config: Config) -> dict[str, Value]:
+    """A configuration as scripts get it, with each clock's unit in its key."""
+    return dict(
+        (f"{name}_mhz", float(value) / 1e6) if name in CLOCKS else (name, value)
+        for name, value in config.items()
+    )
+
+
+@dataclass(frozen=True)
+class Knob:
+    """One setting and the values that it can take."""
+
+    name: str
+    values: tuple[Value, ...]
+
+    @property
+    def is_numeric(self) -> bool:
+        return not any(isinstance(value, str | bool) for value in self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Many configurations: `codes[row, k]` is an index into the values of `knobs[k]`."""
+
+    knobs: tuple[Knob, ...]
+    codes: Ints
+
+    @classmethod
+    def of(cls, configs: Sequence[Config], knobs: Iterable[Knob] = ()) -> Self:
+        """These configurations, coded by `knobs` and by any further values that they use."""
+        indexes = {knob.name: {v: i for i, v in enumerate(knob.values)} for knob in knobs}
+        for name in configs[0] if configs else ():
+            indexes.setdefault(name, {})
+        rows = [
+            [index.setdefault(config[name], len(index)) for name, index in indexes.items()]
+            for config in configs
+        ]
+        codes = np.array(rows, dtype=np.int32).reshape(len(configs), len(indexes))
+        return cls(tuple(Knob(name, tuple(index)) for name, index in indexes.items()), codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def names(self) -> list[str]:
+        return [knob.name for knob in self.knobs]
+
+    def config(self, row: int) -> dict[str, Value]:
+        pairs = zip(self.knobs, self.codes[row], strict=True)
+        return {knob.name: knob.values[code] for knob, code in pairs}
+
+    def take(self, rows: Ints | Mask | slice) -> "Batch":
+        return Batch(self.knobs, self.codes[rows])
+
+    def lookup(self, name: str, read: Callable[[Any], Any], default: Value = "") -> NDArray[Any]:
+        """`read(value)` for each row's value of a knob, or of `default` where there is no knob."""
+        if name not in self.names:
+            return np.full(len(self), read(default))
+        column = self.names.index(name)
+        table = np.array([read(value) for value in self.knobs[column].values])
+        found: NDArray[Any] = table[self.codes[:, column]]
+        return found

@@ -1,0 +1,37 @@
+"""What the rest of the program asks of a model, whatever file it came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from targets.costs import Costs
+from targets.knobs import Config, Knob
+
+
+@dataclass(frozen=True)
+class Build:
+    """One configuration, really compiled. With a `failure` it must not be shipped."""
+
+    file: Path | None = None
+    costs: Costs | None = None
+    """Of this configuration alone, so no piece has a `when`."""
+    sqnr_db: float | None = None
+    failure: str | None = None
+    warnings: tuple[str, ...] = field(default_factory=tuple)
+
+
+class Model(Protocol):
+    """A model on one device."""
+
+    def knobs(self) -> tuple[Knob, ...]:
+        """The backend, layout and memory knobs that it has, with every value that is legal."""
+
+    def costs(self, knobs: tuple[Knob, ...]) -> Costs:
+        """Its costs over the space of these knobs, which include the clocks and the user's own."""
+
+    def build(self, config: Config, folder: Path) -> Build | None:
+        """Compile and check one configuration into `folder`; None if there is nothing to build."""
+
+    def conditions(self) -> Mapping[str, str]:
+        """Hashes of its files and versions of its tools, by readable name."""

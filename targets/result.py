@@ -1,0 +1,152 @@
+"""What trying a configuration gives: figures, each with its interval and provenance."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+import numpy as np
+
+from power.quantities import Dimension, find_unit, show
+from targets.knobs import Batch, Floats, Ints, Mask
+
+Provenance = Literal["measured", "imported", "simulated", "estimated"]
+PROVENANCES: tuple[Provenance, ...] = ("measured", "imported", "simulated", "estimated")
+"""Strongest first."""
+
+FIGURE_UNITS = {
+    "latency": "ms",
+    "wake": "ms",
+    "inference": "ms",
+    "active_power": "mW",
+    "average_power": "mW",
+    "peak_power": "mW",
+    "sleep_power": "mW",
+    "energy": "uJ",
+    "ram": "KiB",
+    "flash": "KiB",
+    "sqnr": "dB",
+}
+"""The unit in which each figure is reported. Inside, all are in SI.
+
+Three families have a name after a dot. `time.<part>` and `energy.<part>` split a frame into its
+stages, `io`, `conversion`, `handover`, `other_work`, `wake` and `sleep`. `metrics.<name>` are the
+user's own results, as they gave them; `metrics.operators` and `metrics.delegated` count operators.
+"""
+
+
+def unit_of(figure: str) -> tuple[str, Dimension | None, float]:
+    """The symbol, dimension and SI size of the unit in which a figure is reported."""
+    family = figure.partition(".")[0]
+    unit = find_unit("ms" if family == "time" else FIGURE_UNITS.get(family, ""))
+    return (unit.symbol, unit.dimension, unit.scale) if unit else ("", None, 1.0)
+
+
+def key_of(figure: str) -> str:
+    """A figure's name in JSON and in tables: `latency_ms`."""
+    symbol = unit_of(figure)[0]
+    return f"{figure}_{symbol.lower()}" if symbol else figure
+
+
+def show_figure(figure: str, value: float, digits: int = 4) -> str:
+    dimension = unit_of(figure)[1]
+    return show(value, dimension, digits) if dimension else f"{value:.{digits}g}"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A value in SI, and the interval that the verdict judges. No known interval: all equal."""
+
+    value: float
+    low: float
+    high: float
+    provenance: Provenance
+
+    @classmethod
+    def exact(cls, value: float, provenance: Provenance) -> Self:
+        return cls(value, value, value, provenance)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome of one trial. One that failed has a reason and no figures."""
+
+    figures: Mapping[str, Figure] = field(default_factory=dict)
+    failure: str | None = None
+    warnings: tuple[str, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Names of files in the trial's folder, by role: `trace`, `transcript`, `model`, `log`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One figure of many trials. NaN where unknown; `provenance` indexes PROVENANCES."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+    provenance: Ints
+
+    @classmethod
+    def of(cls, value: Floats, provenance: Provenance, spread: Floats | float = 0.0) -> Self:
+        """Values of one provenance, each give or take its `spread`."""
+        rank = np.full(len(value), PROVENANCES.index(provenance), dtype=np.uint8)
+        if not np.any(spread):
+            return cls(value, value, value, rank)
+        return cls(value, value - spread, value + spread, rank)
+
+    @classmethod
+    def of_figures(cls, figures: Sequence[Figure | None]) -> Self:
+        numbers = [(f.value, f.low, f.high) if f else (np.nan,) * 3 for f in figures]
+        value, low, high = np.array(numbers, dtype=float).reshape(-1, 3).T
+        ranks = [PROVENANCES.index(f.provenance) if f else 0 for f in figures]
+        return cls(value, low, high, np.array(ranks, dtype=np.uint8))
+
+    def figure(self, row: int) -> Figure | None:
+        if np.isnan(self.value[row]):
+            return None
+        numbers = (float(array[row]) for array in (self.value, self.low, self.high))
+        value, low, high = numbers
+        return Figure(value, low, high, PROVENANCES[self.provenance[row]])
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """Many trials as arrays, a row each, in the order tried."""
+
+    batch: Batch
+    columns: Mapping[str, Column]
+    failure_codes: Ints
+    """For each row an index into `failures`, or -1."""
+    failures: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, batch: Batch, results: Sequence[Result]) -> Self:
+        names = dict.fromkeys(name for result in results for name in result.figures)
+        columns = {
+            name: Column.of_figures([result.figures.get(name) for result in results])
+            for name in names
+        }
+        reasons: dict[str, int] = {}
+        codes = [
+            -1 if result.failure is None else reasons.setdefault(result.failure, len(reasons))
+            for result in results
+        ]
+        return cls(batch, columns, np.array(codes, dtype=np.int32), tuple(reasons))
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @property
+    def ok(self) -> Mask:
+        return np.asarray(self.failure_codes < 0)
+
+    def values(self, figure: str) -> Floats:
+        """A figure of every row; all NaN if no row has it."""
+        column = self.columns.get(figure)
+        return column.value if column else np.full(len(self), np.nan)
+
+    def result(self, row: int) -> Result:
+        if self.failure_codes[row] >= 0:
+            return Result(failure=self.failures[self.failure_codes[row]])
+        figures = {name: column.figure(row) for name, column in self.columns.items()}
+        return Result({name: figure for name, figure in figures.items() if figure})
