@@ -80,12 +80,21 @@ class Backend(Section):
     """Of the whole chip while this backend works."""
     cycles_per_mac: RatedNumber
     cycles_per_element: RatedNumber
+    cycles_per_quantize: RatedNumber | None = None
+    """To quantize or dequantize one element, if that differs from other work on one."""
+    cycles_per_operator: RatedNumber = ZERO
+    """What the runtime spends on calling a kernel."""
 
 
 class Memory(Section):
     size: RatedBytes
+    read_only: bool = False
     bandwidth: RatedBandwidth | None = None
     """Of a memory whose clock is fixed. One without it keeps up with the core."""
+    latency: RatedNumber = Rated(32.0)
+    """Of a read by the NPU, in its cycles."""
+    clock_ratio: RatedNumber = Rated(1.0)
+    """Of a memory without a `bandwidth`: its clock as a share of the NPU's."""
     energy_per_byte: RatedJoules = ZERO
     power: RatedWatts = ZERO
     """What it adds to the static power while it holds the weights."""
@@ -116,6 +125,12 @@ class Npu(Section):
     """Otherwise, its clock as a share of the core's."""
     overlap: bool = False
     """Whether the CPU can work while it does: this offers the `overlap` knob."""
+    cycle_scale: RatedNumber | None = None
+    """Real cycles for each one that Vela estimates."""
+    memory_limit: RatedBytes | None = None
+    """The most that it can address of tensors copied to it. Shared buffers are not limited."""
+    per_tensor: bool = False
+    """Whether its delegate is known to leave per-channel quantized operators on the CPU."""
 
 
 class Device(Section):
@@ -132,6 +147,7 @@ class Device(Section):
     backends: dict[str, Backend] = Field(min_length=1)
     handover: Handover
     memories: dict[str, Memory] = {}
+    """The first is where weights go by default; the first writable one holds the arena."""
     sleep: dict[str, SleepMode] = {}
     _text: str = PrivateAttr("")
 

@@ -1,0 +1,172 @@
+"""Collects a model's costs over a space: work, hand-overs, and what each memory has to hold."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+from power.quantities import show
+from targets.costs import Cost, Costs, Obstacle, Stage
+from targets.device import Device
+from targets.knobs import Config, Knob, Value
+
+Use = tuple[Config, float]
+"""Bytes that are taken by every configuration with these values."""
+
+
+def device_knobs(device: Device, *, weights: bool = True, arena: bool = True) -> list[Knob]:
+    """The memory and buffer knobs that a device offers, each with its default first."""
+    rams = tuple(name for name, memory in device.memories.items() if not memory.read_only)
+    offered = [
+        Knob("weights", tuple(device.memories) if weights else ()),
+        Knob("arena", rams if arena else ()),
+        Knob("buffers", ("copy", "shared") if device.handover.shared_buffers else ()),
+    ]
+    return [knob for knob in offered if knob.values]
+
+
+class Ledger:
+    """A knob that is not among `knobs` stays at its value in `fixed`, and out of every `when`."""
+
+    def __init__(self, device: Device, knobs: Iterable[Knob], fixed: Config) -> None:
+        self.device = device
+        self._searched = {knob.name: knob.values for knob in knobs}
+        self.space = {name: (value,) for name, value in fixed.items()} | self._searched
+        self._figures = device.figures()
+        self._pieces: list[Cost] = []
+        self._obstacles: list[Obstacle] = []
+        self._uses: dict[str, list[Use]] = defaultdict(list)
+        self._assumed: dict[str, None] = {}
+        self._notes: dict[str, None] = {}
+
+    def each(self, *names: str) -> Iterator[dict[str, Value]]:
+        """Every combination of values of those of these knobs that exist."""
+        present = [name for name in dict.fromkeys(names) if name in self.space]
+        for values in product(*(self.space[name] for name in present)):
+            yield dict(zip(present, values, strict=True))
+
+    def occurs(self, when: Config) -> bool:
+        return all(value in self.space.get(name, ()) for name, value in when.items())
+
+    def note(self, sentence: str) -> None:
+        self._notes[sentence] = None
+
+    def assume(self, name: str) -> None:
+        self._assumed[name] = None
+
+    def total(self, amounts: dict[str, float]) -> tuple[float, float]:
+        """The sum of amounts times profile figures, given by key, and its spread as a share."""
+        value = doubt = 0.0
+        for key, amount in amounts.items():
+            figure = self._figures[key]
+            value += amount * figure.value
+            doubt += amount * figure.value * figure.spread
+            if amount and figure.basis == "assumed":
+                self.assume(key)
+        return value, doubt / value if value else 0.0
+
+    def add(self, piece: Cost) -> None:
+        if self.occurs(piece.when):
+            self._pieces.append(piece)
+
+    def refuse(self, when: Config, reason: str) -> None:
+        if self.occurs(when):
+            self._obstacles.append(Obstacle(when, reason))
+
+    def work(
+        self, part: str, backend: str, when: Config, operators: int = 0, **counts: float
+    ) -> None:
+        """Work at the backend's rates, counted in `mac`, `element`, `quantize` and `operator`."""
+        if not self.occurs(when):
+            return
+        if self.device.backends[backend].cycles_per_quantize is None:
+            counts["element"] = counts.get("element", 0) + counts.pop("quantize", 0)
+        cycles, spread = self.total(
+            {f"backends.{backend}.cycles_per_{unit}": count for unit, count in counts.items()}
+        )
+        self.add(Cost(part, backend, when, cycles, operators=operators, spread=spread))
+
+    def hand_over(self, when: Config, size: float, times: int = 1) -> None:
+        """Passing `size` bytes between backends, which shared buffers do without a copy."""
+        if not self.occurs(when):
+            return
+        for buffers in self.each("buffers"):
+            copied = 0 if buffers.get("buffers") == "shared" else size
+            cycles, spread = self.total(
+                {"handover.cycles": times, "handover.cycles_per_byte": copied}
+            )
+            cpu = self.device.cpu_backend
+            self.add(Cost("handover", cpu, {**when, **buffers}, cycles, spread=spread))
+
+    def traffic(self, part: str, backend: str, when: Config, knob: str, size: float) -> None:
+        """Moving `size` bytes to or from the memory that `knob` chooses."""
+        for place in self.each(knob) if size and self.occurs(when) else ():
+            key = f"memories.{place[knob]}"
+            joules, _ = self.total({f"{key}.energy_per_byte": size})
+            seconds = spread = 0.0
+            if self.device.memories[str(place[knob])].bandwidth:
+                bandwidth, spread = self.total({f"{key}.bandwidth": 1})
+                seconds = size / bandwidth
+            if seconds or joules:
+                self.add(Cost(part, backend, {**when, **place}, 0, seconds, joules, spread=spread))
+
+    def hold(self, part: str, backend: str, when: Config, knob: str, size: float) -> None:
+        """Bytes in the memory that `knob` chooses. Weights in RAM are in the image as well."""
+        if not size or not self.occurs(when):
+            return
+        if knob == "weights":
+            self.store(part, backend, when, size)
+        for place in self.each(knob):
+            name = str(place.get(knob, ""))
+            here = {**when, **place}
+            if not (name and self.device.memories[name].read_only):
+                self.add(Cost(part, backend, here, ram=size))
+            self._uses[name].append((here, size))
+        if backend == "npu" and when.get("buffers") != "shared":
+            copied = {"buffers": "copy"} if "buffers" in self.space else {}
+            self._uses["npu"].append(({**when, **copied}, size))
+
+    def store(self, part: str, backend: str, when: Config, size: float) -> None:
+        """Bytes of the image."""
+        self.add(Cost(part, backend, when, flash=size))
+        if self.occurs(when):
+            self._uses["image"].append((when, size))
+
+    def close(self, stages: Sequence[Stage]) -> Costs:
+        for name, (title, size) in self._limits().items():
+            reason = f"the model does not fit in the {show(size, 'size')} of {title}"
+            for when in self._overflows(self._uses[name], size, {}):
+                self.refuse(when, reason)
+        return Costs(
+            tuple(stages),
+            tuple(replace(piece, when=self._kept(piece.when)) for piece in self._pieces),
+            tuple(Obstacle(self._kept(each.when), each.reason) for each in self._obstacles),
+            tuple(self._assumed),
+            tuple(self._notes),
+        )
+
+    def _kept(self, when: Config) -> Config:
+        return {name: value for name, value in when.items() if name in self._searched}
+
+    def _limits(self) -> dict[str, tuple[str, float]]:
+        memories = self.device.memories
+        limits = {name: (name, memory.size.value) for name, memory in memories.items()}
+        stores = {name: memory.size.value for name, memory in memories.items() if memory.read_only}
+        if stores:
+            limits["image"] = (" and ".join(stores), sum(stores.values()))
+        if self.device.npu and self.device.npu.memory_limit:
+            limits["npu"] = ("memory that the NPU can address", self.device.npu.memory_limit.value)
+        return limits
+
+    def _overflows(self, uses: list[Use], room: float, chosen: Config) -> Iterator[Config]:
+        """The settings under which `uses` exceed `room`, naming few more knobs than matter."""
+        room -= sum(size for when, size in uses if when.items() <= chosen.items())
+        undecided = [(when, size) for when, size in uses if not when.items() <= chosen.items()]
+        if room < 0:
+            yield chosen
+        elif sum(size for _, size in undecided) > room:
+            largest, _ = max(undecided, key=lambda use: use[1])
+            name = next(name for name in largest if name not in chosen)
+            for value in self.space[name]:
+                possible = [use for use in undecided if use[0].get(name, value) == value]
+                yield from self._overflows(possible, room, {**chosen, name: value})

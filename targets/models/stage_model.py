@@ -1,0 +1,138 @@
+"""A model known only by a table of what its stages cost."""
+
+import hashlib
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+
+from power.errors import InputError, choices_hint
+from targets.costs import Cost, Costs, Stage
+from targets.device import Device
+from targets.knobs import BACKENDS, Config, Knob, Value, show_config
+from targets.models.ledger import Ledger, device_knobs
+from targets.models.stage_table import Row, read_stage_table
+from targets.rated import SPREADS
+
+
+class StageModel:
+    def __init__(self, path: Path, device: Device) -> None:
+        self._path = path
+        self._device = device
+        self._offered = [name for name in BACKENDS if name in device.backends]
+        self._rows = read_stage_table(path, self._offered[0])
+        self._stages: dict[str, list[Row]] = {}
+        for row in self._rows:
+            if row.backend not in self._offered:
+                hint = choices_hint(row.backend, self._offered)
+                raise InputError(f"{row.place}: {device.name} has no backend {row.backend}; {hint}")
+            self._stages.setdefault(row.stage, []).append(row)
+
+    def knobs(self) -> tuple[Knob, ...]:
+        knobs: dict[str, dict[Value, None]] = {}
+        for stage, rows in self._stages.items():
+            # A table cannot show that a faster backend has the kernels, so none is offered.
+            fastest = min(self._offered.index(row.backend) for row in rows)
+            knobs[f"backend.{stage}"] = dict.fromkeys(self._offered[fastest:])
+        for row in self._rows:
+            for name, value in row.when.items():
+                knobs.setdefault(name, {})[value] = None
+        weights = any(row.weights for row in self._rows)
+        tensors = any(row.output for row in self._rows)
+        placed = device_knobs(self._device, weights=weights, arena=tensors)
+        return (
+            *(Knob(name, tuple(values)) for name, values in knobs.items()),
+            *(knob for knob in placed if knob.name not in knobs),
+        )
+
+    def costs(self, knobs: tuple[Knob, ...]) -> Costs:
+        ledger = Ledger(self._device, knobs, {knob.name: knob.values[0] for knob in self.knobs()})
+        ledger.note(f"Stage costs are from {self._path.name}.")
+        stages: list[Stage] = []
+        for name, rows in self._stages.items():
+            after = next((row.after for row in rows if row.after is not None), None)
+            previous = tuple(stage.name for stage in stages[-1:])
+            stages.append(Stage(name, previous if after is None else after))
+            for backend in ledger.space[f"backend.{name}"]:
+                self._add_stage(ledger, rows, str(backend))
+            self._add_hand_overs(ledger, stages[-1])
+        self._add_memory(ledger)
+        return ledger.close(stages)
+
+    def build(self, config: Config, folder: Path) -> None:
+        return None
+
+    def conditions(self) -> Mapping[str, str]:
+        figures = repr(self._rows)
+        return {"stage table": hashlib.sha256(figures.encode()).hexdigest()[:16]}
+
+    def _add_stage(self, ledger: Ledger, rows: list[Row], backend: str) -> None:
+        rank = self._offered.index
+        nearest = min((row.backend for row in rows), key=lambda b: abs(rank(b) - rank(backend)))
+        rows = [row for row in rows if row.backend == nearest]
+        stage = rows[0].stage
+        names = [name for row in rows for name in row.when]
+        if nearest != backend:
+            names = [name for name in names if name != "layout"]  # only the NPU needs converting
+        for setting in ledger.each(*names):
+            when = {f"backend.{stage}": backend, **setting}
+            found = [r for r in rows if all(r.when.get(k, v) == v for k, v in setting.items())]
+            if not found:
+                ledger.refuse(when, f"{self._path.name} has no row for {show_config(when)}")
+                continue
+            row = min(found, key=lambda row: row.cycles)
+            if nearest == backend:
+                self._add_row(ledger, row, when)
+            else:
+                self._add_scaled(ledger, row, backend, when)
+            if "weights" not in row.when:
+                ledger.traffic(stage, backend, when, "weights", row.weights)
+
+    def _add_row(self, ledger: Ledger, row: Row, when: Config) -> None:
+        spread = SPREADS[row.basis]
+        if row.basis == "assumed":
+            ledger.assume(f"the costs in {self._path.name}")
+        ledger.add(Cost(row.stage, row.backend, when, row.cycles, row.memory_s, spread=spread))
+        if row.conversion:
+            cpu = self._device.cpu_backend
+            ledger.add(Cost("conversion", cpu, when, row.conversion, spread=spread))
+
+    def _add_scaled(self, ledger: Ledger, row: Row, backend: str, when: Config) -> None:
+        """A backend that the table does not list, at the profile's rates."""
+        ledger.note("Backends that it does not list are costed from the device profile.")
+        ledger.assume(f"the cost of {row.stage} on {backend}")
+        if row.macs:
+            cycles, spread = ledger.total({f"backends.{backend}.cycles_per_mac": row.macs})
+        else:
+            rate, spread = ledger.total({f"backends.{backend}.cycles_per_mac": 1})
+            listed, doubt = ledger.total({f"backends.{row.backend}.cycles_per_mac": 1})
+            cycles, spread = row.cycles * rate / (listed or rate or 1), spread + doubt
+        spread = max(spread, SPREADS["assumed"])
+        ledger.add(Cost(row.stage, backend, when, cycles, row.memory_s, spread=spread))
+
+    def _add_hand_overs(self, ledger: Ledger, stage: Stage) -> None:
+        """The build that was timed, each stage's first row, already includes its own."""
+        for earlier in stage.after:
+            rows = self._stages[earlier]
+            timed = (rows[0].backend, self._stages[stage.name][0].backend)
+            names = (f"backend.{earlier}", f"backend.{stage.name}")
+            for pair in product(*(ledger.space[name] for name in names)):
+                if pair[0] != pair[1] and pair != timed:
+                    size = max(row.output for row in rows)
+                    ledger.hand_over(dict(zip(names, pair, strict=True)), size)
+
+    def _add_memory(self, ledger: Ledger) -> None:
+        cpu = self._device.cpu_backend
+        sized = [row for row in self._rows if row.weights or row.output]
+        shaping = [name for row in sized for name in row.when if name not in _PLACEMENT]
+        for when in ledger.each(*shaping):
+            rows = [r for r in sized if all(r.when.get(k, v) == v for k, v in when.items())]
+            outputs = [0.0]
+            for stage in dict.fromkeys(row.stage for row in rows):
+                own = [row for row in rows if row.stage == stage]
+                ledger.hold(stage, cpu, when, "weights", max(row.weights for row in own))
+                outputs.append(max(row.output for row in own))
+            live = max(map(sum, zip(outputs, [*outputs[1:], 0.0], strict=True)))
+            ledger.hold("io", cpu, when, "arena", live)
+
+
+_PLACEMENT = ("layout", "weights", "arena", "buffers")
