@@ -1,5 +1,37 @@
-"""Watts from wires and files."""
+"""Watts from wires and files. What `__all__` does not list is private."""
 
-from power.errors import BenchError, Error, InputError
+from typing import TYPE_CHECKING
 
-__all__ = ["BenchError", "Error", "InputError"]
+from power.errors import BenchError, Error, InputError, MeasurementError
+from power.imports import lazy_exports
+
+if TYPE_CHECKING:
+    from power.analysis import Analysis, analyze
+    from power.meters import open_meter
+    from power.meters.meter import Meter
+    from power.meters.settings import MeterSettings
+    from power.trace import Trace
+
+__all__ = [
+    "Analysis",
+    "BenchError",
+    "Error",
+    "InputError",
+    "MeasurementError",
+    "Meter",
+    "MeterSettings",
+    "Trace",
+    "analyze",
+    "open_meter",
+]
+
+__getattr__ = lazy_exports(
+    {
+        "Analysis": "power.analysis",
+        "Meter": "power.meters.meter",
+        "MeterSettings": "power.meters.settings",
+        "Trace": "power.trace",
+        "analyze": "power.analysis",
+        "open_meter": "power.meters",
+    }
+)

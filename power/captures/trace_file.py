@@ -1,0 +1,95 @@
+"""Our own `.trace` file: a ZIP with a JSON note and little-endian arrays for each block."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from power.captures.archive import open_archive, parse_json, read_member
+from power.errors import InputError
+from power.settings import Section, read_section
+from power.trace import BLOCK_SAMPLES, Capture, Provenance, Trace, blocks_of
+
+FORMAT = 1
+INDEX = "trace.json"
+_TYPES = {"current": "<f4", "power": "<f4", "marker": "?"}
+_PICOSECONDS = 1e12
+"""Durations are whole picoseconds, so that even sampling compresses to nothing."""
+
+
+class _Block(Section):
+    start: float
+    source: str
+    provenance: Provenance
+    accuracy: float | None = Field(ge=0, le=1)
+    unplaced_loss: int = Field(ge=0, lt=2**53)
+    settling: float = Field(ge=0)
+    inferences: int = Field(ge=1, lt=2**53)
+    warnings: tuple[str, ...]
+
+
+class _Index(Section):
+    format: int
+    blocks: list[_Block]
+
+
+def _pieces(capture: Trace | Capture, limit: int | None) -> Iterator[Trace]:
+    room = limit or np.iinfo(np.int64).max
+    for block in blocks_of(capture):
+        cut = len(block) > room
+        if cut:
+            block = block.part(0, room).warned(f"only the first {limit:,} samples were kept")
+        for first in range(0, max(len(block), 1), 8 * BLOCK_SAMPLES):
+            piece = block.part(first, first + 8 * BLOCK_SAMPLES)
+            yield replace(piece, unplaced_loss=0) if first else piece
+        if cut:
+            return
+        room -= len(block)
+
+
+def save_trace(capture: Trace | Capture, path: Path, *, limit: int | None = None) -> None:
+    """Write the file whole or not at all, with at most the first `limit` samples."""
+    notes, partial = [], path.with_name(path.name + ".part")
+    try:
+        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for n, block in enumerate(_pieces(capture, limit)):
+                steps = np.diff(np.rint((block.time - block.time[0]) * _PICOSECONDS))
+                archive.writestr(f"{n}/durations", steps.astype("<i8").tobytes())
+                for name, kind in _TYPES.items():
+                    if (array := getattr(block, name)) is not None:
+                        archive.writestr(f"{n}/{name}", array.astype(kind).tobytes())
+                fields = {key: getattr(block, key, None) for key in _Block.model_fields}
+                notes.append(fields | {"start": float(block.time[0])})
+            archive.writestr(INDEX, json.dumps({"format": FORMAT, "blocks": notes}))
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _array(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
+    data = read_member(archive, name)
+    return np.frombuffer(data, kind, len(data) // np.dtype(kind).itemsize)
+
+
+def read(path: Path) -> Iterator[Trace]:
+    with open_archive(path) as archive:
+        index = parse_json(read_member(archive, INDEX), INDEX)
+        if not isinstance(index, dict) or index.get("format") != FORMAT:
+            raise InputError(f"it is not a trace of format {FORMAT}; upgrade mcu-dse")
+        types = {name: kind for name, kind in _TYPES.items() if f"0/{name}" in archive.namelist()}
+        end = None
+        for n, note in enumerate(read_section(_Index, index, INDEX).blocks):
+            steps = _array(archive, f"{n}/durations", "<i8")
+            arrays = {name: _array(archive, f"{n}/{name}", kind) for name, kind in types.items()}
+            uneven = any(len(array) != len(steps) for array in arrays.values())
+            if uneven or (steps <= 0).any() or not types.keys() - {"marker"}:
+                raise InputError(f"block {n} is damaged; save the trace again")
+            time = np.append(0, steps).cumsum(dtype=float) / _PICOSECONDS
+            time += note.start if end is None else end
+            end = time[-1]
+            yield Trace(time, **arrays, **note.model_dump(exclude={"start"}))

@@ -1,0 +1,47 @@
+"""A figure with the range that it is 95 % sure to lie in."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from power.trace import Floats
+
+_BATCHES = 20
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Covers scatter, timing and lost samples. The meter's accuracy is added with `widened`."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, value: float, spread: float) -> Self:
+        return cls(float(value), float(value - spread), float(value + spread))
+
+    def widened(self, share: float | None) -> Self:
+        """With room for a gain error of this share."""
+        share = share or 0.0
+        low, high = self.low - abs(self.low) * share, self.high + abs(self.high) * share
+        return type(self)(self.value, low, high)
+
+
+def ratio(amounts: Floats, weights: Floats | None = None, slack: float = 0.0) -> Interval:
+    """The sum of `amounts` over that of `weights` (by default, their mean), plus or minus `slack`.
+
+    Neighbouring frames are alike when a board heats, so the scatter is taken between batches.
+    """
+    weights = np.ones(len(amounts)) if weights is None else weights
+    value = amounts.sum() / weights.sum()
+    count = min(len(amounts), _BATCHES)
+    if count < 2:
+        return Interval.around(value, slack)
+    firsts = np.arange(count) * len(amounts) // count
+    residuals = np.add.reduceat(amounts - value * weights, firsts)
+    error = residuals.std(ddof=1) * math.sqrt(count) / weights.sum()
+    return Interval.around(value, stdtrit(count - 1, 0.975) * error + slack)

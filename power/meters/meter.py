@@ -1,0 +1,158 @@
+"""What every meter does, and what a driver must supply."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+from power.errors import BenchError, InputError, choices_hint
+from power.meters.link import Link
+from power.meters.settings import MeterSettings
+from power.ports import find_ports
+from power.quantities import show
+from power.survey import Survey
+from power.trace import Capture, Trace
+
+MAX_DURATION = 24 * 3600.0
+
+
+class Meter(ABC):
+    """A driver checks its settings in `__init__`, without touching hardware.
+
+    A damaged capture raises MeasurementError, and the next may succeed. Any other BenchError
+    means that the meter is gone.
+    """
+
+    identity = ""
+    """What the meter says it is. A simulator's has the word `simulated` in it."""
+    stated_accuracy: float | None = None
+    rate: float | None = None
+    """Samples a second, if that is known beforehand."""
+
+    def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
+        self.settings = settings
+        self.folder = folder
+
+    @abstractmethod
+    def open(self) -> None:
+        """Connect, identify and set up."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Leave the meter stopped. Also called after an `open` that failed."""
+
+    @abstractmethod
+    def start(self, duration: float | None = None) -> None:
+        """Return once samples are being taken. `duration` is how long is needed, if known."""
+
+    @abstractmethod
+    def finish(self, duration: float | None) -> Trace | Capture:
+        """Stop, now or else `duration` after the start, and give the samples as they came."""
+
+    @property
+    def simulated(self) -> bool:
+        return "simulated" in self.identity.lower()
+
+    @property
+    def accuracy(self) -> float | None:
+        """As a share of the reading: the user's figure, or else the maker's."""
+        given = self.settings.accuracy
+        return self.stated_accuracy if given is None else given
+
+    def stop(self) -> Trace:
+        """Everything since `start`."""
+        return self._vetted(self.finish(None)).whole()
+
+    def capture(self, duration: float) -> Trace:
+        return self.record(duration).whole()
+
+    def record(self, duration: float) -> Capture:
+        """Like `capture`, for one too long to hold in memory. Damage shows when it is read."""
+        if not 0 < duration <= MAX_DURATION:
+            raise InputError(f"a capture lasts above 0 s and up to 24 h, not {duration:g} s")
+        self.start(duration)
+        return self._vetted(self.finish(duration))
+
+    def _vetted(self, raw: Trace | Capture) -> Capture:
+        def read() -> Iterator[Trace]:
+            survey = Survey()
+            for block in [raw] if isinstance(raw, Trace) else raw:
+                tightened = self.settings.accuracy is not None or block.accuracy is None
+                simulated = self.simulated or block.provenance == "simulated"
+                block = replace(
+                    block.supplied_at(self.settings.voltage),
+                    source=self.identity or self.settings.kind,
+                    provenance="simulated" if simulated else "measured",
+                    accuracy=self.accuracy if tightened else block.accuracy,
+                )
+                survey.add(block)
+                yield block
+            advice = "use a USB port without a hub, or raise allowed_loss"
+            survey.refuse_loss(self.settings.allowed_loss, advice)
+
+        return Capture(read)
+
+
+class SerialMeter(Meter):
+    """A meter on a serial port."""
+
+    baud = 115200
+    pins: ClassVar[tuple[str, ...] | None] = ()
+    """The inputs that can be the marker; None if the user names them."""
+    supply: ClassVar[tuple[float, float] | None] = None
+    """The lowest and highest voltage with which it can power the board."""
+    link: Link
+
+    def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
+        super().__init__(settings, folder)
+        kind, marker = settings.kind, settings.marker
+        if marker and self.pins is not None and marker.upper() not in self.pins:
+            hint = choices_hint(marker, self.pins) if self.pins else "leave the marker out"
+            raise InputError(f"a {kind} meter has no pin {marker}; {hint}")
+        if settings.powers_board:
+            if self.supply is None:
+                raise InputError(f"a {kind} meter cannot power the board; leave powers_board out")
+            self.check_voltage(*self.supply)
+
+    def check_voltage(self, lowest: float = 0.0, highest: float = math.inf) -> float:
+        kind, voltage = self.settings.kind, self.settings.voltage
+        if voltage is None:
+            raise InputError(
+                f'a {kind} meter needs the supply voltage, such as voltage = "1.8 V" or '
+                "--voltage 1.8V; there is no default"
+            )
+        if not lowest <= voltage <= highest:
+            raise InputError(
+                f"the voltage {show(voltage, 'voltage')} is outside the {lowest:g} V to "
+                f"{highest:g} V that a {kind} meter allows"
+            )
+        return voltage
+
+    @abstractmethod
+    def greet(self) -> bool:
+        """Quieten the device and learn its identity. False if it is not this kind of meter."""
+
+    def set_up(self) -> None:
+        """Apply the settings."""
+
+    def ports(self, wanted: str) -> Iterable[str]:
+        """The ports to try, since one USB device may have several."""
+        return [port.name for port in find_ports(wanted)]
+
+    def open(self) -> None:
+        kind, wanted = self.settings.kind, self.settings.port
+        if not wanted:
+            raise InputError(f"name the port of the {kind} meter; `dse devices` lists the ports")
+        for port in self.ports(wanted):
+            self.link = Link(port, self.baud)
+            if self.greet():
+                self.set_up()
+                return
+            self.close()
+        raise BenchError(f"{wanted}: no {kind} meter answers; check the port, kind and cable")
+
+    def close(self) -> None:
+        if hasattr(self, "link"):
+            self.link.close()

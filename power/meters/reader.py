@@ -1,0 +1,97 @@
+"""The process that owns a meter's port, so that a busy program never loses its samples.
+
+`link.py` runs this file as a script. It imports little, in order to start quickly.
+Requests and replies are pickles on stdin and stdout. It ends when stdin does.
+"""
+
+import contextlib
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+
+import serial
+
+_MAX_HELD_BYTES = 1 << 30
+_REPLY_CHUNKS = 2000
+
+
+class _Reader:
+    def __init__(self, url: str, baud: int) -> None:
+        self.port = serial.serial_for_url(url, baud, timeout=0.05, write_timeout=5, exclusive=True)
+        if hasattr(self.port, "set_buffer_size"):  # Windows keeps only 4 kB otherwise
+            self.port.set_buffer_size(rx_size=1 << 20)
+        self.chunks: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
+        self.read_bytes = self.taken_bytes = 0
+        self.fault: str | None = None
+
+    def _read(self) -> bytes:
+        """Whatever has come, as soon as anything has, so that its time of arrival is true."""
+        if hasattr(self.port, "_socket"):  # socket:// cannot tell how much is waiting
+            self.port._socket.settimeout(None)
+            if data := self.port._socket.recv(1 << 20):
+                return bytes(data)
+            raise OSError("the connection was closed")
+        return self.port.read(self.port.in_waiting or 1)
+
+    def pump(self) -> None:
+        try:
+            while self.read_bytes - self.taken_bytes < _MAX_HELD_BYTES:
+                if data := self._read():
+                    self.chunks.put((time.perf_counter(), data))
+                    self.read_bytes += len(data)
+            self.fault = "over 1 GiB of samples were left unread"
+        except Exception as error:  # an unplugged port raises several unrelated kinds
+            self.fault = str(error) or type(error).__name__
+
+    def write(self, data: bytes) -> None:
+        try:
+            self.port.write(data)
+        except Exception as error:
+            self.fault = self.fault or str(error)
+
+    def take(self, timeout: float) -> list[tuple[float, bytes]] | str:
+        chunks, fault = [], self.fault
+        with contextlib.suppress(queue.Empty):
+            chunks.append(self.chunks.get(timeout=0 if fault else timeout))
+            while len(chunks) < _REPLY_CHUNKS:
+                chunks.append(self.chunks.get_nowait())
+        self.taken_bytes += sum(len(data) for _, data in chunks)
+        return chunks or fault or []
+
+
+def _reply(value: object) -> None:
+    pickle.dump(value, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+
+
+def _main(url: str, baud: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        reader = _Reader(url, baud)
+    except Exception as error:
+        _reply(str(error.__context__ or error))
+        return
+    threading.Thread(target=reader.pump, daemon=True).start()
+    farewell = b""
+    with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+        _reply([])
+        while True:
+            request, argument = pickle.load(sys.stdin.buffer)
+            if request == "write":
+                reader.write(argument)
+            elif request == "farewell":
+                farewell = argument
+            else:
+                _reply(reader.take(argument))
+    if farewell:
+        reader.write(farewell)
+        time.sleep(0.05)  # for the bytes to leave
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main(sys.argv[1], int(sys.argv[2]))

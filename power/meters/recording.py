@@ -1,0 +1,96 @@
+"""A running stream of samples: kept on disk, and compared with the clock."""
+
+import math
+import tempfile
+import time
+import weakref
+from collections.abc import Callable, Iterator
+
+from power.errors import MeasurementError
+from power.meters.link import PATIENCE, Link
+
+_GRACE = 2.0
+"""How long a stream that is behind the clock gets to catch up. A PPK2 can take 0.9 s."""
+_PIPELINE = 0.03
+"""The longest that a sample takes to reach the host."""
+_JITTER = 0.002
+_CLOCK_ERROR = 1e-4
+_BLOCK_BYTES = 1 << 18
+
+
+class Recording:
+    """`count` says how many samples a piece of the stream holds.
+
+    Lag is a sample's time of arrival less its time by count. A busy host makes it rise for a
+    while, but only lost samples make it rise for good.
+    """
+
+    def __init__(self, link: Link, rate: float, count: Callable[[bytes], float]) -> None:
+        self._link, self._rate, self._count = link, rate, count
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as its capture
+        weakref.finalize(self, self._file.close)
+        self._samples = 0.0
+        self._least_lag = math.inf
+        self._last_arrival = time.perf_counter()
+        self.ended = False
+        """Set by `count` when the stream says that it is over."""
+        self.samples_behind = 0
+        self.duration = 0.0
+        """How much of the stream was asked for. The rest was read only to check the clock."""
+
+    def append(self, data: bytes) -> None:
+        self._file.write(data)
+
+    def _pull(self) -> list[tuple[float, float]]:
+        """Store what has arrived, and give each piece's time of arrival and lag."""
+        lags = []
+        for arrival, data in self._link.read(0.05):
+            self.append(data)
+            self._samples += self._count(data)
+            self._last_arrival = arrival
+            if self._samples:
+                lags.append((arrival, arrival - self._samples / self._rate))
+                self._least_lag = min(self._least_lag, lags[-1][1])
+        silence = time.perf_counter() - self._last_arrival
+        if not lags and silence > PATIENCE / 2 + 2 / self._rate and not self.ended:
+            raise MeasurementError(
+                f"{self._link.port}: the meter fell silent after {self._samples:,.0f} samples; "
+                "check its cable"
+            )
+        return lags
+
+    def await_first(self) -> None:
+        deadline = time.perf_counter() + PATIENCE + 2 / self._rate
+        while not self._samples and not self.ended:
+            if not self._pull() and time.perf_counter() > deadline:
+                raise MeasurementError(f"{self._link.port}: the meter sends no samples")
+
+    def run(self, duration: float | None) -> None:
+        """Read until `duration` from the start, or else the present, is covered."""
+        now, behind = time.perf_counter(), math.inf
+        while not self.ended:
+            lags = self._pull()
+            end = now if duration is None else self._least_lag + duration
+            for arrival, lag in lags:
+                if arrival >= end:
+                    behind = min(behind, lag - self._least_lag)
+            self.duration = duration or end - self._least_lag + _PIPELINE
+            tolerance = _JITTER + _CLOCK_ERROR * self.duration
+            covered = self._least_lag + self._samples / self._rate >= end
+            if covered and (behind <= tolerance or (duration and self._last_arrival < end)):
+                return
+            if self._last_arrival > end + _GRACE + 2 / self._rate:
+                if tolerance < behind < math.inf:
+                    self.samples_behind = round(behind * self._rate)
+                return
+            if duration and end - time.perf_counter() > 0.1:
+                time.sleep(0.05)
+
+    def blocks(self) -> Iterator[bytes]:
+        position = 0
+        while True:
+            self._file.seek(position)
+            if not (data := self._file.read(_BLOCK_BYTES)):
+                return
+            position += len(data)
+            yield data

@@ -1,0 +1,213 @@
+"""The one way to run a user's command: without a shell, and leaving no child behind."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Annotated, Self
+
+from pydantic import BeforeValidator
+
+from power.errors import BenchError, InputError, choices_hint
+from power.quantities import show
+
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|(?<!\$)\{([A-Za-z_][\w.:-]*)\}")
+_SHELL_SYNTAX = {"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"}
+_KEPT_OUTPUT_BYTES = 1 << 22
+# Ends the command's process group when our end of its stdin closes, as it does on kill -9.
+_GUARD = 'read line; kill -s KILL -- "-$0"'
+
+
+def arguments(command: object) -> tuple[str, ...]:
+    """A list of arguments as it is, or a string split at spaces outside quotes."""
+    if isinstance(command, str):
+        try:
+            # Backslashes belong to paths on Windows.
+            words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+        except ValueError as error:
+            raise InputError(f"{command[:80]!r} cannot be split: {str(error).lower()}") from None
+        bare = set(re.sub(r"\"[^\"]*\"|'[^']*'", "x", command).split())
+        if syntax := sorted(_SHELL_SYNTAX & bare):
+            raise InputError(f"no shell runs this command, so {syntax[0]} cannot; use a script")
+    elif isinstance(command, list | tuple) and all(isinstance(word, str) for word in command):
+        words = list(command)
+    else:
+        raise InputError("a command is a string or a list of strings")
+    if not words or not words[0] or any("\0" in word for word in words):
+        raise InputError("the command is empty, or has a NUL character")
+    return tuple(words)
+
+
+Command = Annotated[tuple[str, ...], BeforeValidator(arguments)]
+"""The type of a command in a settings Section."""
+
+
+def placeholders(templates: Sequence[str]) -> set[str]:
+    """The names written as `{name}`."""
+    return {name for text in templates for name in _PLACEHOLDER.findall(text) if name}
+
+
+def fill(templates: Sequence[str], values: Mapping[str, object]) -> list[str]:
+    """Each template with its placeholders filled, and still one argument. `{{` is a brace."""
+
+    def value(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return match[0][0]
+        if match[1] not in values:
+            raise InputError(f"{match[0]} is no placeholder; {choices_hint(match[1], values)}")
+        return str(values[match[1]])
+
+    return [_PLACEHOLDER.sub(value, text) for text in templates]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    command: tuple[str, ...]
+    status: int | None
+    """None if it ran out of time."""
+    output: str
+    """stdout and stderr together; the last 4 MiB if there is more."""
+    seconds: float
+
+    @property
+    def failure(self) -> str | None:
+        """What went wrong, with the last lines of output."""
+        if self.status == 0:
+            return None
+        what = f"exited with status {self.status}"
+        if self.status is None:
+            what = f"timed out after {show(self.seconds, 'time', 2)}"
+        last = [line.strip()[:200] for line in self.output.splitlines() if line.strip()][-3:]
+        return f"{Path(self.command[0]).name} {what}" + (f": {' | '.join(last)}" if last else "")
+
+
+class Process:
+    """A running command. Leaving `with` ends it, and all that it started."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        *,
+        folder: Path = Path(),
+        log: Path | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        """The output is added to `log`, and `env` to our own environment."""
+        self._command, self._began = tuple(command), time.monotonic()
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._ended = False
+        with contextlib.ExitStack() as stack:
+            if log:
+                log.parent.mkdir(parents=True, exist_ok=True)
+            self._log: IO[bytes] = stack.enter_context(
+                log.open("a+b") if log else tempfile.TemporaryFile()
+            )
+            self._log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
+            self._log.flush()
+            self._output_start = self._log.tell()
+            self._child = self._launch(folder, {**os.environ, **(env or {})})
+            stack.pop_all()
+        if sys.platform != "win32":
+            self._guard = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD, str(self._child.pid)],
+                stdin=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def _launch(self, folder: Path, env: dict[str, str]) -> "subprocess.Popen[bytes]":
+        program = self._command[0]
+        if sys.platform == "win32":  # which looks neither in `folder` nor for .bat files
+            program = shutil.which(folder.absolute() / program) or shutil.which(program) or program
+        try:
+            return subprocess.Popen(
+                [program, *self._command[1:]],
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise BenchError(
+                f"cannot run {program} in {folder.absolute()}: {reason}; "
+                "check that it is installed, executable and on the PATH"
+            ) from None
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    def interrupt(self) -> None:
+        """Ask it to finish, as Ctrl-C does. Windows can only end it."""
+        if sys.platform == "win32":
+            self._end_tree()
+        else:
+            self._signal(signal.SIGINT)
+
+    def _signal(self, number: int) -> None:
+        if sys.platform != "win32":
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, number)
+
+    def _end_tree(self) -> None:
+        if self._ended:
+            return
+        if sys.platform == "win32":
+            if self.running:
+                tree = ["taskkill", "/F", "/T", "/PID", str(self._child.pid)]
+                subprocess.run(tree, capture_output=True, check=False)
+        else:
+            self._signal(signal.SIGTERM)  # a debug probe's tool needs a moment to let go
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._child.wait(1)
+            self._signal(signal.SIGKILL)
+        self._child.wait()
+        if self._guard:
+            self._guard.kill()
+            self._guard.communicate()
+        self._ended = True
+
+    def wait(self, timeout: float | None) -> Outcome:
+        status = None
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            status = self._child.wait(timeout)
+        seconds = time.monotonic() - self._began
+        self._end_tree()
+        size = self._log.seek(0, os.SEEK_END)
+        self._log.seek(max(self._output_start, size - _KEPT_OUTPUT_BYTES))
+        return Outcome(self._command, status, self._log.read().decode(errors="replace"), seconds)
+
+    def close(self) -> None:
+        self._end_tree()
+        self._log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def run(
+    command: Sequence[str],
+    *,
+    timeout: float | None,
+    folder: Path = Path(),
+    log: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Outcome:
+    """Run it to its end. Raises BenchError only if it cannot be started."""
+    with Process(command, folder=folder, log=log, env=env) as process:
+        return process.wait(timeout)

@@ -1,0 +1,30 @@
+"""Byte-level stand-ins for the meters, served on loopback sockets."""
+
+import importlib
+
+from power.errors import InputError, choices_hint
+from power.simulators.server import Endpoint, Server
+from power.simulators.simulator import Faults, Load, Simulator, pulses
+
+__all__ = ["SIMULATORS", "Endpoint", "Faults", "Load", "Server", "Simulator", "pulses", "serve"]
+
+SIMULATORS = {
+    "ppk2": "ppk2:Ppk2",
+}
+
+
+def serve(
+    kind: str,
+    load: Load | None = None,
+    *,
+    gain: float = 1.0,
+    faults: Faults | None = None,
+    seed: int = 0,
+    port: int = 0,
+) -> Server[Simulator]:
+    """A simulated meter that reads `gain` times the load. `with` serves it, in a thread."""
+    if kind not in SIMULATORS:
+        raise InputError(f"there is no simulated {kind} meter; {choices_hint(kind, SIMULATORS)}")
+    module, name = SIMULATORS[kind].split(":")
+    simulator = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    return Server(simulator(load or pulses(), gain, faults or Faults(), seed), port)

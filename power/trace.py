@@ -1,0 +1,147 @@
+"""Samples over time: what every meter and every capture file gives."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from power.errors import InputError
+
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+Provenance = Literal["measured", "imported", "simulated"]
+
+BLOCK_SAMPLES = 1 << 17
+"""What a reader should put in one block."""
+MAX_WHOLE_SAMPLES = 50_000_000
+_CACHED_SAMPLES = 4_000_000
+_ARRAYS = ("current", "power", "marker")
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """In SI. Sample `i` lasts from `time[i]` to `time[i + 1]`, and is NaN if it was lost.
+
+    It has `current`, `power` or both: one gives the other only where the voltage is known.
+    """
+
+    time: Floats
+    current: Floats | None = None
+    power: Floats | None = None
+    marker: Mask | None = None
+    source: str = ""
+    provenance: Provenance = "imported"
+    accuracy: float | None = None
+    """The meter's stated accuracy, as a share of the reading."""
+    unplaced_loss: int = 0
+    """Samples that the clock shows to be lost, though not where."""
+    settling: float = 0.0
+    """For how long after a step the readings lag behind it."""
+    inferences: int = 1
+    """In each marker pulse. More than one in an MLPerf window."""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def at_rate(cls, rate: float, first: int = 0, **fields: Any) -> Self:
+        """Evenly spaced samples, of which the first has the number `first`."""
+        count = len(fields["current" if "current" in fields else "power"])
+        return cls(np.arange(first, first + count + 1, dtype=float) / rate, **fields)
+
+    def __len__(self) -> int:
+        return len(self.time) - 1
+
+    @property
+    def signal(self) -> Floats:
+        """The power if it is known, or else the current."""
+        values = self.current if self.power is None else self.power
+        assert values is not None
+        return values
+
+    def supplied_at(self, voltage: float | None) -> Self:
+        """With the current or the power that it lacks."""
+        if voltage is None or (self.current is not None and self.power is not None):
+            return self
+        if self.power is None:
+            return replace(self, power=self.signal * voltage)
+        return replace(self, current=self.signal / voltage)
+
+    def part(self, first: int, end: int) -> Self:
+        """The samples from `first` up to `end`."""
+        arrays: dict[str, Any] = {
+            name: array[first:end] for name in _ARRAYS if (array := getattr(self, name)) is not None
+        }
+        return replace(self, time=self.time[first : end + 1], **arrays)
+
+    def between(self, start: float, end: float) -> Self:
+        """The samples whose middle lies between two times."""
+        first, last = np.searchsorted((self.time[:-1] + self.time[1:]) / 2, [start, end])
+        return self.part(int(first), int(last))
+
+    def warned(self, *warnings: str) -> Self:
+        return replace(self, warnings=self.warnings + warnings)
+
+
+class Capture:
+    """A trace of any length, as consecutive blocks that can be read many times."""
+
+    def __init__(self, read: Callable[[], Iterable[Trace]]) -> None:
+        self._read = read
+        self._cache: list[Trace] | None = None
+
+    def __iter__(self) -> Iterator[Trace]:
+        if self._cache is not None:
+            yield from self._cache
+            return
+        kept, count = [], 0
+        for block in self._read():
+            count += len(block)
+            kept.append(block)
+            if count > _CACHED_SAMPLES:
+                kept.clear()
+            yield block
+        if count <= _CACHED_SAMPLES:
+            self._cache = kept
+
+    def whole(self) -> Trace:
+        """All of it in memory."""
+        blocks, count = [], 0
+        for block in self:
+            count += len(block)
+            if count > MAX_WHOLE_SAMPLES:
+                raise InputError(
+                    f"{block.source}: a trace in memory holds at most {MAX_WHOLE_SAMPLES:,} "
+                    "samples; analyse the capture as it is, which reads it block by block"
+                )
+            blocks.append(block)
+        return join(blocks)
+
+
+def blocks_of(capture: Trace | Capture) -> Iterable[Trace]:
+    return [capture] if isinstance(capture, Trace) else capture
+
+
+def join(blocks: list[Trace]) -> Trace:
+    """Consecutive blocks as one trace."""
+    first = blocks[0]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(block, name) for block in blocks])
+        for name in _ARRAYS
+        if getattr(first, name) is not None
+    }
+    return replace(
+        first,
+        time=np.concatenate([block.time[:-1] for block in blocks] + [blocks[-1].time[-1:]]),
+        accuracy=max((block.accuracy for block in blocks if block.accuracy), default=None),
+        unplaced_loss=sum(block.unplaced_loss for block in blocks),
+        warnings=tuple(dict.fromkeys(text for block in blocks for text in block.warnings)),
+        **arrays,
+    )
+
+
+def hold(values: NDArray[Any], known: Mask, before: Any) -> NDArray[Any]:
+    """Each value that is not known replaced by the last one that was, at first by `before`."""
+    if known.all():
+        return values
+    return np.concatenate([np.array([before], values.dtype), values[known]])[np.cumsum(known)]
