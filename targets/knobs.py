@@ -3,8 +3,10 @@
 Clocks are held in hertz. The values of every other knob stay as the user wrote them.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -93,6 +95,13 @@ class Batch:
 
     def take(self, rows: Ints | Mask | slice) -> "Batch":
         return Batch(self.knobs, self.codes[rows])
+
+    def matches(self, values: Config) -> Mask:
+        """The rows that have all these values."""
+        found = np.ones(len(self), dtype=bool)
+        for name, value in values.items():
+            found &= self.lookup(name, partial(operator.eq, value))
+        return found
 
     def lookup(self, name: str, read: Callable[[Any], Any], default: Value = "") -> NDArray[Any]:
         """`read(value)` for each row's value of a knob, or of `default` where there is no knob."""

@@ -101,6 +101,15 @@ class Column:
         ranks = [PROVENANCES.index(f.provenance) if f else 0 for f in figures]
         return cls(value, low, high, np.array(ranks, dtype=np.uint8))
 
+    def patched(self, rows: Mask, other: "Column") -> "Column":
+        """With these rows taken from another column, which may be a single row for them all."""
+        return Column(
+            np.where(rows, other.value, self.value),
+            np.where(rows, other.low, self.low),
+            np.where(rows, other.high, self.high),
+            np.where(rows, other.provenance, self.provenance),
+        )
+
     def figure(self, row: int) -> Figure | None:
         if np.isnan(self.value[row]):
             return None

@@ -1,0 +1,59 @@
+"""Average power at another period than the one at which it was found."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from power.errors import InputError
+from targets.knobs import Floats
+from targets.result import Column, Results
+
+_ROUNDING = 0.003
+"""How far a frame's energy is taken to be off in a table that gives three digits."""
+
+
+def at_period(results: Results, old: float | None, new: float) -> Results:
+    """A longer period adds sleep and a shorter one removes it. The outcome is `estimated`."""
+    average = results.columns.get("average_power")
+    if average is None:
+        return results
+    known = results.columns.keys()
+    if old is None or "latency" not in known or not known & {"sleep_power", "energy"}:
+        raise InputError(
+            "--period: to move average power to another period, the run needs its own period, "
+            "latency, and active or sleep power; measure at the new period instead"
+        )
+    latency = results.values("latency")
+    before, after = np.maximum(old, latency), np.maximum(new, latency)
+    sleep, least, most = _sleep_power(results, before)
+
+    def moved(power: Floats, sleep_w: Floats) -> Floats:
+        return np.maximum((power * before + sleep_w * (after - before)) / after, 0.0)
+
+    longer = after >= before
+    column = replace(
+        Column.of(moved(average.value, sleep), "estimated"),
+        low=moved(average.low, np.where(longer, least, most)),
+        high=moved(average.high, np.where(longer, most, least)),
+    )
+    return replace(results, columns={**results.columns, "average_power": column})
+
+
+def _sleep_power(results: Results, period: Floats) -> tuple[Floats, Floats, Floats]:
+    """Its value and interval: as stated, or else from what inference leaves of a frame's energy."""
+    average = results.values("average_power")
+    gap = np.maximum(period - results.values("latency"), 1e-12)
+    left = (average * period - results.values("energy")) / gap
+    doubt = _ROUNDING * average * period / gap
+    # Where nothing tells, a board is known only not to draw more asleep than on average.
+    value = np.clip(np.where(np.isnan(left), average, left), 0.0, average)
+    low, high = np.clip(np.nan_to_num(left - doubt), 0.0, value), np.fmin(value + doubt, average)
+    stated = results.columns.get("sleep_power")
+    if stated is None:
+        return value, low, high
+    known = ~np.isnan(stated.value)
+    return (
+        np.where(known, stated.value, value),
+        np.where(known, stated.low, low),
+        np.where(known, stated.high, high),
+    )

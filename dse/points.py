@@ -1,0 +1,112 @@
+"""Points and verdicts as scripts get them: JSON data and tables, with the unit in every key."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dse.caveats import caveats
+from dse.store.folder import Run
+from dse.verdict import provenance_of
+from targets.knobs import CLOCKS, Config, Ints, config_with_units
+from targets.result import FIGURE_UNITS, PROVENANCES, Figure, Result, key_of, unit_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ALWAYS = ("latency", "active_power", "average_power", "energy", "wake", "inference")
+
+
+def _details(name: str, figure: Figure) -> dict[str, Any]:
+    scale = unit_of(name)[2]
+    numbers = {"value": figure.value, "low": figure.low, "high": figure.high}
+    return {key: number / scale for key, number in numbers.items()} | {
+        "provenance": figure.provenance
+    }
+
+
+def point(config: Config, result: Result, judged: Sequence[str]) -> dict[str, Any]:
+    """`judged` names the figures whose weakest provenance is the point's."""
+    figures = result.figures
+    details = {key_of(name): _details(name, figure) for name, figure in figures.items()}
+    shown = dict.fromkeys([*_ALWAYS, *(name for name in FIGURE_UNITS if name in figures)])
+    return {
+        "config": config_with_units(config),
+        "provenance": provenance_of(result, judged),
+        **{key: details[key]["value"] if key in details else None for key in map(key_of, shown)},
+        "metrics": {
+            name.removeprefix("metrics."): figure.value
+            for name, figure in figures.items()
+            if name.startswith("metrics.")
+        },
+        "details": details,
+    }
+
+
+def answer(run: Run) -> dict[str, Any]:
+    """What `run` and `best` report."""
+    verdict, results = run.verdict, run.results
+    best = None
+    if verdict.best is not None:
+        best = point(results.batch.config(verdict.best), run.result(verdict.best), verdict.judged)
+    period = run.plan.workload.period
+    return {
+        "verdict": verdict.outcome,
+        "provenance": best["provenance"] if best else None,
+        "trials": len(results),
+        "failed_trials": int((~results.ok).sum()),
+        "minimize": verdict.objective,
+        "period_ms": period * 1e3 if period else None,
+        "limits": [
+            {
+                "figure": key_of(check.limit.figure),
+                "min" if check.limit.floor else "max": check.limit.value
+                / unit_of(check.limit.figure)[2],
+                "verdict": check.outcome,
+                "slack": check.slack,
+            }
+            for check in verdict.checks
+        ],
+        "best": best,
+        "front": [
+            point(results.batch.config(row), results.result(row), verdict.judged)
+            for row in verdict.front
+        ],
+        "assumed": [] if verdict.best is None else run.assumed(verdict.best),
+        "warnings": caveats(run),
+        "run": str(run.folder),
+    }
+
+
+def trials_frame(run: Run, rows: Ints | None = None) -> "pd.DataFrame":
+    """A row for each trial, or for each of `rows`: its status, its knobs and its figures."""
+    import pandas as pd
+
+    results = run.results
+    rows = np.arange(len(results)) if rows is None else rows
+    batch = results.batch.take(rows)
+    rank = np.full(len(rows), -1)
+    for name in run.verdict.judged:
+        if column := results.columns.get(name):
+            known = ~np.isnan(column.value[rows])
+            rank = np.where(known, np.maximum(rank, column.provenance[rows]), rank)
+    knobs: dict[str, Any] = {}
+    for knob, codes in zip(batch.knobs, batch.codes.T, strict=True):
+        values = pd.Series(knob.values).to_numpy()[codes]
+        knobs |= {f"{knob.name}_mhz": values / 1e6} if knob.name in CLOCKS else {knob.name: values}
+    others = (n for n in results.columns if n in FIGURE_UNITS or n.startswith("metrics."))
+    figures = {
+        key_of(name): np.round(results.values(name)[rows] / unit_of(name)[2], 10)
+        for name in dict.fromkeys([*_ALWAYS, *others])
+    }
+    first = {
+        "trial": rows,
+        "status": np.where(results.ok[rows], "ok", "failed"),
+        "provenance": np.array([*PROVENANCES, None], dtype=object)[rank],
+    }
+    last = {
+        "reason": np.array([*results.failures, None], dtype=object)[results.failure_codes[rows]]
+    }
+    taken = {*first, *figures, *last}
+    knobs = {f"knob.{name}" if name in taken else name: values for name, values in knobs.items()}
+    return pd.DataFrame(first | knobs | figures | last)

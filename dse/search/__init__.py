@@ -1,0 +1,1 @@
+"""Trying configurations: a whole space at once, or one trial after another."""

@@ -1,0 +1,112 @@
+"""The space: every legal configuration, listed only when someone asks."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from targets.knobs import Batch, Config, Ints, Knob, Mask, Value
+
+MAX_LISTED = 4_000_000
+"""Above this a space is searched, not covered whole."""
+MAX_SIZE = 10**18
+
+Rule = Mapping[str, tuple[Value, ...]]
+"""Excludes the configurations in which every named knob has one of the given values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    knobs: tuple[Knob, ...]
+    rules: tuple[Rule, ...] = ()
+    rows: Ints | None = None
+    """The codes of the only configurations that exist, as in a table."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(knob.values) for knob in self.knobs)
+
+    @property
+    def bound(self) -> int:
+        """The number of configurations before the rules exclude any."""
+        return math.prod(self.shape) if self.rows is None else len(self.rows)
+
+    @cached_property
+    def listed(self) -> Batch:
+        """Every configuration. Only for a space of at most MAX_LISTED."""
+        codes = self.rows
+        if codes is None:
+            small = np.min_scalar_type(max(self.shape, default=1))
+            codes = np.indices(self.shape, dtype=small).reshape(len(self.shape), self.bound).T
+        whole = Batch(self.knobs, codes)
+        return whole.take(self._allowed(whole)) if self.rules else whole
+
+    def batch(self, codes: Ints) -> Batch:
+        return Batch(self.knobs, codes)
+
+    def encode(self, config: Config) -> Ints | None:
+        """A configuration's codes, or None if it has other knobs or values than this space."""
+        if set(config) != {knob.name for knob in self.knobs}:
+            return None
+        codes = [self._indexes[knob.name].get(config[knob.name]) for knob in self.knobs]
+        return None if None in codes else np.array(codes, dtype=np.int64)
+
+    def __contains__(self, config: Config) -> bool:
+        codes = self.encode(config)
+        return codes is not None and bool(self.legal(codes[None])[0])
+
+    def keys(self, codes: Ints) -> Ints:
+        """One number for each row, equal only for equal rows (unless there are over 2**64)."""
+        strides = np.cumprod([1, *(size | 1 for size in self.shape)], dtype=np.uint64)[:-1]
+        return codes.astype(np.uint64) @ strides
+
+    def legal(self, codes: Ints) -> Mask:
+        allowed = self._allowed(self.batch(codes))
+        if self.rows is None:
+            return allowed
+        keys = self.keys(codes)
+        slots = np.minimum(np.searchsorted(self._row_keys, keys), len(self._row_keys) - 1)
+        return allowed & np.asarray(self._row_keys[slots] == keys)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Ints:
+        """Up to `count` legal configurations, at random; all of them if there are no more."""
+        if self.rows is not None or self.bound <= 50 * count:
+            codes = self.listed.codes
+            return codes[rng.choice(len(codes), min(count, len(codes)), replace=False)]
+        codes = rng.integers(
+            0, self.shape, size=(count * (4 if self.rules else 1), len(self.shape))
+        )
+        return codes[self.legal(codes)][:count]
+
+    def neighbours(self, codes: Ints) -> Ints:
+        """The legal configurations that differ from one of these in one knob."""
+        found = [codes]
+        for column, size in enumerate(self.shape):
+            if size <= 64:
+                values = np.tile(np.arange(size), (len(codes), 1))
+            else:
+                jumps = np.unique(np.geomspace(1, size, 24).astype(int))
+                values = np.clip(codes[:, [column]] + np.r_[jumps, -jumps], 0, size - 1)
+            moved = np.repeat(codes.astype(np.int64), values.shape[1], axis=0)
+            moved[:, column] = values.ravel()
+            found.append(moved)
+        near = np.concatenate(found)
+        return near[self.legal(near)]
+
+    def _allowed(self, batch: Batch) -> Mask:
+        allowed = np.ones(len(batch), dtype=bool)
+        for rule in self.rules:
+            hits = [batch.lookup(name, values.__contains__) for name, values in rule.items()]
+            allowed &= ~np.all(hits, axis=0)
+        return allowed
+
+    @cached_property
+    def _indexes(self) -> dict[str, dict[Value, int]]:
+        return {knob.name: {v: i for i, v in enumerate(knob.values)} for knob in self.knobs}
+
+    @cached_property
+    def _row_keys(self) -> Ints:
+        assert self.rows is not None
+        return np.sort(self.keys(self.rows))

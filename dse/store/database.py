@@ -1,0 +1,246 @@
+"""Trials in Optuna's storage, which any number of workers can share.
+
+Each evaluation is an Optuna trial with two attributes: `task` from the moment that it is claimed,
+and `record` once it has a result. Optuna refuses changed choices, so each space of a series is an
+Optuna study of its own, and the series is all of them together.
+"""
+
+import itertools
+import math
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.exceptions import UpdateFinishedTrialError
+from optuna.storages import BaseStorage, RDBStorage, get_storage
+from optuna.trial import FrozenTrial, TrialState
+from pydantic import TypeAdapter
+
+from dse.store.address import Address
+from dse.store.files import pack, unpack
+from dse.store.plan import Plan, Record, Role, digest
+from dse.store.presence import Locks
+from power.errors import InputError
+from targets.knobs import Config, Knob
+from targets.result import key_of, unit_of
+
+
+@dataclass(frozen=True)
+class Task:
+    """An evaluation that is done once, by whichever worker claims it first."""
+
+    config: Config
+    role: Role = "search"
+    repeat: str = ""
+    """Tells apart the evaluations of one configuration in one role."""
+
+    @property
+    def key(self) -> str:
+        return digest([dict(self.config), self.role, self.repeat])
+
+
+_TASK, _RECORD = TypeAdapter(Task), TypeAdapter(Record)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    trial_id: int
+    task: Task
+    key: str
+    bench: str
+    state: TrialState
+    record: Record | None
+
+
+@dataclass(frozen=True)
+class State:
+    """The series at one moment."""
+
+    records: list[Record]
+    running: list[Task]
+    abandoned: list[Task]
+    """Claimed by a worker that stopped before it had a result."""
+    taken: set[str]
+    """The keys of the tasks that are finished or running."""
+
+
+@contextmanager
+def _storage(address: Address) -> Iterator[BaseStorage]:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    patience = {"connect_args": {"timeout": 60}} if address.is_file else {"pool_pre_ping": True}
+    storage = RDBStorage(address.secret, engine_kwargs=patience)
+    try:
+        yield get_storage(storage)
+    finally:
+        storage.remove_session()
+        storage.engine.dispose()
+
+
+class _Series:
+    def __init__(self, storage: BaseStorage, series: str, where: Address) -> None:
+        self._storage, self._where = storage, where
+        self.prefix = f"dse/{series}/"
+        self._settled: dict[int, _Entry] = {}
+
+    def entries(self) -> list[_Entry]:
+        found = [
+            self._entry(trial)
+            for study in self._storage.get_all_studies()
+            if study.study_name.startswith(self.prefix)
+            for trial in self._storage.get_all_trials(study._study_id, deepcopy=False)
+            if "task" in trial.user_attrs
+        ]
+        return sorted(found, key=lambda entry: entry.trial_id)
+
+    def _entry(self, trial: FrozenTrial) -> _Entry:
+        if trial._trial_id in self._settled:
+            return self._settled[trial._trial_id]
+        attrs = trial.user_attrs
+        task = unpack(_TASK, attrs["task"], self._where)
+        record = unpack(_RECORD, attrs["record"], self._where) if "record" in attrs else None
+        entry = _Entry(trial._trial_id, task, task.key, attrs["bench"], trial.state, record)
+        if trial.state.is_finished():
+            self._settled[trial._trial_id] = entry
+        return entry
+
+
+def read_records(path: Path, series: str) -> list[Record]:
+    if not path.is_file():
+        return []
+    address = Address.of_file(path)
+    with address.explaining_faults(), _storage(address) as storage:
+        return [e.record for e in _Series(storage, series, address).entries() if e.record]
+
+
+def _distribution(knob: Knob) -> BaseDistribution:
+    if knob.is_numeric:
+        return FloatDistribution(float(min(knob.values)), float(max(knob.values)))
+    return CategoricalDistribution(knob.values)
+
+
+class Database:
+    """One worker's hold on a series. Make it with `open_database`."""
+
+    def __init__(
+        self,
+        storage: BaseStorage,
+        locks: Locks,
+        address: Address,
+        plan: Plan,
+        figures: Sequence[str],
+        bench: str,
+    ) -> None:
+        self._storage, self._locks, self._figures, self.bench = storage, locks, figures, bench
+        self._series = _Series(storage, plan.series, address)
+        self._distributions = {knob.name: _distribution(knob) for knob in plan.knobs}
+        space = digest([[knob.name, knob.values] for knob in plan.knobs] + list(figures))
+        self._name = self._series.prefix + space
+        self._study_ids: dict[str, int] = {}
+        self._title = plan.name
+        # Whatever runs under our name was left by our last life.
+        self._bury(bench)
+
+    def state(self) -> State:
+        entries = self._series.entries()
+        others = {e.bench for e in entries if e.state == TrialState.RUNNING} - {self.bench}
+        for bench in others:
+            if self._locks.take(self._series.prefix + bench):
+                self._bury(bench)
+                self._locks.release(self._series.prefix + bench)
+                entries = self._series.entries()
+        running = [e for e in entries if e.state == TrialState.RUNNING and not e.record]
+        taken = {e.key for e in entries if e.record} | {e.key for e in running}
+        return State(
+            [entry.record for entry in entries if entry.record],
+            [entry.task for entry in running],
+            list({e.key: e.task for e in entries if e.key not in taken}.values()),
+            taken,
+        )
+
+    def claim(self, task: Task) -> int | None:
+        """The id under which this worker does the task, or None if another got there first."""
+        template = optuna.trial.create_trial(
+            state=TrialState.RUNNING,
+            params=dict(task.config),
+            distributions=self._distributions,
+            user_attrs={"task": pack(_TASK, task), "bench": self.bench},
+        )
+        with _turn(self._locks):
+            rivals = (e for e in self._series.entries() if e.key == task.key)
+            if any(e.record or e.state == TrialState.RUNNING for e in rivals):
+                return None
+            return self._storage.create_new_trial(self._study_id(task.role), template)
+
+    def finish(self, trial_id: int, record: Record) -> None:
+        # This write is the one that counts: the state after it is only for Optuna's own tools.
+        self._storage.set_trial_user_attr(trial_id, "record", pack(_RECORD, record))
+        self._close(trial_id, record)
+
+    def _close(self, trial_id: int, record: Record | None) -> None:
+        state, values = TrialState.FAIL, None
+        if record and record.result.failure is None:
+            found = record.result.figures
+            state = TrialState.COMPLETE
+            values = [
+                found[name].value / unit_of(name)[2] if name in found else math.inf
+                for name in self._figures
+            ]
+        with suppress(UpdateFinishedTrialError):
+            self._storage.set_trial_state_values(trial_id, state, values)
+
+    def _bury(self, bench: str) -> None:
+        for entry in self._series.entries():
+            if entry.bench == bench and entry.state == TrialState.RUNNING:
+                self._close(entry.trial_id, entry.record)
+
+    def _study_id(self, role: Role) -> int:
+        name = self._name if role in ("search", "seed") else f"{self._name}/repeats"
+        if name not in self._study_ids:
+            study = optuna.create_study(
+                storage=self._storage,
+                study_name=name,
+                directions=["minimize"] * len(self._figures),
+                load_if_exists=True,
+            )
+            study.set_user_attr("study", self._title)
+            study.set_user_attr("objectives", [key_of(name) for name in self._figures])
+            self._study_ids[name] = self._storage.get_study_id_from_name(name)
+        return self._study_ids[name]
+
+
+@contextmanager
+def _turn(locks: Locks) -> Iterator[None]:
+    """One worker at a time: for claims, and because two that create the tables both crash."""
+    while not locks.take("turn"):
+        time.sleep(0.02)
+    try:
+        yield
+    finally:
+        locks.release("turn")
+
+
+def _bench_name(locks: Locks, series: str, wanted: str | None) -> str:
+    host = socket.gethostname()
+    names = [wanted] if wanted else itertools.chain([host], (f"{host}-{n}" for n in range(2, 999)))
+    for name in names:
+        if locks.take(f"dse/{series}/{name}"):
+            return name
+    raise InputError(f"--bench: {wanted} is already at work on this study; use another name")
+
+
+@contextmanager
+def open_database(
+    address: Address, plan: Plan, figures: Sequence[str], bench: str | None
+) -> Iterator[Database]:
+    """`figures` become the Optuna objectives."""
+    with address.explaining_faults(), ExitStack() as stack:
+        locks = stack.enter_context(closing(address.locks()))
+        with _turn(locks):
+            storage = stack.enter_context(_storage(address))
+            name = _bench_name(locks, plan.series, bench)
+        yield Database(storage, locks, address, plan, figures, name)

@@ -1,0 +1,204 @@
+"""The study file's [space]: knobs, their values, and the rules that exclude combinations."""
+
+import difflib
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from dse.space import MAX_SIZE, Rule, Space
+from dse.study.offered import clock_range, device_knobs, step_tops
+from power.errors import InputError, choices_hint
+from power.quantities import parse
+from targets.device import Device
+from targets.knobs import CLOCKS, LAYOUTS, Knob, Value, show_value, stage_of
+
+MAX_VALUES = 10_000
+MAX_KNOBS = 64
+_PHYSICAL = (
+    *CLOCKS, "layout", "weights", "arena", "sleep", "unused_domains",
+    "overlap", "buffers", "cpu_cores",
+)  # fmt: skip
+_RANGE = ("from", "to", "step")
+
+
+def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads `backend.decoder` as a table in a table."""
+    for key, value in table.items():
+        if isinstance(value, Mapping) and value and not value.keys() & set(_RANGE):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def is_physical(name: str) -> bool:
+    return name in _PHYSICAL or stage_of(name) is not None
+
+
+@dataclass(frozen=True)
+class KnobReader:
+    where: str
+    device: Device | None = None
+    of_model: tuple[Knob, ...] = ()
+
+    @property
+    def offered(self) -> dict[str, Knob]:
+        first, *others = device_knobs(self.device) if self.device else (None,)
+        return {knob.name: knob for knob in (first, *self.of_model, *others) if knob}
+
+    def stated(self, table: Mapping[str, Any]) -> dict[str, Knob]:
+        """The knobs that the study names."""
+        knobs = {}
+        for name, written in _flat({k: v for k, v in table.items() if k != "exclude"}):
+            where = f"{self.where}: space.{name}"
+            self._check_name(name, where)
+            knobs[name] = Knob(name, self._values(name, written, where))
+        return knobs
+
+    def space(self, table: Mapping[str, Any]) -> Space:
+        knobs = tuple((self.offered | self.stated(table)).values())
+        if not knobs:
+            raise InputError(f"{self.where}: space: there is no knob; add one, or a [device]")
+        space = Space(knobs, self.rules(table, knobs))
+        if len(knobs) > MAX_KNOBS or space.bound > MAX_SIZE:
+            raise InputError(
+                f"{self.where}: space: more than {MAX_KNOBS} knobs or {MAX_SIZE:.0e} "
+                "configurations; fix some knobs at one value"
+            )
+        return space
+
+    def rules(self, table: Mapping[str, Any], knobs: tuple[Knob, ...]) -> tuple[Rule, ...]:
+        written = table.get("exclude", [])
+        if not isinstance(written, list) or not all(isinstance(r, dict) and r for r in written):
+            raise InputError(
+                f"{self.where}: space.exclude: write a list of combinations, "
+                'like [{ sleep = "deep_sleep", weights = "flash" }]'
+            )
+        by_name = {knob.name: knob for knob in knobs}
+        return tuple(
+            {
+                name: self._matched(by_name, name, values, f"{self.where}: space.exclude.{name}")
+                for name, values in _flat(rule)
+            }
+            for rule in written
+        )
+
+    def value(self, name: str, written: Any, where: str) -> Value:
+        """One value of a knob, checked against the device and the model."""
+        if name in CLOCKS:
+            return self._clock(name, written, where)
+        if not isinstance(written, str | int | float) or not _is_finite(written):
+            raise InputError(f"{where}: {written!r:.60} is no value; use text or a number")
+        if not is_physical(name):
+            return written
+        value = written.strip().lower() if isinstance(written, str) else written
+        legal = self._legal(name)
+        if legal is not None and (value not in legal or isinstance(value, bool)):
+            hint = choices_hint(str(value), map(str, legal))
+            raise InputError(f"{where}: {show_value(name, written)} is not on offer here; {hint}")
+        return value
+
+    def _legal(self, name: str) -> tuple[Value, ...] | None:
+        if name in self.offered:
+            return self.offered[name].values
+        if self.device is None:
+            return None
+        if stage_of(name):
+            return tuple(self.device.backends)
+        if name in ("weights", "arena"):
+            return tuple(self.device.memories) or None
+        return {"layout": LAYOUTS, "unused_domains": ("on", "off")}.get(name)
+
+    def _clock(self, name: str, written: Any, where: str) -> float:
+        hertz = parse(written, "frequency", where)
+        if hertz <= 0:
+            raise InputError(f"{where}: {written} must be above zero")
+        if self.device is None:
+            return hertz
+        allowed = clock_range(name, self.device)
+        if allowed is None:
+            raise InputError(f"{where}: on {self.device.name} the NPU follows core_clock; use that")
+        if not allowed[0] <= hertz <= allowed[1]:
+            side, end = ("above", allowed[1]) if hertz > allowed[1] else ("below", allowed[0])
+            raise InputError(
+                f"{where}: {show_value(name, hertz)} is {side} the {show_value(name, end)} "
+                f"that {self.device.name} allows"
+            )
+        return hertz
+
+    def _check_name(self, name: str, where: str) -> None:
+        """Any name is a knob of the user's own, so a slip of the finger needs catching."""
+        stages = [knob.name for knob in self.of_model if stage_of(knob.name)]
+        if stage_of(name) and stages and name not in stages:
+            raise InputError(f"{where}: the model has no such stage; {choices_hint(name, stages)}")
+        if is_physical(name) or name in self.offered:
+            return
+        head, dot, stage = name.partition(".")
+        known = ["backend"] if dot else [*_PHYSICAL, "exclude"]
+        for close in difflib.get_close_matches(head.lower(), known, n=1, cutoff=0.86):
+            raise InputError(f"{where}: unknown knob; did you mean {close}{dot}{stage}?")
+
+    def _values(self, name: str, written: Any, where: str) -> tuple[Value, ...]:
+        if isinstance(written, Mapping):
+            values = self._range(name, written, where)
+        else:
+            listed = written if isinstance(written, list) else [written]
+            values = [self.value(name, item, where) for item in listed[: MAX_VALUES + 1]]
+        if not 1 <= len(values) <= MAX_VALUES:
+            raise InputError(f"{where}: give from 1 to {MAX_VALUES} values")
+        knob = Knob(name, tuple(dict.fromkeys(values)))
+        return tuple(sorted(knob.values)) if knob.is_numeric else knob.values
+
+    def _range(self, name: str, written: Mapping[str, Any], where: str) -> list[Value]:
+        for key in written.keys() - set(_RANGE):
+            raise InputError(f"{where}.{key}: unknown key; {choices_hint(key, _RANGE)}")
+        if written.keys() != set(_RANGE):
+            raise InputError(f"{where}: a range needs from, to and step")
+        low, high, step = (_number(name, written[key], f"{where}.{key}") for key in _RANGE)
+        for end in ("from", "to"):
+            self.value(name, written[end], where)
+        if step <= 0 or low > high:
+            raise InputError(f"{where}: from must not be above to, and step must be above zero")
+        if (high - low) / step >= MAX_VALUES:
+            raise InputError(f"{where}: more than {MAX_VALUES} values; use a larger step")
+        first, last, stride = (Decimal(str(number)) for number in (low, high, step))
+        kind = int if isinstance(low, int) and isinstance(step, int) else float
+        values: list[Value] = [
+            kind(first + n * stride) for n in range(int((last - first) / stride) + 1)
+        ]
+        if name == "core_clock" and self.device:
+            values += step_tops(self.device, low, high)
+        return values
+
+    def _matched(
+        self, knobs: Mapping[str, Knob], name: str, written: Any, where: str
+    ) -> tuple[Value, ...]:
+        if name not in knobs:
+            raise InputError(f"{where}: the space has no such knob; {choices_hint(name, knobs)}")
+        knob = knobs[name]
+        if not isinstance(written, Mapping):
+            values = self._values(name, written, where)
+            for value in values:
+                # A rule may name a legal value that this space leaves out, but not a misspelt one.
+                if value not in knob.values and not (knob.is_numeric or self._legal(name)):
+                    hint = choices_hint(str(value), map(str, knob.values))
+                    raise InputError(f"{where}: {value} is not among its values; {hint}")
+            return values
+        if not knob.is_numeric or not written.keys() <= {"from", "to"}:
+            raise InputError(f"{where}: a range in a rule has from, to or both, on a numeric knob")
+        ends = {key: _number(name, end, f"{where}.{key}") for key, end in written.items()}
+        low, high = ends.get("from", -math.inf), ends.get("to", math.inf)
+        return tuple(value for value in knob.values if low <= float(value) <= high)
+
+
+def _is_finite(value: Value) -> bool:
+    return isinstance(value, str) or abs(value) < 1e300
+
+
+def _number(name: str, written: Any, where: str) -> float:
+    if name in CLOCKS:
+        return parse(written, "frequency", where)
+    if isinstance(written, bool) or not isinstance(written, int | float) or not _is_finite(written):
+        raise InputError(f"{where}: {written!r:.60} is not a number; list such values one by one")
+    return written

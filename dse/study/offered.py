@@ -1,0 +1,40 @@
+"""The knobs that a device offers, with the values that a study takes when it names none."""
+
+import math
+
+from targets.device import Device
+from targets.knobs import Knob, Value
+
+_CLOCK_VALUES = 70
+
+
+def clock_range(name: str, device: Device) -> tuple[float, float] | None:
+    if name == "core_clock":
+        return device.clock.lowest, device.clock.highest
+    return (0.0, device.npu.clock.value) if device.npu and device.npu.clock else None
+
+
+def step_tops(device: Device, low: float, high: float) -> list[float]:
+    """The fastest clock of each voltage step in a range: where the least energy usually is."""
+    return [step.up_to.value for step in device.clock.steps if low <= step.up_to.value <= high]
+
+
+def device_knobs(device: Device) -> tuple[Knob, ...]:
+    low, high = device.clock.lowest, device.clock.highest
+    rough = max(high - low, 1.0) / _CLOCK_VALUES
+    decade = 10 ** math.floor(math.log10(rough))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= rough)
+    grid = (float(step * n) for n in range(math.ceil(low / step), math.floor(high / step) + 1))
+    values: dict[str, tuple[Value, ...]] = {
+        "core_clock": tuple(sorted({*grid, *step_tops(device, low, high)}))
+    }
+    if device.npu and device.npu.clock:
+        values["npu_clock"] = (device.npu.clock.value / 2, device.npu.clock.value)
+    if device.cpu.cores > 1:
+        values["cpu_cores"] = tuple(range(1, device.cpu.cores + 1))
+    if device.npu and device.npu.overlap:
+        values["overlap"] = ("off", "on")
+    values["sleep"] = ("none", *device.sleep)
+    if device.power.unused_domains.value:
+        values["unused_domains"] = ("on", "off")
+    return tuple(Knob(name, choices) for name, choices in values.items())

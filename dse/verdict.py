@@ -1,0 +1,139 @@
+"""Judges results against a budget. Nothing here is stored, so the budget can change afterwards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dse.budget import Budget, Limit
+from dse.front import front
+from power.errors import InputError
+from targets.knobs import Floats, Ints
+from targets.result import FIGURE_UNITS, PROVENANCES, Column, Figure, Provenance, Result, Results
+
+Outcome = Literal["pass", "too_close", "fail"]
+OUTCOMES: tuple[Outcome, ...] = ("pass", "too_close", "fail")
+PASS, TOO_CLOSE, FAIL, UNJUDGED = range(4)
+
+_ROUNDING = 1e-9
+_TIE = 0.002
+"""Measurements that differ by less than this share tie, and the one with more slack wins."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One limit, applied to the best point."""
+
+    limit: Limit
+    figure: Figure
+    outcome: Outcome
+
+    @property
+    def slack(self) -> float:
+        """How far inside the limit the value is, as a share of the limit; negative outside."""
+        return -float(excess(np.array(self.figure.value), self.limit))
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    outcome: Outcome
+    budget: Budget
+    objective: str
+    best: int | None
+    """The winner's row, or the nearest miss's. None when no trial gave the figures."""
+    checks: tuple[Check, ...]
+    standing: Ints
+    """Of each row: PASS, TOO_CLOSE, FAIL, or UNJUDGED if it failed or lacks a figure."""
+    front: Ints
+    """The rows on the front of latency and the objective, among those within all other limits."""
+    cheaper: int | None
+    """A row that would beat a passing winner, but is too close to a limit."""
+
+    @property
+    def judged(self) -> list[str]:
+        return list(
+            dict.fromkeys([*(limit.figure for limit in self.budget.limits), self.objective])
+        )
+
+
+def excess(value: Floats, limit: Limit) -> Floats:
+    over = (value - limit.value) / (abs(limit.value) or 1.0)
+    return -over if limit.floor else over
+
+
+def standing_of(column: Column, limit: Limit, margin: float) -> Ints:
+    """How each row stands against one limit."""
+    worst, kindest = (column.low, column.high) if limit.floor else (column.high, column.low)
+    reserve = 0.0 if limit.floor or limit.is_period else margin
+    standing = np.full(len(worst), TOO_CLOSE, dtype=np.int8)
+    standing[excess(worst, limit) <= _ROUNDING - reserve] = PASS
+    standing[excess(kindest, limit) > _ROUNDING] = FAIL
+    standing[np.isnan(column.value)] = UNJUDGED
+    return standing
+
+
+def provenance_of(result: Result, judged: Sequence[str]) -> Provenance | None:
+    """The weakest provenance among the judged figures that the result has."""
+    found = [result.figures[name].provenance for name in judged if name in result.figures]
+    return max(found, key=PROVENANCES.index, default=None)
+
+
+def require_figures(results: Results, budget: Budget) -> None:
+    """Refuse a budget that speaks of a figure which no trial has."""
+    wanted = [limit.figure for limit in budget.limits] + [budget.objective(results.columns)]
+    missing = [name for name in wanted if name not in results.columns]
+    if missing and results.ok.any():
+        known = [n for n in results.columns if n in FIGURE_UNITS or n.startswith("metrics.")]
+        raise InputError(
+            f"the budget needs {missing[0]}, which no trial has; "
+            f"limit one of these instead: {', '.join(known)}"
+        )
+
+
+def judge(results: Results, budget: Budget) -> Verdict:
+    objective = budget.objective(results.columns)
+    unknown = Column.of(np.full(len(results), np.nan), "estimated")
+    aim = results.columns.get(objective, unknown)
+    standing = np.where(results.ok & ~np.isnan(aim.value), PASS, UNJUDGED).astype(np.int8)
+    eligible = standing == PASS
+    miss = np.full(len(results), -np.inf)
+    for limit in budget.limits:
+        column = results.columns.get(limit.figure, unknown)
+        against = standing_of(column, limit, budget.margin)
+        standing = np.maximum(standing, against)
+        miss = np.maximum(miss, excess(column.value, limit))
+        if limit.figure not in ("latency", objective):
+            # A build that was not checked yet may be on the front, but cannot win.
+            eligible &= against != FAIL
+    latency = results.values("latency" if "latency" in results.columns else objective)
+    on_front = front(np.where(eligible, latency, np.nan), aim.value)
+    level = int(standing.min(initial=UNJUDGED))
+    if level == UNJUDGED:
+        return Verdict("fail", budget, objective, None, (), standing, on_front, None)
+
+    likely = (standing <= TOO_CLOSE) & (miss <= _ROUNDING)
+    if level == PASS or likely.any():
+        best = _cheapest(np.flatnonzero(likely & (standing == level)), aim, latency)
+    else:
+        rows = np.flatnonzero(standing == level)
+        best = _cheapest(rows[miss[rows] <= miss[rows].min() + _ROUNDING], aim, latency)
+    rivals = np.flatnonzero(likely & (aim.value < aim.value[best] - 0.01 * abs(aim.value[best])))
+    cheaper = _cheapest(rivals, aim, latency) if level == PASS and len(rivals) else None
+    checks = []
+    for limit in budget.limits:
+        figure = results.columns[limit.figure].figure(best)
+        assert figure is not None
+        against = standing_of(Column.of_figures([figure]), limit, budget.margin)
+        checks.append(Check(limit, figure, OUTCOMES[against[0]]))
+    return Verdict(
+        OUTCOMES[level], budget, objective, best, tuple(checks), standing, on_front, cheaper
+    )
+
+
+def _cheapest(rows: Ints, aim: Column, latency: Floats) -> int:
+    least = rows[np.argmin(aim.value[rows])]
+    noisy = PROVENANCES[aim.provenance[least]] in ("measured", "simulated")
+    reach = aim.value[least] + abs(aim.value[least]) * (_TIE if noisy else _ROUNDING)
+    tied = rows[aim.value[rows] <= reach]
+    return int(tied[np.argmin(np.nan_to_num(latency[tied], nan=np.inf))])
