@@ -18,4 +18,4 @@ def front(x: Floats, y: Floats) -> Ints:
         rows = rows[y[rows] <= steps[np.searchsorted(x[rough], x[rows], side="right")]]
     rows = rows[np.lexsort((y[rows], x[rows]))]
     best_before = np.append(np.inf, np.minimum.accumulate(y[rows])[:-1])
-    return rows[y[rows] < best_before[: len(rows)]]
+    return np.compress(y[rows] < best_before[: len(rows)], rows)

@@ -28,7 +28,7 @@ def at_period(results: Results, old: float | None, new: float) -> Results:
     sleep, least, most = _sleep_power(results, before)
 
     def moved(power: Floats, sleep_w: Floats) -> Floats:
-        return np.maximum((power * before + sleep_w * (after - before)) / after, 0.0)
+        return np.asarray(np.maximum((power * before + sleep_w * (after - before)) / after, 0.0))
 
     longer = after >= before
     column = replace(

@@ -53,6 +53,10 @@ class Space:
         codes = [self._indexes[knob.name].get(config[knob.name]) for knob in self.knobs]
         return None if None in codes else np.array(codes, dtype=np.int64)
 
+    def spelt(self, config: Config) -> Config:
+        """A configuration of this space, with its knobs in order and 2.0 as the space's 2."""
+        return Batch.of([config], self.knobs).config(0)
+
     def __contains__(self, config: Config) -> bool:
         codes = self.encode(config)
         return codes is not None and bool(self.legal(codes[None])[0])
@@ -68,7 +72,7 @@ class Space:
             return allowed
         keys = self.keys(codes)
         slots = np.minimum(np.searchsorted(self._row_keys, keys), len(self._row_keys) - 1)
-        return allowed & np.asarray(self._row_keys[slots] == keys)
+        return np.asarray(allowed & (self._row_keys[slots] == keys))
 
     def sample(self, rng: np.random.Generator, count: int) -> Ints:
         """Up to `count` legal configurations, at random; all of them if there are no more."""

@@ -60,10 +60,9 @@ class Estimate(Target):
         if result.failure:
             return result
         work, played, figures, _ = self._play(batch)
-        always_on = self._workload.always_on
         t = physics.terms(batch, self._device, work, self._costs.stages, self._workload)
         split = {
-            "wake": (t.wake_s, t.wake_j + always_on * t.wake_s),
+            "wake": (t.wake_s, t.wake_j + t.always_on_w * t.wake_s),
             "other_work": (t.other_s, played.other_j),
         }
         static_w = played.static_w * figures["inference"] / max(played.part_s.sum(), 1e-30)
@@ -83,31 +82,30 @@ class Estimate(Target):
         """The assumed figures on which this configuration's estimate rests."""
         work = self._tally(Batch.of([config], self._knobs))
         backends = {b for (_, b), n in zip(work.parts, work.cycles[:, 0], strict=True) if n}
-        memories = {config.get("weights"), config.get("arena")}
-        used = {"backends": backends, "memories": memories, "sleep": {config.get("sleep")}}
-        awake = config.get("sleep", "none") == "none"
+        sleep = config.get("sleep", "none")
+        used = [
+            "clock.", "power.static", "power.voltage_exponent", "npu.clock", "cpu.",
+            f"sleep.{sleep}.", f"memories.{config.get('weights')}.power",
+            *(f"backends.{name}.energy_per_cycle" for name in backends),
+        ]  # fmt: skip
+        if config.get("unused_domains") == "on":
+            used.append("power.unused_domains")
+        if sleep == "none" or work.memory_s.any():
+            used.append("power.idle_energy_per_cycle")
         of_profile = [
             name
             for name, figure in self._device.figures().items()
-            if figure.basis == "assumed"
-            and not name.endswith(("cycles_per_mac", "cycles_per_element", "size"))
-            and not name.startswith("handover")
-            and (name != "power.unused_domains" or config.get("unused_domains") == "on")
-            and (name != "power.idle_energy_per_cycle" or awake or work.memory_s.any())
+            if figure.basis == "assumed" and name.startswith(tuple(used))
         ]
-
-        def is_used(name: str) -> bool:
-            table, member, *_ = [*name.split("."), ""]
-            return table not in used or member in used[table]
-
-        return list(filter(is_used, dict.fromkeys([*self._costs.assumed, *of_profile])))
+        pieces = [piece for piece in self._costs.pieces if piece.applies(config)]
+        return list(dict.fromkeys([*(n for piece in pieces for n in piece.assumed), *of_profile]))
 
     def _play(
         self, batch: Batch
     ) -> tuple[Work, physics.Frame, dict[str, Floats], dict[str, Floats]]:
         work = self._tally(batch)
         t = physics.terms(batch, self._device, work, self._costs.stages, self._workload)
-        played = physics.frame(t, self._workload)
+        played = physics.frame(t, self._workload.period)
         figures = played.figures | {
             "peak_power": physics.peak_power(played, self._workload.peak_window),
             "ram": work.totals["ram"],

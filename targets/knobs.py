@@ -61,6 +61,10 @@ class Knob:
     def is_numeric(self) -> bool:
         return not any(isinstance(value, str | bool) for value in self.values)
 
+    def in_order(self) -> "Knob":
+        """Numbers rise, so that neighbouring indexes are neighbouring values."""
+        return Knob(self.name, tuple(sorted(self.values))) if self.is_numeric else self
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:

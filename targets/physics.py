@@ -35,6 +35,7 @@ class Terms:
     other_s: Floats
     other_j: Floats
     static_w: Floats
+    always_on_w: Floats
     waiting_w: Floats
     """Clock power of a core that waits without sleeping."""
     sleep_fixed_w: Floats
@@ -117,6 +118,7 @@ def terms(
         other_s=workload.other_work / core,
         other_j=np.full(len(batch), workload.other_work * cpu_cycle_j),
         static_w=static,
+        always_on_w=np.full(len(batch), workload.always_on),
         waiting_w=waiting,
         sleep_fixed_w=asleep(lambda m: m.power.value),
         sleep_scaled_w=sleep_clock_j * core + asleep(lambda m: m.static_share.value, 1.0) * static,
@@ -151,27 +153,27 @@ def overlapped(
     return total
 
 
-def frame(t: Terms, workload: Workload) -> Frame:
+def frame(t: Terms, period_s: float | None) -> Frame:
     part_s = t.clocked_s + t.memory_s
     part_j = (t.clocked_j + t.waiting_w * t.memory_s) * t.voltage_gain + t.memory_j
     inference = part_s.sum(axis=0)
     if t.overlap.any():
         inference = np.where(t.overlap, overlapped(part_s, t.parts, t.stages), inference)
-    static = t.static_w * t.voltage_gain + workload.always_on
+    static = t.static_w * t.voltage_gain + t.always_on_w
     energy = part_j.sum(axis=0) + static * inference
     other_j = t.other_j * t.voltage_gain + static * t.other_s
 
     latency = t.wake_s + t.other_s + inference
     # A frame that overruns its period is followed at once by the next.
-    period = np.maximum(workload.period or 0.0, latency)
+    period = np.maximum(period_s or 0.0, latency)
     sleep_s = period - latency
     # A gap between frames that is shorter than the mode's minimum stay is spent awake.
-    sleep_w = workload.always_on + np.where(
+    sleep_w = t.always_on_w + np.where(
         sleep_s + t.wake_s >= t.minimum_stay_s,
         t.sleep_fixed_w + t.sleep_scaled_w * t.voltage_gain,
         (t.waiting_w + t.static_w) * t.voltage_gain,
     )
-    wake_j = t.wake_j + workload.always_on * t.wake_s
+    wake_j = t.wake_j + t.always_on_w * t.wake_s
     figures = {
         "latency": latency,
         "wake": t.wake_s,

@@ -101,6 +101,9 @@ class Column:
         ranks = [PROVENANCES.index(f.provenance) if f else 0 for f in figures]
         return cls(value, low, high, np.array(ranks, dtype=np.uint8))
 
+    def take(self, rows: Ints | Mask) -> "Column":
+        return Column(self.value[rows], self.low[rows], self.high[rows], self.provenance[rows])
+
     def patched(self, rows: Mask, other: "Column") -> "Column":
         """With these rows taken from another column, which may be a single row for them all."""
         return Column(
@@ -153,6 +156,10 @@ class Results:
         """A figure of every row; all NaN if no row has it."""
         column = self.columns.get(figure)
         return column.value if column else np.full(len(self), np.nan)
+
+    def take(self, rows: Ints | Mask) -> "Results":
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Results(self.batch.take(rows), columns, self.failure_codes[rows], self.failures)
 
     def result(self, row: int) -> Result:
         if self.failure_codes[row] >= 0:

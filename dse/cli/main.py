@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from dse.cli import run
 from power.errors import BenchError, Error
 
 app = typer.Typer(
@@ -19,6 +20,10 @@ app = typer.Typer(
 @app.callback()
 def _top() -> None:
     """Find the firmware settings that meet a model's deadline on the least power."""
+
+
+app.command()(run.run)
+app.command()(run.best)
 
 
 def main() -> None:

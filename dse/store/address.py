@@ -70,5 +70,5 @@ class Address:
             for password in (self.url.password, self.url.query.get("password")):
                 reason = reason.replace(str(password), "***") if password else reason
             raise BenchError(
-                f"{self}: {reason}; finished trials are kept, so mend this and run the command again"
+                f"{self}: {reason}; finished trials are kept, so mend this and run again"
             ) from None

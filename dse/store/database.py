@@ -162,8 +162,11 @@ class Database:
             taken,
         )
 
-    def claim(self, task: Task) -> int | None:
-        """The id under which this worker does the task, or None if another got there first."""
+    def claim(self, task: Task, most: int | None = None) -> int | None:
+        """The id under which this worker does the task.
+
+        None if another got there first, or if the series has `most` search trials already.
+        """
         template = optuna.trial.create_trial(
             state=TrialState.RUNNING,
             params=dict(task.config),
@@ -171,8 +174,9 @@ class Database:
             user_attrs={"task": pack(_TASK, task), "bench": self.bench},
         )
         with _turn(self._locks):
-            rivals = (e for e in self._series.entries() if e.key == task.key)
-            if any(e.record or e.state == TrialState.RUNNING for e in rivals):
+            live = [e for e in self._series.entries() if e.record or not e.state.is_finished()]
+            full = most is not None and sum(e.task.role == "search" for e in live) >= most
+            if full or any(entry.key == task.key for entry in live):
                 return None
             return self._storage.create_new_trial(self._study_id(task.role), template)
 

@@ -26,7 +26,7 @@ PLAN_FILE, ARRAYS_FILE, DATABASE_FILE, COPY_FILE = (
     "run.json", "results.npz", "trials.db", "records.json"
 )  # fmt: skip
 PLAN = TypeAdapter(Plan)
-RECORDS = TypeAdapter(list[Record])
+RECORDS = TypeAdapter(dict[str, list[Record]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,14 +136,17 @@ def load_plan(folder: Path) -> Plan:
     return files.load(folder / PLAN_FILE, PLAN)
 
 
+def load_copy(folder: Path) -> dict[str, list[Record]]:
+    """This folder's copy of a shared database's records, by series."""
+    return files.load(folder / COPY_FILE, RECORDS) if (folder / COPY_FILE).is_file() else {}
+
+
 def load_run(folder: Path) -> Run:
     plan = load_plan(folder)
     if plan.storage == "arrays":
         return Run(folder, plan, *load_arrays(folder / ARRAYS_FILE, plan.series))
     if plan.storage == "shared":
-        copy = folder / COPY_FILE
-        series = files.load(copy, TypeAdapter(dict[str, list[Record]])) if copy.is_file() else {}
-        return Run.of_records(folder, plan, series.get(plan.series, []))
+        return Run.of_records(folder, plan, load_copy(folder).get(plan.series, []))
     from dse.store.database import read_records  # Optuna takes most of a second to import.
 
     return Run.of_records(folder, plan, read_records(folder / DATABASE_FILE, plan.series))

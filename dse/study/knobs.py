@@ -147,8 +147,7 @@ class KnobReader:
             values = [self.value(name, item, where) for item in listed[: MAX_VALUES + 1]]
         if not 1 <= len(values) <= MAX_VALUES:
             raise InputError(f"{where}: give from 1 to {MAX_VALUES} values")
-        knob = Knob(name, tuple(dict.fromkeys(values)))
-        return tuple(sorted(knob.values)) if knob.is_numeric else knob.values
+        return Knob(name, tuple(dict.fromkeys(values))).in_order().values
 
     def _range(self, name: str, written: Mapping[str, Any], where: str) -> list[Value]:
         for key in written.keys() - set(_RANGE):

@@ -1,0 +1,136 @@
+"""`dse run` and `dse best`: the verdict, from new trials or from stored ones."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dse.cli import options as o
+from dse.cli.output import Json, print_json, warn
+from dse.search.options import SAMPLERS, SearchOptions
+from power.errors import InputError, choices_hint
+
+if TYPE_CHECKING:
+    from dse.store.folder import Run
+
+
+def run(
+    study: o.StudyFile,
+    out: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="The run's folder. [default: runs/NAME]")
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", help="The run's total, resumed trials included.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Makes the search repeatable.")] = 0,
+    sampler: Annotated[str, typer.Option(metavar="NAME", help=", ".join(SAMPLERS))] = SAMPLERS[0],
+    latency: o.Latency = None,
+    average_power: o.AveragePower = None,
+    active_power: o.ActivePower = None,
+    energy: o.Energy = None,
+    period: o.Period = None,
+    minimize: o.Minimize = None,
+    require: o.Require = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="PROFILE", help="A name from dse devices, or a file.")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEADER=MEANING", help="How to read a table's column. Repeatable."),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of an xlsx table.")] = None,
+    voltage: Annotated[
+        str | None, typer.Option(metavar="QUANTITY", help="The supply, for a table of currents.")
+    ] = None,
+    storage: Annotated[
+        str | None, typer.Option(metavar="URL", help="A database that several benches share.")
+    ] = None,
+    bench: Annotated[
+        str | None, typer.Option(metavar="NAME", help="This bench's name. [default: the host's]")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run or resume a study, print the verdict, and write the report."""
+    from dse.budget import Overrides
+    from dse.cli.progress import reporting
+    from dse.report import write_report
+    from dse.search.runner import run_study
+    from dse.study.file import load_study
+
+    _rank(require)
+    search = SearchOptions(out, trials, seed, sampler.lower(), storage, bench)
+    overrides = Overrides.parse(
+        period,
+        latency=latency,
+        average_power=average_power,
+        active_power=active_power,
+        energy=energy,
+        minimize=minimize,
+    )
+    table: dict[str, Any] = {
+        "columns": o.pairs(column, "--column", last=True),
+        "sheet": sheet,
+        "voltage": voltage,
+    }
+    loaded = load_study(study, overrides, device, {k: v for k, v in table.items() if v})
+    with reporting(trials) as progress:
+        finished = run_study(loaded, search, progress)
+    report = finished.folder / "report.html"
+    write_report(finished, report)
+    _conclude(finished, require, as_json, f"Report: {report}")
+
+
+def best(
+    run: o.RunFolder,
+    latency: o.Latency = None,
+    average_power: o.AveragePower = None,
+    active_power: o.ActivePower = None,
+    energy: o.Energy = None,
+    period: o.Period = None,
+    minimize: o.Minimize = None,
+    require: o.Require = None,
+    as_json: Json = False,
+) -> None:
+    """Print a run's verdict again, under the same or another budget."""
+    from dse.budget import Overrides
+    from dse.store.folder import load_run
+
+    _rank(require)
+    overrides = Overrides.parse(
+        period,
+        latency=latency,
+        average_power=average_power,
+        active_power=active_power,
+        energy=energy,
+        minimize=minimize,
+    )
+    _conclude(load_run(run).under(overrides), require, as_json)
+
+
+def _rank(provenance: str | None) -> int:
+    """How weak a provenance is; with none, the weakest."""
+    from targets.result import PROVENANCES
+
+    if provenance is not None and provenance not in PROVENANCES:
+        raise InputError(
+            f"--require: there is no {provenance}; {choices_hint(provenance, PROVENANCES)}"
+        )
+    return PROVENANCES.index(provenance or PROVENANCES[-1])
+
+
+def _conclude(run: "Run", require: str | None, as_json: bool, *more: str) -> None:
+    from dse.points import answer
+    from dse.report import summary
+    from dse.verdict import provenance_of
+
+    verdict = run.verdict
+    if as_json:
+        print_json(answer(run))
+    else:
+        print(summary(run).rstrip(), *more, sep="\n")
+    if verdict.outcome != "pass" or verdict.best is None:
+        raise typer.Exit(1)
+    provenance = provenance_of(run.results.result(verdict.best), verdict.judged)
+    if _rank(provenance) > _rank(require):
+        warn(f"the verdict is {provenance}, and --require asks for {require}")
+        raise typer.Exit(1)

@@ -1,0 +1,27 @@
+"""How to run a study, as opposed to what it asks."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from power.errors import InputError, choices_hint
+
+SAMPLERS = ("physics", "grid", "random", "tpe", "nsga2", "gp")
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    out: Path | None = None
+    trials: int | None = None
+    seed: int = 0
+    sampler: str = "physics"
+    storage: str | None = field(default=None, repr=False)
+    bench: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.sampler not in SAMPLERS:
+            hint = choices_hint(self.sampler, SAMPLERS)
+            raise InputError(f"--sampler: there is no {self.sampler}; {hint}")
+        if self.trials is not None and self.trials < 1:
+            raise InputError(f"--trials: {self.trials} is too few; give 1 or more")
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"--seed: give a number from 0 to {2**32 - 1}")

@@ -1,0 +1,110 @@
+"""The search: one trial after another, until more are unlikely to change the answer."""
+
+import time
+from dataclasses import replace
+
+from dse.sampler.planner import Planner
+from dse.sampler.problem import Problem
+from dse.search.options import SearchOptions
+from dse.search.stock import Stock
+from dse.search.worker import Worker
+from dse.store.database import State, Task
+from dse.store.plan import Record
+from dse.verdict import require_figures
+from targets.knobs import Batch, Ints
+from targets.result import Results
+
+MOST_TRIALS = 200
+"""Where a search without --trials gives up on becoming sure."""
+_REFERENCE_EVERY = 10
+WAIT_S = 0.1
+
+
+class Search:
+    def __init__(self, worker: Worker, problem: Problem, options: SearchOptions) -> None:
+        self._worker, self._problem, self._options = worker, problem, options
+        self._planner = Planner(problem, options.seed)
+        self._stock = None
+        if options.sampler != "physics":
+            # With the same seed, a resumed sampler would replay its first choices.
+            seed = options.seed + len(worker.database.state().records)
+            self._stock = Stock(options.sampler, problem, seed % 2**32)
+
+    def run(self) -> str:
+        """Returns why it ended, once no worker has a trial left running."""
+        while True:
+            state = self._worker.database.state()
+            ending = self._step(state)
+            if ending and not any(task.role == "search" for task in state.running):
+                return ending
+            if ending:
+                time.sleep(WAIT_S)
+
+    def _step(self, state: State) -> str | None:
+        worker, space, wanted = self._worker, self._problem.space, self._options.trials
+        trials = [record for record in state.records if record.role == "search"]
+        running = [task.config for task in state.running if task.role == "search"]
+        inside = sum(config in space for config in [*(r.config for r in trials), *running])
+        most = wanted or (space.bound if self._options.sampler == "grid" else MOST_TRIALS)
+        if inside >= most:
+            unsure = f"Stopped at {most} trials without being sure; --trials allows more."
+            return f"Stopped at the {most} trials asked for." if wanted else unsure
+        allowed = most + len(trials) + len(running) - inside
+        for task in state.abandoned:
+            if task.role == "search" and task.config in space:
+                worker.do(task, allowed)
+                return None
+        if worker.setup.is_physical and (due := self._reference_due(state.records)):
+            worker.do(due)
+            return None
+        results = self._seen(state.records)
+        require_figures(results, worker.plan.budget)
+        busy = Batch.of([config for config in running if config in space], space.knobs).codes
+        codes, ending = self._choose(results, busy, trials)
+        if codes is not None:
+            worker.do(Task(space.batch(codes[None]).config(0)), allowed)
+        return ending
+
+    def _seen(self, records: list[Record]) -> Results:
+        """What the sampler learns from. Repeats would make a finished search start again."""
+        seen = [r for r in records if r.role in ("search", "seed")]
+        results = self._worker.run_of(seen).results
+        settled = self._worker.run_of(records).results
+        if len(settled) != len(results):
+            return results
+        # But what failed in sign-off is no answer, and the search must look further.
+        return replace(results, failure_codes=settled.failure_codes, failures=settled.failures)
+
+    def _choose(
+        self, results: Results, busy: Ints, trials: list[Record]
+    ) -> tuple[Ints | None, str | None]:
+        may_stop = self._options.trials is None and self._options.sampler != "grid"
+        codes = None
+        if may_stop or self._stock is None:
+            space, bench = self._problem.space, self._worker.database.bench
+            mine = [r.config for r in trials if r.bench == bench and r.config in space]
+            proposal = self._planner.propose(results, busy, Batch.of(mine, space.knobs).codes)
+            if may_stop and proposal.is_settled:
+                return None, "Stopped because more trials are unlikely to change the answer."
+            codes = proposal.codes[0] if len(proposal.codes) else None
+        if self._stock:
+            codes = self._stock.choose(results, busy)
+        return codes, "Every configuration has been tried." if codes is None else None
+
+    def _reference_due(self, records: list[Record]) -> Task | None:
+        bench = self._worker.database.bench
+        mine = [record for record in records if record.bench == bench]
+        searched = sum(record.role == "search" for record in mine)
+        repeats = sum(record.role == "reference" for record in mine)
+        if searched // _REFERENCE_EVERY <= repeats:
+            return None
+        return reference_task(self._worker, records, str(repeats))
+
+
+def reference_task(worker: Worker, records: list[Record], label: str) -> Task | None:
+    """Measure the first good trial again on this bench, to show drift and offsets."""
+    space = worker.setup.space
+    for record in records:
+        if record.role == "search" and record.result.failure is None and record.config in space:
+            return Task(record.config, "reference", f"{worker.database.bench}/{label}")
+    return None

@@ -1,0 +1,183 @@
+"""From a study to the things that a run needs: its space, its costs and its target."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from dse.space import Space
+from dse.store.plan import Plan
+from dse.study.file import Study
+from dse.study.knobs import KnobReader, is_physical
+from dse.study.rows import RowTarget, offered_beside, within
+from power.errors import InputError, choices_hint
+from power.quantities import show
+from targets.costs import Costs
+from targets.estimate import Estimate
+from targets.model import Model
+from targets.models import ModelSettings, load_model
+from targets.target import Context, Target
+from targets.workload import Workload
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    study: Study
+    space: Space
+    model: Model | None = None
+    costs: Costs | None = None
+    rows: RowTarget | None = None
+    """The table, in a study of one."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_physical(self) -> bool:
+        """Whether trials are measurements, which scatter and drift."""
+        return self.study.kind in ("bench", "command")
+
+    def workload(self, earlier: Plan | None = None) -> Workload:
+        """The period is the stated one, or else the deadline that the run started with."""
+        study = self.study
+        stated = self.rows.table.period if self.rows else None
+        started = earlier.workload.period if earlier and earlier.storage != "arrays" else None
+        period = stated or study.workload.period or started or study.budget.ceiling("latency")
+        return replace(study.workload, period=period)
+
+    def estimate(self, workload: Workload, costs: Costs | None = None) -> Estimate:
+        """Only for a study with a model."""
+        costs = costs or self.costs
+        assert self.study.device is not None and costs is not None
+        return Estimate(self.study.device, costs, workload, self.space.knobs)
+
+    def target(self, workload: Workload, work: Path, seed: int = 0) -> Target:
+        study = self.study
+        if self.rows:
+            return self.rows
+        if study.kind == "estimate":
+            return self.estimate(workload)
+        context = Context(
+            study.path.parent, work, self.space.knobs, workload, study.device, self.model,
+            self.costs, seed,
+        )  # fmt: skip
+        try:
+            return _measuring(study, context)
+        except InputError as error:
+            raise _located(error, study) from None
+
+    def plan(self, workload: Workload, target: Target, folder: Path) -> Plan:
+        study = self.study
+        conditions = {"target": study.kind, **target.conditions()}
+        if not self.rows:
+            conditions |= _conditions_of(workload)
+            conditions |= self.model.conditions() if self.model else {}
+        if study.device and study.kind == "estimate":
+            figures = study.device.model_dump_json().encode()
+            conditions["device profile"] = hashlib.sha256(figures).hexdigest()[:12]
+        stated = study.workload.period or (self.rows and self.rows.table.period)
+        return Plan(
+            name=study.name,
+            source=relative(study.path, folder),
+            kind=study.kind,
+            budget=study.budget,
+            workload=workload,
+            knobs=self.space.knobs,
+            rules=self.space.rules,
+            conditions=conditions,
+            period_binds=not self.rows or bool(stated),
+            profile=study.device.text if study.device else None,
+            costs=self.costs,
+            offered=self.rows.offered if self.rows else (),
+            battery_j=study.battery_j,
+            notes=self.notes,
+            version=version("mcu-dse"),
+        )
+
+
+def relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # On another Windows drive.
+        return path.resolve().as_posix()
+
+
+def _located(error: InputError, study: Study) -> InputError:
+    named = str(study.path) in str(error)
+    return error if named else InputError(f"{study.path}: {error}")
+
+
+def _conditions_of(workload: Workload) -> Mapping[str, str]:
+    return {
+        "period": show(workload.period, "time", 9) if workload.period else "back to back",
+        "other work": show(workload.other_work, "cycles", 9),
+        "always on": show(workload.always_on, "power", 9),
+        "peak window": show(workload.peak_window, "time", 9),
+    }
+
+
+def _measuring(study: Study, context: Context) -> Target:
+    from power.meters.settings import MeterSettings
+
+    meter = study.section(MeterSettings, "meter")
+    if study.kind == "bench":
+        from targets.bench import Bench, BenchSettings
+
+        return Bench(study.required(BenchSettings, "target"), meter, context)
+    from targets.command import CommandSettings, CommandTarget
+
+    return CommandTarget(study.required(CommandSettings, "target"), meter, context)
+
+
+def set_up(study: Study, say: Callable[[str], None]) -> Setup:
+    """Reads the model or the table. Compiling a model can take a minute; `say` tells of it."""
+    where, written = str(study.path), study.sections.get("space") or {}
+    model = None
+    if settings := study.section(ModelSettings, "model"):
+        if study.device is None:
+            raise InputError(f'{where}: a [model] needs a [device], like profile = "imxrt700"')
+        model = load_model(settings, study.device, study.path.parent)
+    elif study.kind == "estimate":
+        raise InputError(f'{where}: an estimate needs a [model], like source = "model.tflite"')
+    reader = KnobReader(where, study.device, model.knobs() if model else ())
+    if study.kind == "table":
+        return _of_table(study, reader, model, say)
+    space = reader.space(written)
+    if space.rules and not len(space.sample(np.random.default_rng(0), 10_000)):
+        raise InputError(f"{where}: space.exclude: the rules leave no configuration; drop one")
+    costs = model.costs(space.knobs) if model else None
+    notes = costs.notes if costs else ()
+    if costs and study.kind == "estimate":
+        named = {name for item in (*costs.pieces, *costs.obstacles) for name in item.when}
+        idle = [k.name for k in space.knobs if not is_physical(k.name) and k.name not in named]
+        notes += tuple(f"The estimate knows no effect of the knob {name}." for name in idle)
+    return Setup(study, space, model, costs, notes=notes)
+
+
+def _of_table(
+    study: Study, reader: KnobReader, model: Model | None, say: Callable[[str], None]
+) -> Setup:
+    from targets.table import TableSettings, read_table
+
+    table = read_table(study.required(TableSettings, "target"))
+    for line in table.readings:
+        say(line)
+    written = study.sections.get("space") or {}
+    knobs = table.results.batch.knobs
+    stated = reader.stated(written)
+    for name in stated.keys() - {knob.name for knob in knobs}:
+        hint = choices_hint(name, table.results.batch.names)
+        raise InputError(f"{study.path}: space.{name}: the table has no such column; {hint}")
+    offered = offered_beside(knobs, reader.offered, stated)
+    rules = reader.rules(written, offered)
+    kept = within(table.results.batch, stated) & Space(knobs, rules).legal(
+        table.results.batch.codes
+    )
+    if not kept.any():
+        raise InputError(f"{study.path}: space: no row of the table is in it; widen it")
+    notes = () if kept.all() else (f"{(~kept).sum()} rows are outside the study's space.",)
+    rows = RowTarget(table, table.results.take(kept), offered)
+    costs = model.costs(offered) if model else None
+    return Setup(study, Space(knobs, rules, rows.results.batch.codes), model, costs, rows, notes)
