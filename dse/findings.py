@@ -1,0 +1,204 @@
+"""Faults that a verdict alone would hide: silent fallback, cliffs, wrong outputs and drift."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dse.contrasts import compared_rows, families, npu_codes, on_cpu, pairs, sizes
+from dse.drift import drift
+from dse.store.folder import Run
+from targets.knobs import CLOCKS, Batch, Floats, Ints, show_config, show_value
+from targets.result import PROVENANCES, show_figure
+
+_LITTLE = 0.5
+"""A delegate that takes less than this share of the operators took little."""
+_SLOWER = 1.02
+_CLIFF = 2.0
+"""How many times more than the work latency must grow."""
+_LOST = 0.3
+"""The share of the operators whose loss in one step is a cliff."""
+_SYMPTOMS = {
+    "wrong_output": re.compile(r"wrong output|outputs?\b.{0,80}(differ|wrong|match)", re.I),
+    "drift": re.compile(r"\bdrift", re.I),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    """`cliff`, `npu_slower`, `little_delegated`, `wrong_output` or `drift`."""
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class _Trials:
+    batch: Batch
+    latency: Floats
+    doubt: Floats
+    """How far the latency may be off, where that is known from measurement."""
+    delegated: Floats
+    operators: Floats
+
+    @property
+    def share(self) -> Floats:
+        return self.delegated / np.where(self.operators > 0, self.operators, np.nan)
+
+    def at(self, row: int, without: str = "") -> str:
+        """Names a trial by its knobs that vary."""
+        varied = {knob.name for knob in self.batch.knobs if len(knob.values) > 1} - {without}
+        config = {name: value for name, value in self.batch.config(row).items() if name in varied}
+        return f" at {show_config(config)}" if config else ""
+
+    def time(self, row: int) -> str:
+        return show_figure("latency", self.latency[row])
+
+    def count(self, row: int) -> str:
+        whole = "" if np.isnan(self.operators[row]) else f" of {self.operators[row]:.0f}"
+        return f"{self.delegated[row]:.0f}{whole}"
+
+
+def findings(run: Run) -> list[Finding]:
+    """At most one of a kind for each knob: its worst case, and how many more there are."""
+    trials = _trials(run)
+    found: list[Finding] = []
+    for column in range(len(trials.batch.knobs)):
+        found += [*_cliff(trials, column), *_npu_slower(trials, column)]
+    found += [*_little_delegated(trials), *_symptoms(run)]
+    return found + [Finding("drift", text) for text in drift(run.records)]
+
+
+def _trials(run: Run) -> _Trials:
+    results, rows = run.results, compared_rows(run)
+    latency, delegated, operators = (
+        results.values(name)[rows] for name in ("latency", "metrics.delegated", "metrics.operators")
+    )
+    if run.plan.kind == "estimate" and run.device and run.device.npu:
+        # The estimate leaves out a count that is zero everywhere.
+        delegated = np.where(operators > 0, np.nan_to_num(delegated), np.nan)
+    doubt = np.zeros(len(rows))
+    if column := results.columns.get("latency"):
+        # Two estimates share most of their error, so it does not blur their difference.
+        measured = column.provenance[rows] != PROVENANCES.index("estimated")
+        doubt = measured * (column.high[rows] - column.low[rows]) / 2
+    return _Trials(results.batch.take(rows), latency, doubt, delegated, operators)
+
+
+def _more(count: int) -> str:
+    return f" ({count - 1:,} more like it)" if count > 1 else ""
+
+
+def _little_delegated(trials: _Trials) -> Iterator[Finding]:
+    asked = np.ones(len(trials.batch), dtype=bool)
+    for knob, codes in zip(trials.batch.knobs, trials.batch.codes.T, strict=True):
+        if wanted := npu_codes(knob):
+            asked &= np.isin(codes, wanted)
+        elif knob.name in ("backend", "delegate") and all(map(on_cpu, knob.values)):
+            return
+    share = np.where(trials.delegated == 0, 0.0, trials.share)
+    rows = np.flatnonzero(asked & (share < _LITTLE))
+    if len(rows):
+        row = rows[np.argmin(share[rows])]
+        took = f"only {trials.count(row)} operators" if share[row] else "no operator"
+        yield Finding(
+            "little_delegated",
+            f"The delegate took {took}{trials.at(row)}{_more(len(rows))}; "
+            "what it left fell back to the CPU.",
+        )
+
+
+def _npu_slower(trials: _Trials, column: int) -> Iterator[Finding]:
+    knob, codes = trials.batch.knobs[column], trials.batch.codes[:, column]
+    wanted = npu_codes(knob)
+    if not wanted:
+        return
+    family = families(trials.batch, column)
+    # Of the rows that are paired, the first of each family counts: the fastest on the CPU.
+    order = np.argsort(trials.latency)
+    plain = [code for code, value in enumerate(knob.values) if on_cpu(value)]
+    npu, cpu = pairs(
+        family, order[np.isin(codes[order], wanted)], order[np.isin(codes[order], plain)]
+    )
+    least, most = (trials.latency - trials.doubt)[npu], (trials.latency + trials.doubt)[cpu]
+    slower = np.flatnonzero((least > _SLOWER * most) & (most > 0))
+    if len(slower):
+        worst = slower[np.argmax(least[slower] / most[slower])]
+        one, other = (
+            f"{trials.time(row)} with {show_config({knob.name: knob.values[codes[row]]})}"
+            for row in (npu[worst], cpu[worst])
+        )
+        yield Finding(
+            "npu_slower",
+            f"The NPU is slower than the CPU{trials.at(npu[worst], knob.name)}: "
+            f"{one}, against {other}{_more(len(slower))}.",
+        )
+
+
+def _steps(trials: _Trials, column: int, size: Floats) -> tuple[Ints, Ints]:
+    """Pairs of rows that follow each other along a knob, one sweep after another."""
+    family = families(trials.batch, column)
+    order = np.lexsort((size, family))
+    order = order[(size[order] > 0) & (trials.latency[order] > 0)]
+    before, after = order[:-1], order[1:]
+    same = (family[before] == family[after]) & (size[after] > size[before])
+    return before[same], after[same]
+
+
+def _expected(ratio: Floats, jump: Floats, follows: Ints, usual: float) -> Floats:
+    """The growth of work in each step: as in the steps beside it, else `usual` as an exponent."""
+    exponent = np.log(jump) / np.log(ratio)
+    beside = np.full((2, len(ratio)), np.nan)
+    beside[0, follows + 1], beside[1, follows] = exponent[follows], exponent[follows + 1]
+    # Over a long step, a fixed overhead can hide how fast the work grows.
+    least = np.where(ratio <= 2, 1.0, usual)
+    return ratio ** np.clip(np.nan_to_num(np.fmax(*beside), nan=usual), least, 3.0)
+
+
+def _cliff(trials: _Trials, column: int) -> Iterator[Finding]:
+    knob, codes = trials.batch.knobs[column], trials.batch.codes[:, column]
+    by_value = None if knob.name in CLOCKS else sizes(knob)
+    if by_value is None:
+        return
+    size = by_value[codes]
+    before, after = _steps(trials, column, size)
+    ratio, jump = size[after] / size[before], trials.latency[after] / trials.latency[before]
+    # A plain number may be the side of an image; a shape is its area already.
+    usual = 2.0 if knob.is_numeric else 1.0
+    expected = _expected(ratio, jump, np.flatnonzero(after[:-1] == before[1:]), usual)
+    surely = (trials.latency - trials.doubt)[after] / (trials.latency + trials.doubt)[before]
+    lost = trials.share[before] - trials.share[after]
+    cliffs = np.flatnonzero((surely > _CLIFF * expected) | (lost >= _LOST))
+    if not len(cliffs):
+        return
+    worst = cliffs[np.argmax((jump / expected)[cliffs])]
+    low, high = before[worst], after[worst]
+    start, end = (show_value(knob.name, knob.values[codes[row]]) for row in (low, high))
+    fall = f", and delegated operators fall from {trials.count(low)} to {trials.count(high)}"
+    yield Finding(
+        "cliff",
+        f"A cliff from {knob.name}={start} to {end}{trials.at(low, knob.name)}: latency goes from "
+        f"{trials.time(low)} to {trials.time(high)}, {jump[worst]:.3g} times as long for "
+        f"{ratio[worst]:.3g} times the size{fall if lost[worst] > 0 else ''}{_more(len(cliffs))}.",
+    )
+
+
+def _symptoms(run: Run) -> Iterator[Finding]:
+    """What the target itself said of single trials."""
+    results = run.results
+    said = [
+        (record.config, text)
+        for record in run.records
+        for text in (record.result.failure, *record.result.warnings)
+        if text
+    ]
+    for code, pattern in _SYMPTOMS.items():
+        hits = [(config, text) for config, text in said if pattern.search(text)]
+        count = len({show_config(config) for config, _ in hits})
+        if not hits:
+            reasons = [index for index, text in enumerate(results.failures) if pattern.search(text)]
+            rows = np.flatnonzero(np.isin(results.failure_codes, reasons)) if reasons else []
+            count = len(rows)
+            hits = [(results.batch.config(r), results.result(r).failure or "") for r in rows[:1]]
+        for config, text in hits[:1]:
+            yield Finding(code, f"At {show_config(config)}{_more(count)}: {text}")

@@ -1,0 +1,103 @@
+"""The verdict on one screen, in plain text."""
+
+import textwrap
+from collections.abc import Sequence
+
+from dse.findings import findings
+from dse.report import wording
+from dse.report.remedy import remedy
+from dse.report.wording import clipped, counted, printable
+from dse.store.folder import Run
+from targets.knobs import show_value
+
+_WIDTH = 80
+_HEIGHT = 23
+"""With the report's path, which follows, a screen of 24 lines."""
+_INDENT = 10
+_GLUE = "\ue000"
+
+
+def summary(run: Run) -> str:
+    verdict, source = run.verdict, wording.provenance(run)
+    mark = f" ({wording.SOURCES[source]})" if source else ""
+    opening = f"{wording.OUTCOMES[verdict.outcome].upper()}{mark}. {wording.headline(run)}"
+    top = [*textwrap.wrap(printable(opening), _WIDTH), ""]
+    if verdict.best is not None:
+        config = run.results.batch.config(verdict.best)
+        settings = (f"{name}={show_value(name, value)}" for name, value in config.items())
+        # A setting is never split over two lines.
+        text = ", ".join(printable(clipped(one, 68)).replace(" ", _GLUE) for one in settings)
+        name = {"pass": "Ship", "too_close": "Closest", "fail": "Nearest"}[verdict.outcome]
+        top += [line.replace(_GLUE, " ") for line in _wrapped(name, text, 6)]
+        top += ["", *_figures(run), ""]
+    notes = _notes(run)
+    room = _HEIGHT - len(top)
+    for most in (4, 3, 2):
+        blocks = [_wrapped(name, printable(text), most) for name, text in notes]
+        if sum(map(len, blocks)) <= room:
+            break
+    left_out = 0
+    while len(blocks) > 4 and sum(map(len, blocks)) + bool(left_out) > room:
+        del blocks[-2]
+        left_out += 1
+    more = _wrapped("", f"The report has {counted(left_out, 'more note')}.", 1) if left_out else []
+    return "\n".join([*top, *(line for block in blocks for line in block), *more])
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Rows as columns, without those columns that are empty."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _wrapped(name: str, text: str, most: int) -> list[str]:
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=name.ljust(_INDENT),
+        subsequent_indent=" " * _INDENT,
+        break_on_hyphens=False,
+        max_lines=most,
+        placeholder=" ...",
+    )
+
+
+def _figures(run: Run) -> list[str]:
+    source = wording.provenance(run)
+    marks = {"fail": " FAIL", "too_close": " CLOSE"}
+    rows = [
+        (
+            clipped(printable(line.name), 24),
+            line.value,
+            f"({line.interval})" if line.interval else "",
+            line.limit or ("" if line.provenance == source else line.provenance),
+            # The share says enough where the interval needs the room.
+            line.margin.partition("(")[2].replace(")", "") + marks.get(line.outcome, ""),
+        )
+        for line in wording.lines(run)
+    ]
+    return [f"  {line}" for line in aligned(rows)]
+
+
+def _notes(run: Run) -> list[tuple[str, str]]:
+    """The most important first; the count of trials is always last."""
+    verdict, found = run.verdict, findings(run)
+    assumed = [] if verdict.best is None else run.assumed(verdict.best)
+    rests = f"{counted(len(assumed), 'figure')}: {', '.join(assumed)}" if assumed else None
+    life = wording.battery_life(run)
+    tried = f"{len(run.results):,}, with {len(verdict.front):,} on the Pareto front."
+    notes = [
+        ("Budget", remedy(run)),
+        ("Assumed", rests),
+        *(("Finding", finding.message) for finding in found),
+        ("Failed", wording.failures(run)),
+        *(("Note", text) for text in wording.remarks(run, found)),
+        ("Battery", life and f"{life} at this average power."),
+        ("Trials", f"{tried} {run.plan.ending}".strip()),
+    ]
+    return [(name, text) for name, text in notes if text]

@@ -1,0 +1,160 @@
+"""The verdict in words, the same in the terminal, on the page and under a plot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dse.budget import Limit
+from dse.caveats import caveats
+from dse.findings import Finding
+from dse.store.folder import Run
+from dse.verdict import Check, Outcome, provenance_of
+from targets.knobs import Config, show_config
+from targets.result import Figure, Provenance, show_figure, unit_of
+
+OUTCOMES: dict[Outcome, str] = {"pass": "Pass", "too_close": "Too close", "fail": "Fail"}
+CHOICES: dict[Outcome, str] = {"pass": "Best", "too_close": "Closest", "fail": "Nearest miss"}
+SOURCES: dict[Provenance, str] = {
+    "measured": "measured",
+    "imported": "imported from a table",
+    "simulated": "simulated, not measured",
+    "estimated": "estimated, not measured",
+}
+_NAMES = {"ram": "RAM", "sqnr": "SQNR", "wake": "wake-up", "io": "quantize and dequantize"}
+_ALWAYS = ("latency", "average_power", "active_power", "energy")
+
+
+@dataclass(frozen=True)
+class Line:
+    """One figure of the best point, and how it stands against its limit if it has one."""
+
+    name: str
+    value: str
+    interval: str
+    provenance: Provenance
+    limit: str = ""
+    margin: str = ""
+    outcome: str = ""
+
+
+def label(figure: str) -> str:
+    if figure.startswith("metrics."):
+        return figure.removeprefix("metrics.")
+    return _NAMES.get(figure, figure.replace("_", " "))
+
+
+def title(figure: str) -> str:
+    """For an axis or a column: `Average power (mW)`."""
+    name, symbol = label(figure), unit_of(figure)[0].replace("u", "µ")
+    name = name if figure.startswith("metrics.") else name[0].upper() + name[1:]
+    return f"{name} ({symbol})" if symbol else name
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing that a terminal or a compiler would act on."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+
+
+def provenance(run: Run) -> Provenance | None:
+    best = run.verdict.best
+    return None if best is None else provenance_of(run.results.result(best), run.verdict.judged)
+
+
+def varied(run: Run, row: int) -> Config:
+    """A trial's values of the knobs in which trials can differ."""
+    batch = run.results.batch
+    config = batch.config(row)
+    return {knob.name: config[knob.name] for knob in batch.knobs if len(knob.values) > 1} or config
+
+
+def show_limit(limit: Limit) -> str:
+    bound = "period" if limit.is_period else "min" if limit.floor else "max"
+    return f"{bound} {show_figure(limit.figure, limit.value)}"
+
+
+def headline(run: Run) -> str:
+    """The verdict in a sentence."""
+    verdict, results = run.verdict, run.results
+    if verdict.best is None:
+        tried = counted(len(results), "trial")
+        return f"None of {tried} gave every figure that the budget judges."
+    shown = [n for n in dict.fromkeys([verdict.objective, "latency"]) if n in results.columns]
+    figures = results.result(verdict.best).figures
+    amounts = " at ".join(
+        f"{show_figure(n, figures[n].value)} {label(n)}" for n in shown if n in figures
+    )
+    if verdict.outcome == "pass":
+        if not verdict.checks:
+            return f"No limit is set; the best configuration gives {amounts}."
+        return f"The best configuration meets the budget with {amounts}."
+    missed = [check for check in verdict.checks if check.outcome == verdict.outcome]
+    names = " and ".join(dict.fromkeys(label(check.limit.figure) for check in missed))
+    if verdict.outcome == "too_close":
+        return f"The closest configuration gives {amounts}, with too little margin on {names}."
+    return f"Nothing meets the budget; the nearest miss gives {amounts}, and is limited by {names}."
+
+
+def _margin(check: Check) -> str:
+    gap = abs(check.figure.value - check.limit.value)
+    amount = f"{show_figure(check.limit.figure, gap, 3)} ({abs(check.slack):.1%})"
+    beyond = "short" if check.limit.floor else "over"
+    return f"{amount} {'to spare' if check.slack >= -1e-9 else beyond}"
+
+
+def _line(name: str, figure: Figure, check: Check | None = None) -> Line:
+    value, low, high = (show_figure(name, x) for x in (figure.value, figure.low, figure.high))
+    unit = f" {high.partition(' ')[2]}"
+    interval = "" if low == high else f"{low.removesuffix(unit)} to {high}"
+    judged = (show_limit(check.limit), _margin(check), check.outcome) if check else ()
+    return Line(label(name), value, interval, figure.provenance, *judged)
+
+
+def lines(run: Run) -> list[Line]:
+    """The best point's limits, then its other main figures."""
+    verdict = run.verdict
+    if verdict.best is None:
+        return []
+    figures = run.results.result(verdict.best).figures
+    limited = {check.limit.figure for check in verdict.checks}
+    others = (n for n in dict.fromkeys([verdict.objective, *_ALWAYS]) if n not in limited)
+    return [
+        *(_line(check.limit.figure, check.figure, check) for check in verdict.checks),
+        *(_line(name, figures[name]) for name in others if name in figures),
+    ]
+
+
+def battery_life(run: Run) -> str | None:
+    best, capacity = run.verdict.best, run.plan.battery_j
+    power = None if best is None else run.results.result(best).figures.get("average_power")
+    if not capacity or power is None or power.value <= 0:
+        return None
+    hours = capacity / power.value / 3600
+    unit, size = ("years", 8766) if hours > 17532 else ("days", 24) if hours > 72 else ("hours", 1)
+    return f"{hours / size:.3g} {unit}"
+
+
+def remarks(run: Run, found: list[Finding]) -> list[str]:
+    """The caveats that no finding states already."""
+    return [text for text in caveats(run) if not any(text in one.message for one in found)]
+
+
+def failures(run: Run) -> str | None:
+    """How many trials failed, and the commonest reason."""
+    results = run.results
+    codes = results.failure_codes[~results.ok]
+    if not len(codes):
+        return None
+    commonest = int(np.bincount(codes).argmax())
+    row = int(np.argmax(results.failure_codes == commonest))
+    example = f"{show_config(varied(run, row))}: {results.failures[commonest]}"
+    return (
+        f"{counted(len(codes), 'trial')} failed{', such as' if len(codes) > 1 else ':'} {example}"
+    )

@@ -1,0 +1,230 @@
+"""What a column means, from the words and the unit of its header."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from power.delimited import split_header, words_of
+from power.quantities import Dimension, Unit, find_unit, split
+
+Role = Literal["knob", "figure", "period", "status", "reason", "provenance", "note", "unknown"]
+
+
+def bare_unit(text: str) -> Unit | None:
+    """The unit of a cell that holds nothing else. `min` is a minimum, and `B` or `a` a name."""
+    symbol = text.strip("[]() ").removeprefix("in ")
+    named = symbol.lower() in ("min", "a", "b", "h") and symbol == text
+    return None if named else find_unit(symbol)
+
+
+@dataclass(frozen=True)
+class Header:
+    text: str
+    """As written."""
+    name: str
+    """Without its unit."""
+    unit: Unit | None = None
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        text = " ".join(text[:300].split())
+        unit = bare_unit(text)
+        return cls(text, text, unit) if unit else cls(text, *split_header(text))
+
+    @property
+    def words(self) -> list[str]:
+        """Without a unit, even one that is all there is."""
+        name = "" if bare_unit(self.name) else re.sub(r"±|\+/-", " uncertainty ", self.name)
+        return list(words_of(name))
+
+    @property
+    def slug(self) -> str:
+        """The name as a key, with its unit at the end."""
+        symbol = self.unit.symbol if self.unit else ""
+        suffix = [] if symbol in ("", "%") else [symbol.lower().replace("/", "_per_")]
+        plain = re.sub(r"^(knob|metrics)\.|[\[(]°?c[\])]", "", self.name.casefold())
+        if bare_unit(plain):
+            suffix = []
+        parts = (part.strip(".") for part in re.findall(r"(?:[^\W_]|\.)+", plain))
+        return "_".join([*filter(None, parts), *suffix]) or self.text
+
+    def quantity(self, dimension: Dimension) -> float | None:
+        """A condition that the header states, as in `over 3 ms` or `at 1.8 V`."""
+        for text in re.findall(r"(?<![\d.,])\d{1,9}(?:[.,]\d{1,9})?[ _]?[^\W\d_]{1,3}", self.name):
+            found = split(text.replace(",", ".").replace("_", " "))
+            if found and found[1].dimension == dimension and found[0] > 0:
+                return found[0]
+        return None
+
+
+@dataclass(frozen=True)
+class Meaning:
+    role: Role
+    name: str = ""
+    unit: Unit | None = None
+    rank: int = 0
+    """Of several columns that could be one figure, the highest rank is."""
+    backend: str = ""
+    """Set where each backend has a column of its own."""
+    repeat: str = ""
+    """Set where each repeat has a column of its own."""
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_NOTES = _set("note notes comment comments remark remarks description source url link")
+_BOOKKEEPING = _set(
+    "date timestamp datetime when author who tester engineer by file log commit serial "
+    "pass passed passes meets verdict ok"
+)
+_COUNTERS = _set("no nr id index row unnamed trial run repeat repetition rep iteration sample")
+_SETTINGS = _set("limit cap timeout threshold setting window hop cache buffer sparsity pruning")
+_STATISTICS = _set("min minimum best std stdev stddev sd sigma deviation variance jitter ci")
+_DOUBTS = _set("err error uncertainty tolerance margin slack headroom budget deadline")
+_RESULTS = _set(
+    "accuracy acc top1 top5 recall f1 auc map miou iou wer cer loss error err "
+    "score pesq stoi mos snr sdr sisdr psnr ssim mse rmse mae perplexity temperature temp fps "
+    "throughput ips duty utilization utilisation efficiency speedup macs flops params load usage"
+)
+_TIMES = _set("inference infer invoke execution exec runtime time duration elapsed t")
+_ACTIVE = _set("active during inference infer run running busy")
+_AVERAGE = _set("average avg mean over overall")
+_ASLEEP = _set("sleep idle standby sleeping asleep")
+_WORST = _set("max maximum worst peak")
+_FILLER = _set("with the on only using latency inference time power active average energy")
+_PROCESSORS = _set("cpu npu dsp gpu xnnpack portable")
+_KNOBS = {
+    "sleep": _set("sleep mode policy state"),
+    "layout": _set("layout conversion"),
+    "weights": _set("weights weight in location memory placement"),
+    "arena": _set("arena tensor in location memory placement"),
+}
+_UNITLESS = {
+    "latency": "ms", "time": "ms", "power": "mW", "current": "mA", "energy": "uJ",
+    "clock": "MHz", "frequency": "MHz", "freq": "MHz", "period": "ms",
+}  # fmt: skip
+
+
+def lacking_unit(header: Header) -> str | None:
+    """A likely unit, if the header names a quantity that means nothing without one."""
+    words = [word for word in header.words if word not in ("consumption", "draw")]
+    return _UNITLESS.get(words[-1]) if words else None
+
+
+def guess(header: Header, unit: Unit | None) -> Meaning:
+    """`unit` is the header's, or else that of the cells."""
+    words = set(header.words)
+    if header.name.casefold().startswith("knob."):
+        return Meaning("knob", header.slug, header.unit)
+    if header.name.casefold().startswith("metrics."):
+        return metric(header)
+    if "cycles" in words and unit is None:
+        unit = find_unit("cycles")
+    if words & _SETTINGS and not (unit and unit.dimension == "power" and words & _AVERAGE):
+        return Meaning("knob", header.slug, header.unit)
+    if unit is None:
+        return _plain(header, words)
+    if words & (_STATISTICS | _DOUBTS):
+        return metric(header)
+    return _by_dimension(header, words, unit)
+
+
+def metric(header: Header) -> Meaning:
+    return Meaning("figure", f"metrics.{header.slug}", header.unit)
+
+
+def _by_dimension(header: Header, words: set[str], unit: Unit) -> Meaning:
+    if unit.dimension == "frequency":
+        return _clock(header, words, unit)
+    if unit.dimension == "voltage":
+        return Meaning("knob", header.slug, header.unit)
+    if unit.dimension == "time" and words & {"period", "interval"}:
+        return Meaning("period", "period", unit)
+    name, rank = _figure(words, unit.dimension)
+    if name is None:
+        sure = words & _RESULTS or unit.dimension not in ("size", "share", "bandwidth", "level")
+        return metric(header) if sure else Meaning("unknown", header.slug, unit)
+    repeat = re.search(r"(?:run|repeat|rep|trial|#)[ _]?(\d+)$", header.name.casefold())
+    if repeat and unit.dimension in ("power", "current"):
+        name, rank = _figure(words - {"run"}, unit.dimension)
+    rest = words - _FILLER
+    backend = rest.pop() if len(rest) == 1 and rest <= _PROCESSORS else ""
+    # A time says more than cycles, and a power more than a current.
+    rank = 2 * rank + (unit.dimension not in ("cycles", "current"))
+    return Meaning("figure", name or "", unit, rank, backend, repeat[1] if repeat else "")
+
+
+def _figure(words: set[str], dimension: Dimension) -> tuple[str | None, int]:
+    """The figure that a result could be, and how sure the words make that."""
+    if dimension in ("time", "cycles"):
+        return _time(words)
+    if dimension in ("power", "current"):
+        return _power(words), 1
+    if dimension == "energy":
+        other = words & (_ASLEEP | _WORST | {"wake", "wakeup", "period", "over", "frame"})
+        return None if other else "energy", 1 + bool(words & _ACTIVE)
+    if dimension == "size" and words & {"ram", "sram", "arena", "memory"} and "flash" not in words:
+        return "ram", 1 + ("ram" in words)
+    if dimension == "size" and words & {"flash", "rom", "model", "binary"}:
+        return "flash", 1 + ("flash" in words)
+    return "sqnr" if dimension == "level" and "sqnr" in words else None, 1
+
+
+def _time(words: set[str]) -> tuple[str | None, int]:
+    if words & {"wake", "wakeup"} and not words & {"with", "incl", "including"}:
+        return "wake", 1
+    if words & (_ASLEEP | _set("init boot setup build compile load")) and "with" not in words:
+        return None, 0
+    worst = bool(words & _WORST)
+    if "latency" in words:
+        return "latency", 3 + worst
+    if words & {"inference", "infer", "invoke"}:
+        return "inference", 3 + worst
+    return "latency", (bool(words & _TIMES) or "total" in words) + ("total" in words) + worst
+
+
+def _power(words: set[str]) -> str:
+    """`power` where the words do not say which."""
+    if words & _WORST:
+        return "peak_power"
+    if "over" in words or (words & _AVERAGE and words & {"with", "period", "frame"}):
+        return "average_power"
+    if words & _ASLEEP and "with" not in words:
+        return "sleep_power"
+    if words & _ACTIVE:
+        return "active_power"
+    return "average_power" if words & _AVERAGE else "power"
+
+
+def _clock(header: Header, words: set[str], unit: Unit) -> Meaning:
+    rest = words - _set("clock clk freq frequency f speed rate")
+    if rest <= _set("core cpu mcu system sys sysclk hclk main processor"):
+        return Meaning("knob", "core_clock", unit)
+    if rest == {"npu"}:
+        return Meaning("knob", "npu_clock", unit)
+    return metric(header) if words & _RESULTS else Meaning("knob", header.slug, header.unit)
+
+
+def _plain(header: Header, words: set[str]) -> Meaning:
+    """A column without a unit."""
+    own: dict[str, Role] = {
+        "status": "status", "reason": "reason", "failure": "reason", "provenance": "provenance",
+    }  # fmt: skip
+    if header.slug in own:
+        return Meaning(own[header.slug])
+    if not words or words & (_NOTES | _BOOKKEEPING) or words <= _COUNTERS | {"number", "0"}:
+        return Meaning("note")
+    if "backend" in words:
+        stage = "_".join(word for word in header.words if word not in ("backend", "of", "for"))
+        written = header.slug if header.slug.startswith("backend.") else f"backend.{stage}"
+        return Meaning("knob", written.rstrip("."))
+    for name, allowed in _KNOBS.items():
+        if name in words and words <= allowed:
+            return Meaning("knob", name)
+    if "delegated" in words or (words & _set("operators ops nodes layers") and "npu" in words):
+        return Meaning("figure", "metrics.delegated")
+    if words - {"total"} in ({"operators"}, {"ops"}, {"nodes"}):
+        return Meaning("figure", "metrics.operators")
+    return metric(header) if words & _RESULTS else Meaning("unknown", header.slug)
