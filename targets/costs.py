@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from targets.knobs import Config
 
+RESERVED_PARTS = ("io", "conversion", "handover", "wake", "sleep", "other_work")
+"""Parts of a frame, which no stage may be named after."""
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -27,6 +30,8 @@ class Cost:
     operators: int = 0
     spread: float = 0.0
     """How far the time may be off, as a share of it."""
+    assumed: tuple[str, ...] = ()
+    """The assumed figures behind it, by name: `backends.dsp.cycles_per_mac`."""
 
     def applies(self, config: Config) -> bool:
         return all(config.get(name) == value for name, value in self.when.items())
@@ -54,7 +59,5 @@ class Costs:
     stages: tuple[Stage, ...]
     pieces: tuple[Cost, ...]
     obstacles: tuple[Obstacle, ...] = ()
-    assumed: tuple[str, ...] = ()
-    """The assumed figures behind them, by name: `backends.dsp.cycles_per_mac`."""
     notes: tuple[str, ...] = ()
     """How they were obtained, a sentence each."""

@@ -25,6 +25,10 @@ from targets.rated import (
 from targets.tomlfile import parse_toml, read_text
 
 PROFILES = Path(__file__).parent / "profiles"
+VelaTiming = Literal[
+    "clock_scale", "burst_length", "read_latency", "write_latency", "max_reads", "max_writes",
+    "ports_used",
+]  # fmt: skip
 
 
 class Step(Section):
@@ -91,10 +95,8 @@ class Memory(Section):
     read_only: bool = False
     bandwidth: RatedBandwidth | None = None
     """Of a memory whose clock is fixed. One without it keeps up with the core."""
-    latency: RatedNumber = Rated(32.0)
-    """Of a read by the NPU, in its cycles."""
-    clock_ratio: RatedNumber = Rated(1.0)
-    """Of a memory without a `bandwidth`: its clock as a share of the NPU's."""
+    vela: dict[VelaTiming, RatedNumber] = {}
+    """Its timings as an Ethos-U sees them, named as in Vela's configuration."""
     energy_per_byte: RatedJoules = ZERO
     power: RatedWatts = ZERO
     """What it adds to the static power while it holds the weights."""

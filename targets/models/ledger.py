@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 from power.quantities import show
 from targets.costs import Cost, Costs, Obstacle, Stage
@@ -12,6 +13,13 @@ from targets.knobs import Config, Knob, Value
 
 Use = tuple[Config, float]
 """Bytes that are taken by every configuration with these values."""
+
+
+class Total(NamedTuple):
+    value: float
+    spread: float
+    """As a share of the value."""
+    assumed: tuple[str, ...]
 
 
 def device_knobs(device: Device, *, weights: bool = True, arena: bool = True) -> list[Knob]:
@@ -36,7 +44,6 @@ class Ledger:
         self._pieces: list[Cost] = []
         self._obstacles: list[Obstacle] = []
         self._uses: dict[str, list[Use]] = defaultdict(list)
-        self._assumed: dict[str, None] = {}
         self._notes: dict[str, None] = {}
 
     def each(self, *names: str) -> Iterator[dict[str, Value]]:
@@ -51,19 +58,17 @@ class Ledger:
     def note(self, sentence: str) -> None:
         self._notes[sentence] = None
 
-    def assume(self, name: str) -> None:
-        self._assumed[name] = None
-
-    def total(self, amounts: dict[str, float]) -> tuple[float, float]:
-        """The sum of amounts times profile figures, given by key, and its spread as a share."""
+    def total(self, amounts: dict[str, float]) -> Total:
+        """The sum of amounts times profile figures, given by key."""
         value = doubt = 0.0
+        assumed = []
         for key, amount in amounts.items():
             figure = self._figures[key]
             value += amount * figure.value
             doubt += amount * figure.value * figure.spread
             if amount and figure.basis == "assumed":
-                self.assume(key)
-        return value, doubt / value if value else 0.0
+                assumed.append(key)
+        return Total(value, doubt / value if value else 0.0, tuple(assumed))
 
     def add(self, piece: Cost) -> None:
         if self.occurs(piece.when):
@@ -81,10 +86,12 @@ class Ledger:
             return
         if self.device.backends[backend].cycles_per_quantize is None:
             counts["element"] = counts.get("element", 0) + counts.pop("quantize", 0)
-        cycles, spread = self.total(
+        cycles, spread, assumed = self.total(
             {f"backends.{backend}.cycles_per_{unit}": count for unit, count in counts.items()}
         )
-        self.add(Cost(part, backend, when, cycles, operators=operators, spread=spread))
+        self.add(
+            Cost(part, backend, when, cycles, operators=operators, spread=spread, assumed=assumed)
+        )
 
     def hand_over(self, when: Config, size: float, times: int = 1) -> None:
         """Passing `size` bytes between backends, which shared buffers do without a copy."""
@@ -92,23 +99,23 @@ class Ledger:
             return
         for buffers in self.each("buffers"):
             copied = 0 if buffers.get("buffers") == "shared" else size
-            cycles, spread = self.total(
+            cycles, spread, assumed = self.total(
                 {"handover.cycles": times, "handover.cycles_per_byte": copied}
             )
-            cpu = self.device.cpu_backend
-            self.add(Cost("handover", cpu, {**when, **buffers}, cycles, spread=spread))
+            cpu, here = self.device.cpu_backend, {**when, **buffers}
+            self.add(Cost("handover", cpu, here, cycles, spread=spread, assumed=assumed))
 
     def traffic(self, part: str, backend: str, when: Config, knob: str, size: float) -> None:
         """Moving `size` bytes to or from the memory that `knob` chooses."""
         for place in self.each(knob) if size and self.occurs(when) else ():
             key = f"memories.{place[knob]}"
-            joules, _ = self.total({f"{key}.energy_per_byte": size})
-            seconds = spread = 0.0
+            here = {**when, **place}
+            joules, _, assumed = self.total({f"{key}.energy_per_byte": size})
+            if joules:
+                self.add(Cost(part, backend, here, memory_j=joules, assumed=assumed))
             if self.device.memories[str(place[knob])].bandwidth:
-                bandwidth, spread = self.total({f"{key}.bandwidth": 1})
-                seconds = size / bandwidth
-            if seconds or joules:
-                self.add(Cost(part, backend, {**when, **place}, 0, seconds, joules, spread=spread))
+                rate, spread, assumed = self.total({f"{key}.bandwidth": 1})
+                self.add(Cost(part, backend, here, 0, size / rate, spread=spread, assumed=assumed))
 
     def hold(self, part: str, backend: str, when: Config, knob: str, size: float) -> None:
         """Bytes in the memory that `knob` chooses. Weights in RAM are in the image as well."""
@@ -141,7 +148,6 @@ class Ledger:
             tuple(stages),
             tuple(replace(piece, when=self._kept(piece.when)) for piece in self._pieces),
             tuple(Obstacle(self._kept(each.when), each.reason) for each in self._obstacles),
-            tuple(self._assumed),
             tuple(self._notes),
         )
 

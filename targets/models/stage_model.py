@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -89,25 +90,26 @@ class StageModel:
 
     def _add_row(self, ledger: Ledger, row: Row, when: Config) -> None:
         spread = SPREADS[row.basis]
-        if row.basis == "assumed":
-            ledger.assume(f"the costs in {self._path.name}")
-        ledger.add(Cost(row.stage, row.backend, when, row.cycles, row.memory_s, spread=spread))
+        assumed = (f"the costs in {self._path.name}",) if row.basis == "assumed" else ()
+        piece = partial(Cost, when=when, spread=spread, assumed=assumed)
+        ledger.add(piece(row.stage, row.backend, cycles=row.cycles, memory_s=row.memory_s))
         if row.conversion:
-            cpu = self._device.cpu_backend
-            ledger.add(Cost("conversion", cpu, when, row.conversion, spread=spread))
+            ledger.add(piece("conversion", self._device.cpu_backend, cycles=row.conversion))
 
     def _add_scaled(self, ledger: Ledger, row: Row, backend: str, when: Config) -> None:
         """A backend that the table does not list, at the profile's rates."""
         ledger.note("Backends that it does not list are costed from the device profile.")
-        ledger.assume(f"the cost of {row.stage} on {backend}")
         if row.macs:
-            cycles, spread = ledger.total({f"backends.{backend}.cycles_per_mac": row.macs})
+            cycles, spread, _ = ledger.total({f"backends.{backend}.cycles_per_mac": row.macs})
         else:
-            rate, spread = ledger.total({f"backends.{backend}.cycles_per_mac": 1})
-            listed, doubt = ledger.total({f"backends.{row.backend}.cycles_per_mac": 1})
+            rate, spread, _ = ledger.total({f"backends.{backend}.cycles_per_mac": 1})
+            listed, doubt, _ = ledger.total({f"backends.{row.backend}.cycles_per_mac": 1})
             cycles, spread = row.cycles * rate / (listed or rate or 1), spread + doubt
         spread = max(spread, SPREADS["assumed"])
-        ledger.add(Cost(row.stage, backend, when, cycles, row.memory_s, spread=spread))
+        assumed = (f"the cost of {row.stage} on {backend}",)
+        ledger.add(
+            Cost(row.stage, backend, when, cycles, row.memory_s, spread=spread, assumed=assumed)
+        )
 
     def _add_hand_overs(self, ledger: Ledger, stage: Stage) -> None:
         """The build that was timed, each stage's first row, already includes its own."""

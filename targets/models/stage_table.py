@@ -7,14 +7,13 @@ from pathlib import Path
 
 from power.errors import InputError, choices_hint
 from power.quantities import Dimension, find_unit
+from targets.costs import RESERVED_PARTS
 from targets.knobs import LAYOUTS, Config, Value
 from targets.rated import SPREADS, Basis
 from targets.tomlfile import read_text
 
 MAX_ROWS = 2000
 MAX_STAGES = 64
-RESERVED = ("io", "conversion", "handover", "wake", "sleep", "other_work")
-"""Parts of a frame, which no stage may be named after."""
 
 _AMOUNTS: dict[str, tuple[Dimension | None, ...]] = {
     "cycles": ("cycles", None),
@@ -121,8 +120,8 @@ def _row(cells: dict[_Column, str], place: str, default_backend: str) -> Row:
         return amounts.get(name, 0.0)
 
     stage, basis = _name(words.get("stage", "")), _name(words.get("basis", "fitted"))
-    if not stage or stage in RESERVED:
-        raise InputError(f"{place}: name the stage, and not as one of {', '.join(RESERVED)}")
+    if not stage or stage in RESERVED_PARTS:
+        raise InputError(f"{place}: name the stage, and not as one of {', '.join(RESERVED_PARTS)}")
     if not amounts.keys() & {"cycles", "time"}:
         raise InputError(f"{place}: {stage} has neither cycles nor a time; fill one in")
     if basis not in SPREADS:

@@ -1,0 +1,112 @@
+"""Quantizes and lowers a model for one ExecuTorch backend. Each is imported only when used."""
+
+import sys
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from executorch.exir import EdgeCompileConfig, to_edge, to_edge_transform_and_lower
+from executorch.exir.passes.constant_prop_pass import constant_prop_pass
+from torch.export import ExportedProgram, export
+from torch.fx import GraphModule
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+from targets.models.lowering.source import Sample
+
+aten = torch.ops.aten
+UNCHECKED = EdgeCompileConfig(_check_ir_validity=False)
+
+
+def quantize(
+    model: GraphModule, samples: Sequence[Sample], quantizer: Any, split: Sequence[Any] = ()
+) -> ExportedProgram:
+    """The int8 model. Operators in `split` are first replaced by their parts."""
+    program = export(model, samples[0])
+    if any("quantized_decomposed" in str(node.target) for node in program.graph.nodes):
+        return program
+    if any(node.target in split for node in program.graph.nodes):
+        table = torch.export.default_decompositions()
+        program = program.run_decompositions({op: table[op] for op in split})
+    observed = prepare_pt2e(program.module(check_guards=False), quantizer)
+    for sample in samples:
+        observed(*sample)
+    return export(convert_pt2e(observed), samples[0])
+
+
+def delegate(program: ExportedProgram, partitioner: Any, **options: Any) -> ExportedProgram:
+    edge = to_edge_transform_and_lower(
+        program, partitioner=[partitioner], compile_config=UNCHECKED, **options
+    )
+    return edge.exported_program()  # type: ignore[no-any-return]
+
+
+def portable(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
+    """In float. Folding constants saves transposing each linear layer's weights in every frame."""
+    edge = to_edge(export(model, samples[0]), compile_config=UNCHECKED)
+    return constant_prop_pass(edge.exported_program())  # type: ignore[no-any-return]
+
+
+def cortex_m(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
+    from executorch.backends.cortex_m.passes.cortex_m_pass_manager import CortexMPassManager
+    from executorch.backends.cortex_m.quantizer.quantizer import CortexMQuantizer
+    from executorch.backends.cortex_m.target_config import CortexMTargetConfig
+
+    recurrent = [aten.gru.input, aten.lstm.input, aten.gru_cell.default, aten.lstm_cell.default]
+    program = quantize(model, samples, CortexMQuantizer(), split=recurrent)
+    kept = [aten.linear, aten.hardsigmoid, aten.hardswish, aten.silu]
+    config = EdgeCompileConfig(preserve_ops=[op.default for op in kept], _check_ir_validity=False)
+    edge = to_edge(program, compile_config=config).exported_program()
+    target = CortexMTargetConfig.from_target_string(core)
+    return CortexMPassManager(edge, target_config=target).transform()  # type: ignore[no-any-return]
+
+
+def import_cadence() -> None:
+    """Registers Cadence's operators, whose module needs a name that Python 3.11 lacks."""
+    if sys.version_info < (3, 12):
+        from typing_extensions import override
+
+        vars(typing)["override"] = override
+    import executorch.backends.cadence.aot.compiler
+    import executorch.backends.cadence.aot.ref_implementations  # noqa: F401
+
+
+def cadence(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
+    import_cadence()
+    from executorch.backends.cadence.aot import compiler
+
+    program = compiler.quantize_pt2(model, samples[0], calibration_data=list(samples))
+    return compiler._lower_ep_to_cadence(program).exported_program()  # type: ignore[no-any-return]
+
+
+def xnnpack(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnn
+
+    config = xnn.get_symmetric_quantization_config(is_per_channel=True)
+    program = quantize(model, samples, xnn.XNNPACKQuantizer().set_global(config))
+    return delegate(program, XnnpackPartitioner())
+
+
+def neutron(model: GraphModule, samples: Sequence[Sample], target: str) -> ExportedProgram:
+    """Needs NXP's eiq-neutron-sdk."""
+    from executorch.backends.nxp.backend.neutron_target_spec import NeutronTargetSpec
+    from executorch.backends.nxp.edge_passes.neutron_edge_pass_manager import NeutronEdgePassManager
+    from executorch.backends.nxp.neutron_partitioner import NeutronPartitioner
+    from executorch.backends.nxp.nxp_backend import generate_neutron_compile_spec
+    from executorch.backends.nxp.quantizer.neutron_quantizer import NeutronQuantizer
+
+    chip = NeutronTargetSpec(target)
+    program = quantize(model, samples, NeutronQuantizer(chip))
+    partitioner = NeutronPartitioner(
+        generate_neutron_compile_spec(target), chip, post_quantization_state_dict=program.state_dict
+    )
+    return delegate(program, partitioner, transform_passes=NeutronEdgePassManager())
+
+
+OFF_THE_NPU: dict[str, Callable[[GraphModule, Sequence[Sample], str], ExportedProgram]] = {
+    "portable": portable,
+    "cmsis_nn": cortex_m,
+    "dsp": cadence,
+    "xnnpack": xnnpack,
+}

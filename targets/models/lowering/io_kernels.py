@@ -1,0 +1,45 @@
+"""Chooses who quantizes and dequantizes in a stitched program, or leaves it to the firmware."""
+
+from executorch.exir.dialects._ops import ops
+
+from targets.models.lowering.backends import import_cadence
+from targets.models.lowering.listing import kernel_name
+from targets.models.lowering.stitch import Stitched
+
+
+def move_quantizing(stitched: Stitched, backend: str) -> None:
+    """Swaps the portable per-tensor kernels for Cortex-M's or Cadence's, which take the same."""
+    if backend == "cmsis_nn":
+        import executorch.backends.cortex_m.ops.operators  # noqa: F401
+
+        library = ops.edge.cortex_m
+    elif backend == "dsp":
+        import_cadence()
+        library = ops.edge.cadence
+    else:
+        return
+    for node in stitched.graph.nodes:
+        home, _, name = kernel_name(node).partition("::")
+        if home == "quantized_decomposed" and name.endswith("quantize_per_tensor"):
+            if node.args[5].itemsize <= 2 and node.args[5].is_signed:
+                node.target, node.kwargs = getattr(library, name).default, {}
+
+
+def quantize_io(stitched: Stitched) -> dict[str, float]:
+    """Makes inputs and outputs int8 where they are quantized at once. Returns their scales."""
+    scales = {}
+    for index, node in enumerate(stitched.inputs):
+        users = list(node.users)
+        alike = len({user.args[1:] for user in users}) == 1
+        if alike and all(kernel_name(user).endswith(":quantize_per_tensor") for user in users):
+            scales[f"input{index}_scale"], scales[f"input{index}_zp"] = users[0].args[1:3]
+            node.meta["val"] = users[0].meta["val"]
+            for user in users:
+                user.replace_all_uses_with(node)
+                stitched.graph.erase_node(user)
+    for index, node in enumerate(stitched.outputs):
+        if kernel_name(node).endswith(":dequantize_per_tensor") and len(node.users) == 1:
+            scales[f"output{index}_scale"], scales[f"output{index}_zp"] = node.args[1:3]
+            node.replace_all_uses_with(node.all_input_nodes[0])
+            stitched.graph.erase_node(node)
+    return scales  # type: ignore[return-value]

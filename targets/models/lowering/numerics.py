@@ -1,0 +1,47 @@
+"""Runs a lowered program on the host, and compares it with the float model."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx import Interpreter, Node
+
+from targets.models.lowering.listing import is_delegate
+from targets.models.lowering.source import Sample
+from targets.models.lowering.stitch import Stitched
+
+EXACT_DB = 140.0
+"""Stands for no error at all: float32 resolves no more."""
+
+
+class _Runtime(Interpreter):
+    def run_node(self, node: Node) -> Any:
+        if is_delegate(node):
+            (lowered, *inputs), _ = self.fetch_args_kwargs_from_env(node)
+            if lowered.backend_id == "EthosUBackend":
+                from targets.models.lowering import ethos_u
+
+                return ethos_u.run(lowered.processed_bytes, inputs, node.meta["val"])
+        # The runtime lays each tensor out as the program says, whatever torch would do here.
+        return laid_out(super().run_node(node), node.meta.get("val"))
+
+
+def laid_out(value: Any, like: Any) -> Any:
+    if not isinstance(value, torch.Tensor) or not isinstance(like, torch.Tensor):
+        return value
+    return torch.empty_permuted(like.shape, like.dim_order(), dtype=value.dtype).copy_(value)
+
+
+def sqnr_db(stitched: Stitched, samples: Sequence[Sample], expected: Sequence[Sample]) -> float:
+    """Signal to quantization noise of the worst output, over all samples."""
+    runtime = _Runtime(stitched.module())
+    found = [runtime.run(*stitched.constants.values(), *sample) for sample in samples]
+    worst = EXACT_DB
+    for wanted, got in zip(zip(*expected, strict=True), zip(*found, strict=True), strict=True):
+        reference = torch.stack(wanted).double()
+        noise = float((torch.stack(got).double() - reference).square().sum())
+        if noise != 0:
+            ratio = float(reference.square().sum()) / noise
+            worst = min(worst, 10 * math.log10(ratio) if ratio > 0 else -EXACT_DB)
+    return worst

@@ -1,0 +1,133 @@
+"""Loads the user's PyTorch model, with its example and calibration inputs."""
+
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from power.errors import InputError, choices_hint
+from targets.models.request import Source
+
+MAX_SAMPLES = 256
+_MADE_UP_SAMPLES = 7
+
+Sample = tuple[torch.Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    graph: torch.fx.GraphModule
+    samples: list[Sample]
+    parameters: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def load(source: Source) -> Loaded:
+    torch.manual_seed(0)  # so that every process makes the same untrained weights
+    try:
+        return _load(source)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).name == Path(source.file).name]
+        line = f"line {own[-1].lineno}: " if own else ""
+        problem = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        raise InputError(f"{source.file}: {line}cannot load and export it: {problem}") from None
+
+
+def _load(source: Source) -> Loaded:
+    parameters: tuple[str, ...] = ()
+    if source.function:
+        function = _function(source)
+        parameters = _parameters(function, source)
+        made = function(**source.arguments)
+    else:
+        made = torch.export.load(source.file)
+    keywords: dict[str, Any] = {}
+    if isinstance(made, torch.export.ExportedProgram) and made.example_inputs:
+        inputs, keywords = made.example_inputs
+        model, given = made.module(check_guards=False), []
+    elif isinstance(made, tuple | list) and len(made) > 1 and isinstance(made[0], torch.nn.Module):
+        model, inputs, *given = made[0].eval(), *made[1:]
+    else:
+        raise InputError(f"{source.file}: expected a model with inputs: return model, (example,)")
+    inputs = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    example = _flat((inputs, keywords), source.file)
+    graph = torch.export.export(model, inputs, keywords).module(check_guards=False)
+    samples = _calibration(source, given[0] if given else (), example)
+    if samples:
+        return Loaded(graph, samples, parameters, ())
+    warning = "no calibration data: the model is quantized and checked on random inputs"
+    return Loaded(graph, [example, *_made_up(example)], parameters, (warning,))
+
+
+def _function(source: Source) -> Callable[..., Any]:
+    path = Path(source.file).resolve()
+    sys.path.insert(0, str(path.parent))
+    spec = importlib.util.spec_from_file_location(f"model_{path.stem}", path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    functions = dict(inspect.getmembers(module, inspect.isfunction))
+    if not callable(found := getattr(module, source.function, None)):
+        hint = choices_hint(source.function, functions) if functions else "define it"
+        raise InputError(f"{source.file}: there is no function {source.function}; {hint}")
+    return found  # type: ignore[no-any-return]
+
+
+def _parameters(function: Callable[..., Any], source: Source) -> tuple[str, ...]:
+    every = inspect.signature(function).parameters.values()
+    named = [p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    for parameter in named:
+        if parameter.default is parameter.empty:
+            raise InputError(
+                f"{source.file}: give the argument {parameter.name} of {source.function} a default"
+            )
+    return tuple(parameter.name for parameter in named)
+
+
+def _flat(inputs: object, where: str) -> Sample:
+    leaves = pytree.tree_leaves(inputs)
+    if not leaves or not all(isinstance(leaf, torch.Tensor | np.ndarray) for leaf in leaves):
+        raise InputError(f"{where}: every input of the model must be a tensor")
+    return tuple(torch.as_tensor(leaf).detach().contiguous() for leaf in leaves)
+
+
+def _calibration(source: Source, given: Iterable[object], example: Sample) -> list[Sample]:
+    where = source.calibration or source.file
+    if source.calibration:
+        stored = np.load(source.calibration, allow_pickle=False)
+        arrays = [stored] if isinstance(stored, np.ndarray) else list(stored.values())
+        given = zip(*arrays, strict=True)
+    samples = [_flat(sample, where) for sample in islice(given, MAX_SAMPLES)]
+    wanted = [list(tensor.shape) for tensor in example]
+    for sample in samples:
+        if [t.squeeze().shape for t in sample] != [t.squeeze().shape for t in example]:
+            found = [list(tensor.shape) for tensor in sample]
+            raise InputError(f"{where}: a calibration sample has shapes {found}, not {wanted}")
+    return [
+        tuple(t.reshape(like.shape).to(like.dtype) for t, like in zip(sample, example, strict=True))
+        for sample in samples
+    ]
+
+
+def _made_up(example: Sample) -> list[Sample]:
+    """Inputs like the example. One that is constant, such as a zero state, says nothing of range."""
+
+    def like(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.is_floating_point() and tensor.min() == tensor.max():
+            return tensor + torch.rand_like(tensor) * 2 - 1
+        return tensor.flatten()[torch.randperm(tensor.numel())].reshape(tensor.shape)
+
+    return [tuple(map(like, example)) for _ in range(_MADE_UP_SAMPLES)]

@@ -1,0 +1,102 @@
+"""Divides a graph into stages, and cuts runs of them out as models of their own."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+import torch
+from torch.fx import GraphModule, Node
+
+from power.errors import InputError, choices_hint
+from targets.costs import RESERVED_PARTS, Stage
+from targets.models.program import Link, Tensor
+
+MAX_STAGES = 8
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Part of a graph, with the nodes of the whole that it takes and gives."""
+
+    module: GraphModule
+    inputs: list[Node]
+    outputs: list[Node]
+
+
+def mark_stages(graph: GraphModule, starts: Sequence[str]) -> dict[str, list[Node]]:
+    """The operators of each stage. A stage lasts from its module's first call to the next's."""
+    nodes = [node for node in graph.graph.nodes if node.op == "call_function"]
+    called = dict.fromkeys(path for node in nodes for path, _ in _modules(node))
+    for start in set(starts) - set(called):
+        raise InputError(f"model.stages: {start} is no module; {choices_hint(start, called)}")
+    if not starts:
+        weighted = {name.partition(".")[0] for name in graph.state_dict()}
+        starts = [path for path in called if path in weighted]
+        starts = starts[:: -(-len(starts) // MAX_STAGES) or 1]
+    waiting = [path for path in called if path in starts]
+    stage = _stage_name(waiting.pop(0)) if waiting else "model"
+    stages: dict[str, list[Node]] = {}
+    for node in nodes:
+        modules = _modules(node)
+        if waiting and waiting[0] in dict(modules):
+            stage = _stage_name(waiting.pop(0))
+        stages.setdefault(stage, []).append(node)
+        # The module stack is the one mark that survives every backend's passes.
+        path, kind = modules[-1] if modules else ("", "")
+        origin = f"{path} ({kind.rpartition('.')[2]})" if path else ""
+        node.meta["nn_module_stack"] = {"stage": (f"<{stage}>{origin}", "stage")}
+    return stages
+
+
+def read_mark(stack: object) -> tuple[str, str]:
+    """The stage and the origin in a module stack, or in its text."""
+    found = re.search(r"<(\w+)>([^'\"]*)", str(stack))
+    return (found[1], found[2]) if found else ("", "")
+
+
+def _modules(node: Node) -> list[tuple[str, str]]:
+    stack = node.meta.get("nn_module_stack", {}).values()
+    return [(path, str(kind)) for path, kind in stack if path]
+
+
+def _stage_name(path: str) -> str:
+    name = re.sub(r"\W+", "_", path)
+    return f"stage_{name}" if name[0].isdigit() or name in RESERVED_PARTS else name
+
+
+def links_between(stages: dict[str, list[Node]]) -> tuple[tuple[Stage, ...], tuple[Link, ...]]:
+    home = {node: stage for stage, nodes in stages.items() for node in nodes}
+    links = dict.fromkeys(
+        Link(home[given], stage, describe(given.name, given.meta["val"]))
+        for node, stage in home.items()
+        for given in node.all_input_nodes
+        if home.get(given, stage) != stage and isinstance(given.meta.get("val"), torch.Tensor)
+    )
+    after = {name: [link.source for link in links if link.target == name] for name in stages}
+    return tuple(Stage(name, tuple(dict.fromkeys(after[name]))) for name in stages), tuple(links)
+
+
+def describe(name: str, value: torch.Tensor, constant: bool = False) -> Tensor:
+    return Tensor(name, tuple(map(int, value.shape)), value.element_size(), constant)
+
+
+def cut(whole: GraphModule, nodes: Sequence[Node]) -> Cut:
+    inside = set(nodes)
+    graph = torch.fx.Graph()
+    taken = {given for node in nodes for given in node.all_input_nodes} - inside
+    outer = [node for node in whole.graph.nodes if node in taken]
+    inputs = [node for node in outer if node.op != "get_attr"]
+    copies = {node: graph.placeholder(node.name) for node in inputs}
+    attributes = {}
+    for node in outer:
+        if node.op == "get_attr":
+            attributes[node.name] = attrgetter(str(node.target))(whole)
+            copies[node] = graph.get_attr(node.name)
+    for node in nodes:
+        copies[node] = graph.node_copy(node, copies.__getitem__)
+        if node.target is torch.ops.aten.view.default:  # which channels-last tensors refuse
+            copies[node].target = torch.ops.aten.reshape.default
+    outputs = [node for node in nodes if node.users.keys() - inside]
+    graph.output(tuple(copies[node] for node in outputs))
+    return Cut(GraphModule(attributes, graph), inputs, outputs)

@@ -1,0 +1,104 @@
+"""eIQ Neutron without NXP's SDK: partitions by the operators that its backends list."""
+
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import replace
+
+from targets.models.program import IO, Operator, Program, Tensor, live_bytes
+
+WITH_SDK = "Partitioned by ExecuTorch's NXP backend; Neutron's cycles are from the device profile."
+WITHOUT_SDK = (
+    "Partitioned by Neutron's documented operator support, not by NXP's SDK, which may refuse "
+    "more; Neutron's cycles are from the device profile."
+)
+
+# ExecuTorch 1.4's NXP backend, with the operators that its passes fuse or replace by these.
+_ATEN = """
+    abs _adaptive_avg_pool2d add addmm amax amin avg_pool2d bmm cat clamp clone _clone_dim_order
+    constant_pad_nd convolution exp hardtanh leaky_relu log max_pool2d_with_indices maximum mean
+    minimum mm mul neg permute_copy prelu relu sigmoid slice_copy _softmax sub sum tanh
+    upsample_bilinear2d upsample_nearest2d view_copy
+    split_with_sizes_copy squeeze_copy unsqueeze_copy expand_copy
+"""
+# What that backend turns them into, for Neutron's converter.
+_TFLITE = """
+    ABS ADD AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION CONV_2D DEPTHWISE_CONV_2D EXP
+    FULLY_CONNECTED LEAKY_RELU LOG LOGISTIC MAX_POOL_2D MAXIMUM MEAN MINIMUM MUL NEG PAD PADV2 PRELU
+    REDUCE_MAX REDUCE_MIN RELU RELU6 RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SLICE SOFTMAX
+    SUB SUM TANH TRANSPOSE TRANSPOSE_CONV
+"""
+_SUPPORTED = {*_ATEN.split(), *_TFLITE.split()}
+_RECURRENT = ("(GRU)", "(LSTM)", "(RNN)", "(GRUCell)", "(LSTMCell)")
+
+
+def has_sdk() -> bool:
+    return importlib.util.find_spec("eiq_neutron_sdk") is not None
+
+
+def sdk_target(kind: str) -> str:
+    """NXP's name for the chip in an NPU kind such as `neutron-imx95`."""
+    return kind.partition("-")[2] or "imxrt700"
+
+
+def refusal(op: Operator) -> str:
+    """Why Neutron does not take an int8 operator; empty if it does."""
+    if op.origin.endswith(_RECURRENT):
+        return "NXP's quantizer leaves recurrent layers in float"
+    return "" if op.name.rpartition(":")[2] in _SUPPORTED else "Neutron does not support it"
+
+
+def numbered(operators: Sequence[Operator]) -> list[Operator]:
+    """Makes each run of operators on the NPU a partition."""
+    partition = max((op.partition for op in operators if op.partition is not None), default=-1)
+    done: list[Operator] = []
+    for op in operators:
+        if op.backend == "npu":
+            partition += not (done and done[-1].backend == "npu")
+        done.append(replace(op, partition=partition) if op.backend == "npu" else op)
+    return done
+
+
+def partition_float(program: Program, stages: set[str], quantized_io: bool) -> Program:
+    """What quantizing and lowering these stages of a float program would give."""
+    operators: list[Operator] = []
+    held: dict[str, set[bool]] = {}  # by tensor: whether it exists as int8, as float, or both
+    for op in _fused(program.operators, stages):
+        reason = refusal(op) if op.stage in stages else op.reason
+        on_npu = op.stage in stages and not reason and not op.converts
+        for tensor in (tensor for tensor in op.inputs if not tensor.constant):
+            forms = held.setdefault(tensor.name, {on_npu and quantized_io})
+            if on_npu not in forms:
+                operators.append(_requantize(tensor, op.stage, on_npu))
+                forms.add(on_npu)
+        held |= {tensor.name: {on_npu} for tensor in op.outputs}
+        if on_npu:
+            inputs, outputs = tuple(map(_int8, op.inputs)), tuple(map(_int8, op.outputs))
+            op = replace(op, backend="npu", inputs=inputs, outputs=outputs)
+        operators.append(replace(op, reason=reason))
+    used = {tensor.name for op in operators for tensor in op.inputs}
+    for op in [op for op in operators if op.backend == "npu" and not quantized_io]:
+        operators += [_requantize(t, op.stage, False) for t in op.outputs[:1] if t.name not in used]
+    arena = live_bytes(operators)
+    return replace(program, operators=tuple(numbered(operators)), arena=arena, notes=(WITHOUT_SDK,))
+
+
+def _fused(operators: Sequence[Operator], stages: set[str]) -> list[Operator]:
+    """Quantizing folds a batch norm into the layer before it."""
+    kept: list[Operator] = []
+    for op in operators:
+        if "batch_norm" in op.name and op.stage in stages and kept and kept[-1].macs:
+            kept[-1] = replace(kept[-1], outputs=op.outputs[:1])
+        else:
+            kept.append(op)
+    return kept
+
+
+def _int8(tensor: Tensor) -> Tensor:
+    return replace(tensor, itemsize=1)
+
+
+def _requantize(tensor: Tensor, stage: str, to_int8: bool) -> Operator:
+    wide, narrow = (replace(tensor, itemsize=4),), (_int8(tensor),)
+    if to_int8:
+        return Operator("quantized_decomposed::quantize_per_tensor", stage, IO, wide, narrow)
+    return Operator("quantized_decomposed::dequantize_per_tensor", stage, IO, narrow, wide)

@@ -1,0 +1,160 @@
+"""A compiled model as a list of operators, the same for ExecuTorch and TensorFlow Lite."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from targets.costs import Stage
+
+MAX_OPERATORS = 50_000
+IO = "io"
+"""In place of a backend: a quantize or dequantize kernel, which `backend.io` chooses."""
+
+_QUANTIZE = re.compile(r"(^|:)(de)?quantize(_per_|$)", re.IGNORECASE)
+_COPY = re.compile(
+    r"(^|:)(view|reshape|(un)?squeeze|expand_dims|slice|select|split|cat|clone|alias|et_view)",
+    re.IGNORECASE,
+)
+_COPY_SHARE = 1 / 16  # a block copy, against arithmetic on each element
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]
+    itemsize: int
+    constant: bool = False
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.elements * self.itemsize
+
+    @property
+    def has_layout(self) -> bool:
+        """Whether NCHW and NHWC differ for it."""
+        return len(self.shape) == 4 and 1 < self.shape[1] < math.prod(self.shape[1:])
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    stage: str
+    backend: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    macs: int = 0
+    partition: int | None = None
+    """Which call to a delegate it is part of."""
+    reason: str = ""
+    """Why it is not on the backend that was asked for."""
+    origin: str = ""
+    """The module that it came from."""
+    per_channel: bool = False
+
+    @property
+    def quantizes(self) -> bool:
+        return bool(_QUANTIZE.search(self.name))
+
+    @property
+    def converts(self) -> bool:
+        return self.name.startswith("dim_order_ops::") and self.partition is None
+
+    @property
+    def copies(self) -> bool:
+        return bool(_COPY.search(self.name))
+
+    @property
+    def elements(self) -> float:
+        """Its work besides multiply-accumulates."""
+        written = sum(tensor.elements for tensor in self.outputs)
+        if self.macs or self.copies:
+            return 0 if self.macs else written * _COPY_SHARE
+        return max([written, *(tensor.elements for tensor in self.inputs if not tensor.constant)])
+
+
+@dataclass(frozen=True)
+class Link:
+    """A tensor that one stage passes to another."""
+
+    source: str
+    target: str
+    tensor: Tensor
+
+
+@dataclass(frozen=True)
+class NpuGraph:
+    """What Vela is given: a file, and the stage of each layer that it will report."""
+
+    file: str
+    stage: str
+    layers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Program:
+    stages: tuple[Stage, ...]
+    operators: tuple[Operator, ...]
+    arena: int
+    """Bytes of tensors outside the delegates' own scratch memory."""
+    overhead: int
+    """Bytes of the file that are neither weights nor code for the NPU."""
+    graphs: tuple[NpuGraph, ...] = ()
+    copies_io: bool = True
+    """Whether a delegate's inputs and outputs are copied."""
+    notes: tuple[str, ...] = ()
+
+
+def count_macs(name: str, inputs: Sequence[Tensor], output: Tensor, transposed: bool) -> int:
+    """The multiply-accumulates of an ATen, Cortex-M, Cadence or TensorFlow Lite operator."""
+    name = name.lower().rpartition(":")[2]
+    matrices = [tensor for tensor in inputs if len(tensor.shape) > 1 and tensor.elements]
+    if len(matrices) < 2 or not output.elements or not output.shape:
+        return 0
+    if "conv" in name:
+        # TensorFlow Lite's transposed convolution lists its weights first.
+        data, weights = matrices[1::-1] if name == "transpose_conv" else matrices[:2]
+        if transposed or "transpose" in name:
+            channels = weights.shape[-1 if "transpose_conv" in name else 0]
+            return data.elements * weights.elements // channels
+        channels = weights.shape[-1 if "depthwise" in name and weights.shape[0] == 1 else 0]
+        return output.elements * weights.elements // channels
+    if re.search(r"mm$|matmul", name):
+        return output.elements * matrices[-2 if name == "addmm" else 0].shape[-1]
+    if (
+        re.search(r"linear$|linear_|fully_connected|lstm|rnn|gru|svdf", name)
+        and "bilin" not in name
+    ):
+        weights_ = [tensor for tensor in matrices[1:] if tensor.constant] or matrices[1:2]
+        return output.elements // output.shape[-1] * sum(tensor.elements for tensor in weights_)
+    return 0
+
+
+def weight_bytes(operators: Sequence[Operator]) -> int:
+    constants = {tensor for op in operators for tensor in op.inputs if tensor.constant}
+    return sum(tensor.size for tensor in constants)
+
+
+def live_bytes(operators: Sequence[Operator]) -> int:
+    """The most memory that the tensors of these operators take at once."""
+    first: dict[Tensor, int] = {}
+    last: dict[Tensor, int] = {}
+    for step, op in enumerate(operators):
+        for tensor in (*op.inputs, *op.outputs):
+            first.setdefault(tensor, step if tensor in op.outputs else 0)
+            last[tensor] = step
+    changes: Counter[int] = Counter()
+    for tensor in first:
+        if not tensor.constant:
+            changes[first[tensor]] += tensor.size
+            changes[last[tensor] + 1] -= tensor.size
+    peak = live = 0
+    for step in sorted(changes):
+        live += changes[step]
+        peak = max(peak, live)
+    return peak

@@ -1,0 +1,173 @@
+"""Arm's Vela compiler: its settings for a device, and its cycles and memory for a graph."""
+
+import contextlib
+import csv
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from targets.device import Device, Memory
+
+INI = "system.ini"
+# Vela silently assumes a bus twice as wide for an Ethos-U55 whose section is named otherwise.
+SYSTEM = "Ethos_U55_System"
+MODE = "Placement"
+COMPILED = "graph_vela.tflite"
+
+
+@dataclass(frozen=True)
+class Job:
+    file: str
+    npu: str
+    ini: str
+    keep: bool = False
+    """Whether the compiled .tflite is wanted."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    cycles: int
+    waiting: int
+    """The part of them spent waiting for the memory on the NPU's second port."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    layers: tuple[Layer, ...]
+    weights: int
+    """Bytes of constants and commands."""
+    arena: int
+    cache: int
+    """Bytes of SRAM used beside an arena that is elsewhere."""
+    weight_traffic: int
+    arena_traffic: int
+    refusals: dict[str, str]
+    """Why operators stay on the CPU, by the name of their output."""
+
+
+def is_ethos_u(device: Device) -> bool:
+    return device.npu is not None and device.npu.kind.startswith("ethos-u")
+
+
+def _fast_memory(device: Device) -> str:
+    return next(n for n, m in device.memories.items() if not (m.read_only or m.bandwidth))
+
+
+def unplaceable(device: Device, weights: str, arena: str) -> str:
+    """Why Vela has no memory mode for a placement; empty if it has."""
+    assert device.npu is not None
+    if arena == _fast_memory(device) or (weights == arena and "u55" not in device.npu.kind):
+        return ""
+    return f"{device.npu.kind} cannot have its arena in {arena} and its weights in {weights}"
+
+
+def system_ini(device: Device, weights: str, arena: str, clock: float) -> str:
+    """Vela's configuration. It depends on the clock only through a memory whose own is fixed."""
+    assert device.npu is not None
+    fast = _fast_memory(device)
+    second = device.memories[weights]
+    area = "OffChipFlash" if second.read_only or weights == fast else "Dram"
+    bus = 8 if "u55" in device.npu.kind else 16
+    lines = [f"[System_Config.{SYSTEM}]", "core_clock=1e9", "axi0_port=Sram", f"axi1_port={area}"]
+    lines += _timings("Sram", device.memories[fast], bus * clock)
+    lines += _timings(area, second, bus * clock)
+    lines += [
+        f"[Memory_Mode.{MODE}]",
+        f"const_mem_area=Axi{int(weights != fast)}",
+        f"arena_mem_area=Axi{int(arena != fast)}",
+        "cache_mem_area=Axi0",
+        f"arena_cache_size={device.memories[fast].size.value:.0f}",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def _timings(area: str, memory: Memory, port_bandwidth: float) -> list[str]:
+    values = {"clock_scale": 1.0} | {key: rated.value for key, rated in memory.vela.items()}
+    if memory.bandwidth:
+        peak = port_bandwidth * values.get("ports_used", 1)
+        values["clock_scale"] = min(memory.bandwidth.value / peak, 1.0)
+    return [f"{area}_{key}={value:.9g}" for key, value in values.items()]
+
+
+def run(job: Job, folder: Path) -> Estimate:
+    """The worker's task."""
+    from ethosu.vela import vela
+
+    source = Path(job.file)
+    graph = shutil.copyfile(source, folder / f"graph{source.suffix.lower()}")
+    (folder / INI).write_text(job.ini, encoding="utf-8")
+    arguments = [
+        graph.name,
+        f"--accelerator-config={job.npu}",
+        f"--config={INI}",
+        f"--system-config={SYSTEM}",
+        f"--memory-mode={MODE}",
+        f"--output-format={'raw' if graph.suffix == '.tosa' else 'tflite'}",
+        "--output-dir=.",
+        "--verbose-performance",
+    ]
+    with contextlib.chdir(folder), _output_to(Path("vela.log")):
+        status = vela.main(arguments)
+    log = (folder / "vela.log").read_text(encoding="utf-8", errors="replace")
+    if status:
+        raise RuntimeError(f"Vela failed: {log.strip()[-200:]}")
+    estimate = _estimate(folder, log, dedicated="arena_mem_area=Axi1" in job.ini)
+    for file in folder.iterdir():
+        if not (job.keep and file.name == COMPILED):
+            file.unlink()
+    return estimate
+
+
+@contextlib.contextmanager
+def _output_to(path: Path) -> Iterator[None]:
+    """Vela's core writes to the file descriptor, past sys.stdout."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    with path.open("wb") as file:
+        os.dup2(file.fileno(), 1)
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            os.dup2(saved, 1)
+            os.close(saved)
+
+
+def _rows(folder: Path, pattern: str) -> list[dict[str, str]]:
+    texts = [file.read_text(encoding="utf-8", errors="replace") for file in folder.glob(pattern)]
+    return [row for text in texts for row in csv.DictReader(text.splitlines())]
+
+
+def _estimate(folder: Path, log: str, dedicated: bool) -> Estimate:
+    (summary,) = _rows(folder, "*_summary_*.csv")
+    layers = []
+    for row in _rows(folder, "*per-layer.csv"):
+        cycles = int(float(row["Op Cycles"]))
+        busy = max(int(float(row[key])) for key in ("NPU", "SRAM AC", "OnFlash AC"))
+        layers.append(Layer(row["Name"], cycles, max(cycles - busy, 0)))
+
+    def total(key: str, *areas: str) -> float:
+        return sum(float(summary[f"{area}_{key}"]) for area in areas)
+
+    # With everything in SRAM, Vela still reports the weights under on-chip flash.
+    second = ("dram", "on_chip_flash", "off_chip_flash")
+    outside, sram = (round(total("memory_used", *areas) * 1024) for areas in (second, ("sram",)))
+    weights = min(int(summary["total_npu_encoded_weights"]), outside) if dedicated else outside
+    maps = ("dram",) if dedicated else ("sram",)
+    refused = re.findall(r"Warning[^\n]*?'([^\n]*)'[^\n]*\n(.*?)(?=\nWarning|\n\n|\Z)", log, re.S)
+    return Estimate(
+        tuple(layers),
+        weights,
+        arena=outside - weights if dedicated else sram,
+        cache=sram if dedicated else 0,
+        weight_traffic=round(total("weight_read_bytes", *second)),
+        arena_traffic=round(
+            sum(total(f"feature_map_{way}_bytes", *maps) for way in ("read", "write"))
+        ),
+        refusals={name: " ".join(reason.split()) for name, reason in refused},
+    )
