@@ -1,0 +1,83 @@
+/* The mcu-dse agent: lets the host set knobs and time frames over a serial line.
+ *
+ * C99, no heap, no C library. Write the dse_port_ functions for your board, and pass
+ * every received byte to dse_receive. SPDX-License-Identifier: MIT
+ */
+#ifndef DSE_AGENT_H
+#define DSE_AGENT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#ifndef DSE_MAX_STAGES
+#define DSE_MAX_STAGES 16
+#endif
+#ifndef DSE_MAX_LINE
+#define DSE_MAX_LINE 96
+#endif
+
+typedef enum { DSE_OK, DSE_UNKNOWN_KNOB, DSE_BAD_VALUE } dse_status;
+
+/* What the agent offers. */
+
+/* Call from the main loop, not from an interrupt: a whole run happens inside it. */
+void dse_receive(char byte);
+
+/* Optional, inside dse_port_infer: the stage `name` has just ended. A name is one word that
+ * outlives the run, such as a string literal. Times under the same name add up. */
+void dse_stage(const char *name);
+
+/* Reads a whole decimal number. False if the text is anything else, or too large. */
+bool dse_parse(const char *text, uint32_t *number);
+
+/* Writes a number in decimal. The text lasts until the next call. */
+const char *dse_format(uint32_t number);
+
+/* What your port provides. */
+
+/* One word for the board and firmware. Put "qemu" or "simulated" in it if it is not silicon. */
+const char *dse_port_name(void);
+
+/* Sends one byte. */
+void dse_port_write(char byte);
+
+/* Applies a run-time knob. Clocks come in hertz. */
+dse_status dse_port_set(const char *knob, const char *value);
+
+/* The value of a knob or a metric as one word, or NULL if the name is unknown.
+ * Ask the hardware where you can: this is how the host learns that a setting did not take. */
+const char *dse_port_get(const char *name);
+
+/* A counter that wraps at 2^32, such as DWT->CYCCNT, and its present rate. It may stop in sleep. */
+uint32_t dse_port_cycles(void);
+uint32_t dse_port_cycles_hz(void);
+
+/* Microseconds, wrapping at 2^32, from a timer that keeps running in sleep. */
+uint32_t dse_port_micros(void);
+
+/* Sleeps as the `sleep` knob says until dse_port_micros reaches `due`, and returns with clocks
+ * and the UART restored. Returning early is allowed: the agent calls again. */
+void dse_port_sleep_until(uint32_t due);
+
+/* Drives the pin that is wired to the meter's digital input. */
+void dse_port_marker(bool high);
+
+/* The frame's work before inference. Give every frame the same input and the same state. */
+void dse_port_prepare(void);
+
+/* One inference. False if it failed. */
+bool dse_port_infer(void);
+
+/* The latest inference's output, and its size in bytes. */
+const void *dse_port_output(size_t *size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,119 @@
+"""Our own protocol, as targets/agent/dse_agent.c speaks it."""
+
+import random
+import re
+import zlib
+from collections.abc import Collection
+
+from power.errors import BenchError, InputError, MeasurementError
+from targets.bench.board import ASK_AGAIN_S, Board, Plan, RefusedError, SilenceError, check_setting
+from targets.bench.link import Link
+from targets.bench.pattern import to_si
+from targets.bench.report import Report, Timing
+from targets.bench.settings import BenchSettings
+from targets.bench.template import written
+from targets.knobs import Config
+
+_REPLY = re.compile(r"(@\d{1,9} (ok|error)((?: \S+)*)) \*([0-9a-f]{8})")
+_COUNT = re.compile(r"[0-9]{1,10}")
+_MICROSECOND = 1e-6
+
+
+def parse_reply(line: str, tag: str) -> dict[str, str] | None:
+    """A reply's fields, or its `error`. None for a line that is no reply to this request."""
+    start = line.find(f"{tag} ")
+    if start < 0 or re.match(r"\S+ (hello|set|get|run)\b", line[start:]):  # the second is an echo
+        return None
+    match = _REPLY.match(line, start)
+    if match is None or zlib.crc32(match[1].encode()) != int(match[4], 16):
+        raise MeasurementError("the board's reply was damaged")
+    if match[2] == "error":
+        return {"error": match[3].strip()}
+    return {key: value for key, _, value in (word.partition("=") for word in match[3].split())}
+
+
+def _counts(fields: dict[str, str], key: str, how_many: int = 1) -> list[int]:
+    texts = fields.get(key, "").split(",")
+    if len(texts) != how_many or not all(map(_COUNT.fullmatch, texts)):
+        raise MeasurementError(f"the board's reply has no proper {key}")
+    return [int(text) for text in texts]
+
+
+def parse_run(fields: dict[str, str], frames: int, period_us: int) -> Report:
+    if _counts(fields, "frames") + _counts(fields, "period") != [frames, period_us]:
+        raise MeasurementError("the request was damaged on its way to the board")
+    [hz], [late] = _counts(fields, "hz"), _counts(fields, "late")
+    if hz == 0:
+        raise MeasurementError("the board says that its timer runs at 0 Hz")
+    names = {"latency": "latency", "inference": "inference", "other_work": "time.other_work"}
+    names |= {key: key for key in fields if key.startswith("time.")}
+    if period_us and late < frames:
+        names["wake"] = "wake"
+    times = {}
+    for key, name in names.items():
+        mean, worst = _counts(fields, key, 2)
+        resolution = 1 / hz + _MICROSECOND * (key in ("latency", "wake") and "wake" in names)
+        times[name] = Timing(mean / hz, max(mean, worst) / hz, frames, resolution)
+    warnings = ["frames overran the period, so the next ones started late"] * (late > 0)
+    return Report(times, output=fields.get("output"), warnings=tuple(warnings))
+
+
+class AgentBoard(Board):
+    def __init__(self, link: Link, settings: BenchSettings) -> None:
+        super().__init__(link, settings)
+        # A reply meant for a program that was killed must not pass for ours.
+        self._tag = random.SystemRandom().randrange(1000, 9000)
+
+    def _ask(self, request: str, seconds: float | None = None) -> dict[str, str]:
+        self._tag = self._tag % 9999 + 1
+        tag, seconds = f"@{self._tag}", seconds or self.settings.timeout
+        self.say(f"{tag} {request}", "\n")
+        for line in self.link.lines(seconds):
+            if (fields := parse_reply(line, tag)) is not None:
+                if fields.get("error") == "bad-request":
+                    raise MeasurementError(f'the board did not understand "{request}"')
+                return fields
+        raise SilenceError(f'the board did not answer "{request.split()[0]}" in time')
+
+    def greet(self) -> str:
+        self.link.send("", "\n")  # ends any half line in the agent's buffer
+        fields = self._ask("hello", ASK_AGAIN_S)
+        if fields.get("protocol") != "1":
+            raise BenchError(
+                f"the board's agent speaks protocol {fields.get('protocol')}, not 1; "
+                "build it with the dse_agent.c of this release"
+            )
+        return fields.get("name", "")
+
+    def apply(self, config: Config, optional: Collection[str]) -> None:
+        for name, value in self.spoken(config).items():
+            error = self._ask(f"set {name} {written(name, value)}").get("error")
+            if error == "unknown-name" and name not in optional:
+                raise InputError(
+                    f"the firmware does not know the knob {name}: handle it in dse_port_set, use "
+                    f"{{{name}}} in target.build, or give it one value in the study's [space]"
+                )
+            if error not in (None, "unknown-name"):
+                raise RefusedError(f"the firmware refuses {name}={written(name, value)}")
+
+    def run(self, plan: Plan, config: Config) -> Report:
+        period_us = round((plan.period or 0) / _MICROSECOND)
+        fields = self._ask(f"run {plan.warmup} {plan.frames} {period_us}", self.patience(plan))
+        if "error" in fields:
+            raise RefusedError(f"the firmware reports {fields['error']}")
+        report = parse_run(fields, plan.frames, period_us)
+        values = {name: self._result(name, config) for name in self.settings.results}
+        return Report(report.times, values, report.output, report.warnings)
+
+    def _result(self, name: str, config: Config) -> float:
+        text = self._ask(f"get {name}").get("value")
+        if text is None:
+            raise InputError(f"target.results: the firmware's dse_port_get does not know {name}")
+        return to_si(name, text, config)
+
+    def read_back(self, config: Config) -> set[str]:
+        found = {name: self._ask(f"get {name}").get("value") for name in config}
+        for name, text in found.items():
+            if text is not None:
+                check_setting(name, self.spoken(config)[name], text)
+        return {name for name, text in found.items() if text is not None}

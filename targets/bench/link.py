@@ -1,0 +1,104 @@
+"""Lines of text to and from a board, all of them kept in a transcript."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import serial
+
+from power.errors import MeasurementError
+from targets.bench.pattern import MAX_LINE, clean
+
+_POLL_S = 0.02
+_MAX_TRANSCRIPT_LINES = 100_000
+
+
+class Transcript:
+    """What was said (`>`), heard (`<`) and done (`#`), with seconds on the host's clock."""
+
+    def __init__(self) -> None:
+        self._lines: deque[str] = deque(maxlen=_MAX_TRANSCRIPT_LINES)
+        self._start = time.monotonic()
+
+    def add(self, mark: str, text: str) -> None:
+        self._lines.append(f"{time.monotonic() - self._start:8.3f} {mark} {text}\n")
+
+    def take(self) -> str:
+        """Everything so far, after which it starts again."""
+        text = "".join(self._lines)
+        self._lines.clear()
+        self._start = time.monotonic()
+        return text
+
+
+class Link:
+    def __init__(self) -> None:
+        self.transcript = Transcript()
+        self._port: serial.SerialBase | None = None
+        self._partial = b""
+        self._lines: deque[str] = deque()
+
+    @property
+    def is_open(self) -> bool:
+        return self._port is not None
+
+    def attach(self, port: serial.SerialBase) -> None:
+        self.close()
+        self._port = port
+
+    def close(self) -> None:
+        port, self._port, self._partial = self._port, None, b""
+        self._lines.clear()
+        if port is not None:
+            with suppress(OSError):
+                port.close()
+
+    @contextmanager
+    def _using(self) -> Iterator[serial.SerialBase]:
+        if self._port is None:
+            raise MeasurementError("the board's port is closed")
+        try:
+            yield self._port
+        except OSError as error:
+            self.close()
+            raise MeasurementError(f"the board's port went away ({error})") from None
+
+    def send(self, text: str, end: str, character_gap: float = 0.0) -> None:
+        self.transcript.add(">", text)
+        data = (text + end).encode()
+        with self._using() as port:
+            for piece in [bytes([byte]) for byte in data] if character_gap else [data]:
+                port.write(piece)
+                time.sleep(character_gap)
+
+    def _receive(self, wait: float) -> None:
+        with self._using() as port:
+            # `in_waiting` is no count on sockets, so wait for one byte and then take the rest.
+            port.timeout = wait
+            data = port.read(1)
+            port.timeout = 0
+            data += port.read(MAX_LINE) if data else b""
+        *whole, rest = re.split(rb"[\r\n]", self._partial + data)
+        self._partial = rest[:MAX_LINE]
+        for line in filter(None, (clean(raw.decode(errors="replace")) for raw in whole)):
+            self.transcript.add("<", line)
+            self._lines.append(line)
+
+    def lines(self, seconds: float) -> Iterator[str]:
+        """Whole lines as they come, until the time is up."""
+        end = time.monotonic() + seconds
+        while True:
+            left = end - time.monotonic()
+            # One last look, in case it was the host that stood still.
+            self._receive(0.0 if self._lines else min(max(left, 0.0), _POLL_S))
+            while self._lines:
+                yield self._lines.popleft()
+            if left <= 0:
+                return
+
+    def discard(self, seconds: float = 0.0) -> None:
+        """Let pass what has come, and what comes for so long."""
+        for _ in self.lines(seconds):
+            pass

@@ -1,0 +1,88 @@
+"""The MLPerf Tiny device protocol (mlcommons/tiny, benchmark/api/internally_implemented.cpp)."""
+
+import re
+from collections.abc import Sequence
+
+from power.errors import InputError, MeasurementError
+from targets.bench.board import ASK_AGAIN_S, Board, Plan, SilenceError
+from targets.bench.pattern import NUMBER
+from targets.bench.report import Report, Timing
+from targets.knobs import Config
+
+_BYTES_PER_LINE = 26
+_MAX_INPUT_BYTES = 1 << 20
+_TIMER_WRAP = 2**32
+_CHARACTERS_IN_WINDOW = 22
+"""The first timestamp's line, which the firmware prints after it has read the timer."""
+
+
+def _found(pattern: str, lines: Sequence[str]) -> list[str]:
+    return [match[1] for line in lines if (match := re.search(pattern, line))]
+
+
+def parse_infer(lines: Sequence[str], inferences: int, baud: int) -> Report:
+    """The reply to `infer`. In energy mode it holds no times, since the pin gives them."""
+    outputs = _found(rf"m-results-\[((?:{NUMBER},? ?)*)\]$", lines)
+    if _found(r"m-infer-start-(\d+)$", lines) != [str(inferences)] or not outputs:
+        raise MeasurementError('the reply to "infer" is damaged or incomplete')
+    laps = [int(text) for text in _found(r"m-lap-us-([0-9]{1,20})$", lines)]
+    if not _found("(m-lap)", lines):
+        return Report(output=outputs[-1])
+    if len(laps) != 2:
+        raise MeasurementError('the reply to "infer" does not have two sound timestamps')
+    window = (laps[1] - laps[0]) % _TIMER_WRAP * 1e-6
+    # The rules allow a timer of 1 kHz.
+    tick = 1e-3 if laps[0] % 1000 == laps[1] % 1000 else 1e-6
+    doubt = tick + _CHARACTERS_IN_WINDOW * 10 / baud
+    timing = Timing(window / inferences, None, inferences, doubt / inferences)
+    return Report({"inference": timing}, output=outputs[-1])
+
+
+class MlperfBoard(Board):
+    """It has no run-time knobs and no period: inferences run back to back."""
+
+    marks_frames = False
+    shortest_run = 1.0
+    _loaded = False
+
+    def _ask(self, command: str, seconds: float | None = None) -> list[str]:
+        self.say(command, "%")
+        lines: list[str] = []
+        for line in self.link.lines(seconds or self.settings.timeout):
+            if "m-init-done" in line:
+                raise MeasurementError("the board restarted")
+            if line.endswith("m-ready"):
+                for error in _found(r"(?:^|\W)(e-\[.*|Supplied buffer size.*)", lines):
+                    raise MeasurementError(f'the board answers "{command[:20]}" with {error[:100]}')
+                return lines
+            lines.append(line)
+        raise SilenceError(f'the board did not answer "{command.split()[0]}" in time')
+
+    def greet(self) -> str:
+        self._loaded = False
+        self.link.discard(0.05)
+        names = _found(r"m-name-.*?\[(.*)\]", self._ask("name", ASK_AGAIN_S))
+        self.link.discard(0.05)  # a slow board may still be answering an earlier try
+        models = _found(r"m-model-\[(.*)\]", self._ask("profile")) if names else []
+        if not models:
+            raise SilenceError("the board does not give its name and model")
+        return f"{names[0]}, model {models[0]}"
+
+    def _load_input(self) -> None:
+        path = self.settings.input
+        if path is None or self._loaded:
+            return
+        if not 0 < path.stat().st_size <= _MAX_INPUT_BYTES:
+            raise InputError(f"target.input: {path} must hold one input tensor, of up to 1 MiB")
+        data = path.read_bytes()
+        lines = self._ask(f"db load {len(data)}")
+        for start in range(0, len(data), _BYTES_PER_LINE):
+            lines = self._ask(f"db {data[start : start + _BYTES_PER_LINE].hex()}")
+        if not _found("(m-load-done)", lines):
+            raise MeasurementError("the board did not receive the whole input")
+        self._loaded = True
+
+    def run(self, plan: Plan, config: Config) -> Report:
+        self._load_input()
+        lines = self._ask(f"infer {plan.frames} {plan.warmup}", self.patience(plan))
+        return parse_infer(lines, plan.frames, self.settings.baud)

@@ -1,0 +1,64 @@
+"""Checks a model's output, which is a checksum or a list of numbers."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from targets.bench.pattern import NUMBER
+from targets.knobs import Config, show_config
+
+
+class WrongOutputError(Exception):
+    """The output is not the one that the study expects."""
+
+
+def _numbers(output: str) -> list[float] | None:
+    """A lone whole number is a checksum or a class, which allows no tolerance."""
+    words = re.split(r"[\s,;]+", output.strip("[]() ,"))
+    if all(re.fullmatch(NUMBER, word) for word in words) and (len(words) > 1 or "." in output):
+        return [float(word) for word in words]
+    return None
+
+
+def same_output(output: str, reference: str, tolerance: float) -> bool:
+    """Numbers may differ by a share of the reference's largest."""
+    found, wanted = _numbers(output), _numbers(reference)
+    if found is None or wanted is None:
+        return (
+            len({text.lower().removeprefix("0x").lstrip("0") for text in (output, reference)}) == 1
+        )
+    allowed = tolerance * max(map(abs, wanted))
+    return len(found) == len(wanted) and all(
+        abs(a - b) <= allowed for a, b in zip(found, wanted, strict=True)
+    )
+
+
+class OutputCheck:
+    """Against what the study expects, or else against the first comparable configuration."""
+
+    def __init__(self, expected: Sequence[str], tolerance: float, knobs: Collection[str]) -> None:
+        self._expected, self._tolerance, self._knobs = expected, tolerance, knobs
+        self._first: dict[str, tuple[str, Config]] = {}
+
+    def warnings(self, output: str | None, config: Config) -> list[str]:
+        """Without an expected output nobody knows which of two is wrong, so that only warns."""
+        if output is None:
+            return []
+        if self._expected:
+            if any(same_output(output, text, self._tolerance) for text in self._expected):
+                return []
+            raise WrongOutputError(
+                f"the output differs from the reference: {output[:60]} "
+                f"in place of {self._expected[0][:60]}"
+            )
+        # Backends round differently, which changes a checksum but hardly the numbers.
+        rounding = ("backend.", "layout") if _numbers(output) is None else ()
+        group = {k: v for k, v in config.items() if k in self._knobs or k.startswith(rounding)}
+        first, its_config = self._first.setdefault(show_config(group), (output, config))
+        if same_output(output, first, self._tolerance):
+            return []
+        changed = {name: value for name, value in its_config.items() if config[name] != value}
+        other = f"with {show_config(changed)}" if changed else "of the same configuration"
+        return [
+            f"the output differs from the reference, an earlier trial {other}: set target.output "
+            "to the right one, or list knobs that are meant to change it in target.output_knobs"
+        ]

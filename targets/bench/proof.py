@@ -1,0 +1,39 @@
+"""What one trial shows about the bench, in words."""
+
+from collections.abc import Collection
+
+from power.meters.meter import Meter
+from power.quantities import show
+from targets.bench.measure import Measurement
+
+
+def meter_line(meter: Meter | None) -> str:
+    if meter is None:
+        return "none, so only latency is measured"
+    accuracy = "not stated" if meter.accuracy is None else show(meter.accuracy, "share")
+    return f"{meter.identity}, accuracy {accuracy}"
+
+
+def proof_of(
+    board: str, meter: Meter | None, taken: Measurement, unread: Collection[str], expected: bool
+) -> dict[str, str]:
+    latency, output = taken.report.latency, taken.report.output
+    assert latency
+    found = {
+        "board": f"{board} answers",
+        "settings": f"not read back: {', '.join(sorted(unread))}" if unread else "all read back",
+        "output": "not reported",
+        "latency": f"{show(latency.mean, 'time')} over {taken.plan.frames} frames",
+        "meter": meter_line(meter),
+    }
+    if output is not None:
+        verdict = "as expected" if expected else "set target.output to this if it is right"
+        found["output"] = f"{output[:80]} ({verdict})"
+    if latency.worst is not None:
+        found["latency"] += f", the worst {show(latency.worst, 'time')}"
+    if taken.watts:
+        analysis, seen = taken.watts.analysis, taken.watts.inference
+        found["samples"] = f"{analysis.samples:,} taken, {analysis.lost_samples:,} lost"
+        found["marker"] = f"seen, {seen.frames} frames" if seen else "not seen, or too brief to use"
+        found["noise"] = f"power within {show(taken.watts.scatter, 'share', 2)}, 95 % sure"
+    return found

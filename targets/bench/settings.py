@@ -1,0 +1,113 @@
+"""The `[target]` table of a study whose kind is `bench`."""
+
+import json
+from collections.abc import Collection
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from power.process import Command
+from power.settings import RelativePath, Seconds, Section, Share
+from targets.bench.pattern import PatternText, check_reading
+from targets.bench.template import Commands, Dotted, OneOrMore
+from targets.knobs import Value
+from targets.sim.settings import SimSettings
+
+Texts = Annotated[tuple[str, ...], OneOrMore]
+Patterns = Annotated[tuple[PatternText, ...], OneOrMore]
+
+
+class TrialSettings(Section):
+    """The keys that a bench and a command share."""
+
+    values: Annotated[dict[str, Value], Dotted] = {}
+    """The program's own word for a knob's value, under `knob.value`."""
+    inputs: Texts = ()
+    """Files, folders or globs that figures depend on."""
+    output: Texts = ()
+    """The outputs that are right."""
+    output_tolerance: Share = 0.02
+    output_knobs: Texts = ()
+    retries: int = Field(default=2, ge=0, le=20)
+    simulated: bool = False
+    """For an emulator that does not give itself away."""
+
+    def conditions(self, leave_out: Collection[str]) -> dict[str, str]:
+        """The keys that differ from their defaults, so that a new key disturbs no stored run."""
+        given = self.model_dump(mode="json", exclude_defaults=True, exclude={*leave_out, "retries"})
+        return {f"target.{key}": json.dumps(item, sort_keys=True) for key, item in given.items()}
+
+
+class Exchange(Section):
+    send: str = Field(pattern=r"^[^\r\n]*$")
+    expect: PatternText | None = None
+    """The reply's last line."""
+
+
+class Question(Exchange):
+    expect: PatternText
+
+
+class ShellSettings(Section):
+    hello: Question | None = None
+    set: Annotated[tuple[Exchange, ...], OneOrMore] = ()
+    run: Question
+    read: Annotated[tuple[Question, ...], OneOrMore] = ()
+    results: Patterns = ()
+    refusals: Patterns = ()
+    faults: Patterns = ()
+    line_end: Literal["\r", "\n", "\r\n"] = "\r"
+    echo: bool = True
+
+
+class BenchSettings(TrialSettings):
+    kind: Literal["bench"] = "bench"
+    protocol: Literal["agent", "shell", "mlperf", "none"] = "agent"
+    port: str | None = Field(default=None, min_length=1)
+    baud: int = Field(default=115200, ge=50, le=20_000_000)
+    timeout: Seconds = 5.0
+    """How long the board may take to start or to answer, beyond the frames that it runs."""
+    wake: Seconds | None = None
+    """How long a sleeping UART needs after a first line end, before it hears a command."""
+    character_gap: Seconds | None = None
+
+    build: Commands = ()
+    flash: Commands = ()
+    reset: Commands = ()
+    emulator: Command | None = None
+    command_timeout: Seconds = 600.0
+    build_knobs: Texts = ()
+    """Beyond those that the commands name."""
+
+    warmup: int = Field(default=2, ge=0, le=100_000)
+    frames: int | None = Field(default=None, ge=2, le=1_000_000)
+    """The least that a trial measures."""
+    precision: Share = Field(default=0.01, gt=0)
+    longest_run: Seconds = Field(default=10.0, le=300)
+
+    results: Texts = ()
+    """Further figures to ask the agent for."""
+    input: RelativePath | None = None
+    """For `mlperf`."""
+    shell: ShellSettings | None = None
+    sim: SimSettings = SimSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shell_implies_its_protocol(cls, data: object) -> object:
+        return {"protocol": "shell", **data} if isinstance(data, dict) and "shell" in data else data
+
+    @model_validator(mode="after")
+    def _suit_the_protocol(self) -> Self:
+        if self.protocol == "shell" and self.shell is None:
+            raise ValueError("the shell protocol needs a [target.shell] table with at least `run`")
+        for key, protocol in {"shell": "shell", "input": "mlperf", "results": "agent"}.items():
+            if getattr(self, key) and self.protocol != protocol:
+                raise ValueError(f'{key} belongs to protocol = "{protocol}"; leave it out')
+        if self.emulator and (self.flash or self.reset):
+            raise ValueError("an emulator is restarted in place of flash and reset; leave them out")
+        if self.build and not (self.flash or self.emulator):
+            raise ValueError("add `flash`, the command that puts a built image on the board")
+        for name in self.results:
+            check_reading(name, None)
+        return self

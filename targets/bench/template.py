@@ -1,0 +1,120 @@
+"""Text with placeholders, such as `clock {core_clock:MHz}`, and commands made of it."""
+
+import math
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from power import process
+from power.errors import InputError, choices_hint
+from power.quantities import Dimension, find_unit, split
+from targets.knobs import CLOCKS, Config, Knob, Value, show_value
+
+EVERYWHERE = {"python": sys.executable, "agent": str(Path(__file__).parent.parent / "agent")}
+
+_DIMENSIONS: dict[str, Dimension] = {"period": "time", **dict.fromkeys(CLOCKS, "frequency")}
+
+
+def names_in(texts: Iterable[str]) -> set[str]:
+    return {field.partition(":")[0] for field in process.placeholders(list(texts))}
+
+
+def words_of(*groups: Iterable[Sequence[str]]) -> list[str]:
+    return [word for commands in groups for command in commands for word in command]
+
+
+def written(name: str, value: Value, symbol: str = "") -> str:
+    """A value as a program is given it: in the unit asked for, else a clock in hertz."""
+    if not symbol:
+        plain = isinstance(value, str | bool)
+        return show_value(name, value) if plain else f"{value:.12g}"
+    unit = find_unit(symbol)
+    found = split(value) if isinstance(value, str) else None
+    if unit and found and found[1].dimension == unit.dimension:
+        return f"{found[0] / unit.scale:.12g}"
+    if unit and not isinstance(value, str) and _DIMENSIONS.get(name) == unit.dimension:
+        return f"{value / unit.scale:.12g}"
+    raise InputError(f"{{{name}:{symbol}}}: {show_value(name, value)} cannot be given in {symbol}")
+
+
+def fill(texts: Sequence[str], values: Config) -> list[str]:
+    fields = {field: field.partition(":") for field in process.placeholders(texts)}
+    filled = {key: written(name, values[name], unit) for key, (name, _, unit) in fields.items()}
+    return process.fill(texts, filled)
+
+
+def agrees(name: str, wanted: Value, found: str) -> bool:
+    """Whether a board's word for a knob means the value that was set."""
+    expected = written(name, wanted)
+    if found.casefold() == expected.casefold():
+        return True
+    try:
+        quantity, other = split(found), split(expected)
+        number = quantity[0] if quantity else float(found)
+        # A PLL seldom lands exactly on the clock that was asked for.
+        slack = 0.005 if name in CLOCKS else 1e-9
+        return math.isclose(number, other[0] if other else float(expected), rel_tol=slack)
+    except ValueError:
+        return False
+
+
+def respelled(config: Config, spellings: Mapping[str, Value]) -> dict[str, Value]:
+    """A configuration in the firmware's own words, which `spellings` has under `knob.value`."""
+    return {
+        name: spellings.get(f"{name}.{show_value(name, value)}", value)
+        for name, value in config.items()
+    }
+
+
+def check_spellings(spellings: Collection[str], knobs: Iterable[Knob]) -> None:
+    """Spellings of values that the space lacks are allowed, so that it can be narrowed."""
+    names = [knob.name for knob in knobs]
+    for key in spellings:
+        if not any(key.startswith(f"{name}.") for name in names):
+            hint = choices_hint(key.rpartition(".")[0], names)
+            raise InputError(f"target.values.{key}: not a knob and its value; {hint}")
+
+
+def check_placeholders(key: str, texts: Sequence[str], example: Config) -> None:
+    """Refuse a placeholder that `example` has no value for, or a unit that does not suit it."""
+    for name in sorted(names_in(texts) - example.keys()):
+        raise InputError(
+            f"target.{key}: {{{name}}} has no value here; {choices_hint(name, example)} "
+            "(write {{ and }} for plain braces)"
+        )
+    try:
+        fill(texts, example)
+    except InputError as error:
+        raise InputError(f"target.{key}: {error}") from None
+
+
+def _read_commands(commands: Any) -> tuple[tuple[str, ...], ...]:
+    several = isinstance(commands, list | tuple) and all(
+        isinstance(command, list | tuple) for command in commands
+    )
+    return tuple(map(process.arguments, commands if several else [commands]))
+
+
+def _flat(table: Any) -> Any:
+    """TOML reads `a.b = 1` as a table in a table; we want the dotted key."""
+    if not isinstance(table, Mapping):
+        return table
+    flat: dict[str, Any] = {}
+    for key, item in table.items():
+        inner = _flat(item)
+        is_table = isinstance(inner, Mapping)
+        flat |= {f"{key}.{k}": v for k, v in inner.items()} if is_table else {key: item}
+    return flat
+
+
+def _listed(item: Any) -> Any:
+    return item if isinstance(item, list | tuple) else [item]
+
+
+Commands = Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_read_commands)]
+"""One command, or a list of lists of arguments."""
+Dotted = BeforeValidator(_flat)
+OneOrMore = BeforeValidator(_listed)

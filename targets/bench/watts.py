@@ -1,0 +1,179 @@
+"""The power figures of a run of frames, from the trace that the meter took meanwhile."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from power.analysis import Analysis, analyze
+from power.errors import MeasurementError
+from power.interval import Interval
+from power.meters.meter import Meter
+from power.quantities import show
+from power.trace import Trace
+from targets.bench.board import Plan
+from targets.bench.report import Report, Timing
+from targets.result import Figure, Provenance
+
+_FIGURES = ("average_power", "active_power", "sleep_power", "peak_power", "energy")
+_SAMPLES_TO_RESOLVE = 5
+_FEWEST_SAMPLES = 10
+_TIMER_TOLERANCE = 0.03
+
+
+@dataclass(frozen=True)
+class Watts:
+    """The intervals do not yet allow for the meter's accuracy."""
+
+    analysis: Analysis
+    intervals: dict[str, Interval]
+    inference: Timing | None = None
+    """As the marker shows it."""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, analysis: Analysis, names: Iterable[str] = _FIGURES) -> "Watts":
+        intervals = {name: found for name in names if (found := getattr(analysis, name))}
+        if any(found.high <= 0 for name, found in intervals.items() if name != "sleep_power"):
+            raise MeasurementError("the meter reads no current; check that the board is fed by it")
+        return cls(analysis, intervals, None, analysis.warnings)
+
+    @property
+    def scatter(self) -> float:
+        """The half width of the power's interval, as a share of it."""
+        found = self.intervals.get("average_power") or self.intervals.get("active_power")
+        return (found.high - found.low) / 2 / found.value if found and found.value else 0.0
+
+    def figures(self, provenance: Provenance) -> dict[str, Figure]:
+        """A meter within `a` of the truth reads between truth * (1 - a) and truth * (1 + a)."""
+        a = self.analysis.accuracy or 0.0
+        return {
+            name: Figure(
+                found.value, max(found.low, 0.0) / (1 + a), found.high / (1 - a), provenance
+            )
+            for name, found in self.intervals.items()
+        }
+
+
+def abandon(meter: Meter) -> None:
+    """Stop a capture that is no longer wanted."""
+    with suppress(MeasurementError):
+        meter.stop()
+
+
+def _step(trace: Trace) -> float:
+    return float(np.median(np.diff(trace.time)))
+
+
+def _edges(trace: Trace) -> int:
+    return 0 if trace.marker is None else int(np.count_nonzero(np.diff(trace.marker)))
+
+
+def shows_frames(trace: Trace, report: Report, period: float | None) -> bool:
+    """Whether the marker moves, and both its pulses and its pauses are long enough to count."""
+    inference, latency = report.times.get("inference", report.latency), report.latency
+    if inference is None or latency is None:
+        return _edges(trace) > 0
+    pause = max(period or 0.0, latency.mean) - inference.longest
+    return _edges(trace) > 0 and min(inference.mean, pause) >= _SAMPLES_TO_RESOLVE * _step(trace)
+
+
+def of_marked_frames(trace: Trace, plan: Plan, counted: bool, peak_window: float) -> Watts | None:
+    """None if there are too few frames yet."""
+    analysis = analyze(trace, warm_up=plan.warmup, peak_window=peak_window)
+    expected = plan.warmup + plan.frames
+    if counted and analysis.frames_found not in (0, expected):
+        raise MeasurementError(
+            f"the marker pin shows {analysis.frames_found} frames, but {expected} were run"
+        )
+    if not (analysis.latency and analysis.worst_latency and analysis.period):
+        return None
+    seen = Timing(
+        analysis.latency.value, analysis.worst_latency.value, len(analysis.frames), _step(trace)
+    )
+    return replace(Watts.of(analysis), inference=seen)
+
+
+def of_pulsed_window(trace: Trace, inferences: int, peak_window: float) -> Watts:
+    """MLPerf's energy mode: the pin falls once before the inferences and once after them."""
+    pin = np.zeros(0, bool) if trace.marker is None else trace.marker
+    falls = np.flatnonzero(pin[:-1] & ~pin[1:])
+    if len(falls) != 2:
+        raise MeasurementError(
+            f"the firmware is in energy mode, but its timestamp pin fell {len(falls)} times, not "
+            "twice; wire it to the meter's marker input, and hold it low for two samples or more"
+        )
+    window = trace.part(int(falls[0]) + 1, int(falls[1]) + 1)
+    seconds, tick = float(window.time[-1] - window.time[0]), _step(trace)
+    timing = Timing(seconds / inferences, None, inferences, tick / inferences)
+    return replace(of_steady_work(window, timing, peak_window), inference=timing)
+
+
+def of_whole(trace: Trace, peak_window: float) -> Watts:
+    """The mean and the peak, whatever the waveform looks like."""
+    whole = analyze(replace(trace, marker=None), warm_up=len(trace), peak_window=peak_window)
+    kept = tuple(text for text in whole.warnings if "frame" not in text and "burst" not in text)
+    return replace(Watts.of(whole, ("average_power", "peak_power")), warnings=kept)
+
+
+def of_steady_work(trace: Trace, inference: Timing, peak_window: float) -> Watts:
+    """A trace that is all inference."""
+    watts, time = of_whole(trace, peak_window), inference.mean_figure("measured")
+    active = watts.intervals.get("average_power")
+    if active is None:
+        return watts
+    energy = Interval(active.value * time.value, active.low * time.low, active.high * time.high)
+    return replace(watts, intervals=watts.intervals | {"active_power": active, "energy": energy})
+
+
+def surely_busy(trace: Trace, busy: float, elapsed: float, unit: float) -> Trace | None:
+    """Whole `unit`s of time that lie within a job of `busy` seconds, wherever it fell.
+
+    The job was over within `elapsed` seconds of the trace's start. None if too little is sure.
+    """
+    start = float(trace.time[0]) + max(elapsed - busy, 0.0)
+    units = (min(float(trace.time[0]) + busy, float(trace.time[-1])) - start) // unit
+    part = trace.between(start, start + max(units, 0) * unit)
+    return part if units >= 2 and len(part) >= _FEWEST_SAMPLES else None
+
+
+def of_unmarked_frames(
+    trace: Trace, report: Report, plan: Plan, elapsed: float, peak_window: float
+) -> Watts | None:
+    """Without a usable marker, from the part of the trace in which frames were surely running."""
+    latency = report.latency
+    if latency is None:
+        raise MeasurementError("no latency: none was reported, and the marker pin does not move")
+    each = max(plan.period or 0.0, latency.mean)
+    part = surely_busy(trace, (plan.frames - 1) * each, elapsed, each)
+    if part is None:
+        return None
+    inference = report.times.get("inference", latency)
+    if inference.mean > 0.95 * each:
+        return of_steady_work(part, inference, peak_window)
+    part = replace(part, marker=None) if _edges(trace) else part
+    return Watts.of(analyze(part, warm_up=0, peak_window=peak_window, period=each))
+
+
+def reconciled(report: Report, seen: Timing | None) -> Report:
+    """The marker fills in what the board does not say, and overrules a timer that reads short."""
+    said = report.times.get("inference")
+    if seen is None:
+        return report
+    if said is None or (said.worst is None and _agree(said, seen)):
+        return replace(report, times={**report.times, "inference": seen})
+    if _agree(said, seen):
+        return report
+    warning = (
+        f"the board times an inference at {show(said.mean, 'time')}, but the marker is high for "
+        f"{show(seen.mean, 'time')}, and the longer is used; check the timer's rate and the marker"
+    )
+    times = {name: timing for name, timing in report.times.items() if name != "latency"}
+    longer = times | {"inference": seen} if seen.mean > said.mean else report.times
+    return replace(report, times=longer, warnings=(*report.warnings, warning))
+
+
+def _agree(said: Timing, seen: Timing) -> bool:
+    slack = _TIMER_TOLERANCE * seen.mean + seen.resolution + said.resolution
+    return abs(said.mean - seen.mean) <= slack

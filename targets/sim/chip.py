@@ -1,0 +1,167 @@
+"""The simulated board's state, its frames in time, and the current that they draw."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from power.simulators import Simulator
+from power.simulators.simulator import Pins
+from targets.bench.template import written
+from targets.knobs import CLOCKS, Floats, Knob, Value
+from targets.sim.settings import Fault
+from targets.sim.truth import JITTER, Behaviour, Silicon
+
+_COLD_CACHES = 1.08
+_RIPPLE, _RIPPLE_HZ, _NOISE, _FRAME_NOISE = 0.02, 7919.0, 0.01, 0.002
+_PULSE_S = 50e-6
+_REMEMBERED = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """From `times[i]` on, the board draws `watts[i]` with its marker at `pins[i]`."""
+
+    times: Floats
+    watts: Floats
+    pins: Pins
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Seconds, with a row for each frame, warm-up included."""
+
+    wake: Floats
+    other_work: Floats
+    parts: dict[str, Floats]
+    clock: float
+    end: float
+    fault: Fault | None
+
+    @property
+    def inference(self) -> Floats:
+        return sum(self.parts.values(), np.zeros(len(self.wake)))
+
+    @property
+    def latency(self) -> Floats:
+        return self.wake + self.other_work + self.inference
+
+
+class Chip:
+    def __init__(self, silicon: Silicon, knobs: tuple[Knob, ...], seed: int) -> None:
+        self.silicon, self._knobs = silicon, {knob.name: knob for knob in knobs}
+        self._random, self._luck, self._noise = map(
+            np.random.default_rng, np.random.SeedSequence(seed).spawn(3)
+        )
+        self.image: dict[str, Value] = {knob.name: knob.values[0] for knob in knobs}
+        self.config = dict(self.image)
+        self.meters: list[Simulator] = []
+        self.pulses_marker = False
+        """As MLPerf firmware does: the pin rests high, and falls before and after a run."""
+        self.hung = False
+        self._measured_runs = 0
+        self._history: deque[Stretch] = deque(maxlen=_REMEMBERED)
+
+    def knows(self, name: str) -> bool:
+        return name in self._knobs
+
+    def set(self, name: str, text: str) -> bool:
+        """A clock can be anything that the device allows; other knobs have the study's values."""
+        legal = {written(name, value): value for value in self._knobs[name].values}
+        clock = self.silicon.device.clock
+        if name in CLOCKS and text.isdecimal() and clock.lowest <= int(text) <= clock.highest:
+            legal[text] = float(text)
+        if text in legal:
+            self.config[name] = legal[text]
+        return text in legal
+
+    def restart(self, now: float) -> None:
+        self.config, self.hung = dict(self.image), False
+        self.rest(now)
+
+    def rest(self, now: float) -> None:
+        idle = self.silicon.behaviour(self.config).idle_watts
+        self._history.append(Stretch(np.array([now]), np.array([idle]), self._pins([False])))
+
+    def _pins(self, marked: list[bool] | Pins) -> Pins:
+        return np.array(np.logical_xor(marked, self.pulses_marker), np.uint8)
+
+    def draw(self, times: Floats) -> tuple[Floats, Pins]:
+        """Watts and pins at rising times. Meters ask late, and from their own threads."""
+        watts, pins = np.zeros(len(times)), np.zeros(len(times), np.uint8)
+        left = len(times)
+        for stretch in reversed(list(self._history)):
+            first = int(np.searchsorted(times[:left], stretch.times[0]))
+            which = np.searchsorted(stretch.times, times[first:left], "right") - 1
+            watts[first:left], pins[first:left] = stretch.watts[which], stretch.pins[which]
+            if (left := first) == 0:
+                break
+        ripple = _RIPPLE * np.sin(2 * math.pi * _RIPPLE_HZ * times)
+        return watts * (1 + ripple + self._noise.normal(0, _NOISE, len(times))), pins
+
+    def run(self, now: float, frames: int, period: float, *, sleeps: bool = True) -> Run:
+        """A run of one frame is the host's unmeasured look, which no fault hits."""
+        settings, frame = self.silicon.settings, self.silicon.behaviour(self.config)
+        if not (sleeps and period):
+            frame = replace(frame, wake=replace(frame.wake, seconds=0.0))
+        self._measured_runs += frames > 1
+        start = now + period + ((settings.delay or 0.0) if frames == 1 else 0.0)
+        phases = (frame.wake, frame.other_work, *frame.inference)
+        pace = 1 + self._random.uniform(-JITTER, JITTER, frames)
+        pace[0] *= _COLD_CACHES
+        seconds = np.outer(pace, [phase.seconds for phase in phases])
+        seconds[:, 0] = frame.wake.seconds
+        end = self._play(frame, seconds, now, start, period)
+        parts: dict[str, Floats] = {}
+        for phase, column in zip(frame.inference, seconds[:, 2:].T, strict=True):
+            parts[phase.part] = parts.get(phase.part, 0.0) + column
+        for meter in self.meters if frames == 1 else ():
+            meter.faults = replace(meter.faults, lose_samples=0)
+        fault = self._strike(now, end) if frames > 1 else None
+        return Run(seconds[:, 0], seconds[:, 1], parts, frame.clock, end, fault)
+
+    def _play(
+        self, frame: Behaviour, seconds: Floats, now: float, start: float, period: float
+    ) -> float:
+        """Add frames to the history, and give the time at which they end."""
+        count, pause = len(seconds), frame.pause_watts(period)
+        lengths = np.column_stack([seconds, np.maximum(period - seconds.sum(axis=1), 0.0)])
+        levels = [phase.watts for phase in (frame.wake, frame.other_work, *frame.inference)]
+        heat = 1 + self.silicon.settings.heating * self._measured_runs
+        watts = np.outer(
+            heat * self._random.normal(1, _FRAME_NOISE, count), [*levels, pause]
+        ).ravel()
+        times = start + np.append(0.0, np.cumsum(lengths)[:-1])
+        marked = np.tile([False, False, *[True] * len(frame.inference), False], count)
+        end = float(times[-1])
+        watts[-1] = frame.idle_watts
+        self._history.append(
+            Stretch(
+                np.append(now, times), np.append(pause, watts), self._pins(np.append(False, marked))
+            )
+        )
+        return end
+
+    def pulse(self, times: list[float]) -> None:
+        """Take the marker off the latest run's frames, and pulse it at these times."""
+        run = self._history.pop()
+        edges = np.array([edge for time in times for edge in (time, time + _PULSE_S)])
+        merged = np.sort(np.append(run.times, edges))
+        watts = run.watts[np.searchsorted(run.times, merged, "right") - 1]
+        marked = np.searchsorted(edges, merged, "right") % 2 == 1
+        self._history.append(Stretch(merged, watts, self._pins(marked)))
+
+    def _strike(self, now: float, end: float) -> Fault | None:
+        settings = self.silicon.settings
+        if self._luck.random() >= settings.faults:
+            return None
+        fault = settings.fault_kinds[self._luck.integers(len(settings.fault_kinds))]
+        if fault in ("hang", "reset"):
+            self.restart((now + end) / 2)
+            self.hung = fault == "hang"
+        for meter in self.meters if fault == "dropout" else ():
+            if meter.started is not None:
+                after, lost = (now + end) / 2 - meter.started, (end - now) / 4 * meter.rate
+                meter.faults = replace(meter.faults, after=after, lose_samples=math.ceil(lost))
+        return fault

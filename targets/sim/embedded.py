@@ -1,0 +1,81 @@
+"""`port = "sim"`: the simulated bench in a process of its own, in place of the user's."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from power.errors import BenchError, InputError, choices_hint
+from power.meters.settings import MeterSettings
+from power.simulators import SIMULATORS
+from targets.bench.settings import BenchSettings
+from targets.sim import probe
+from targets.sim.firmware import FIRMWARES
+from targets.sim.serve import Specimen, serve_bench
+from targets.sim.truth import Silicon
+from targets.target import Context
+
+SUPPLY = 1.8
+"""The simulated board's, where a study names none because its meter reads the voltage."""
+
+
+def specimen_of(settings: BenchSettings, context: Context) -> Specimen:
+    if context.device is None or context.costs is None:
+        raise InputError(
+            "target: the simulated board is made from the study's [model] and [device]; add them, "
+            "or name your own board's port in target.port"
+        )
+    if settings.protocol not in FIRMWARES:
+        raise InputError(f'target.protocol: the simulated board has no "{settings.protocol}"')
+    silicon = Silicon(context.device, context.costs, context.workload, settings.sim)
+    seed = context.seed if settings.sim.seed is None else settings.sim.seed
+    return Specimen(silicon, context.knobs, settings.protocol, abs(seed))
+
+
+def probe_command(url: str, *words: str) -> tuple[str, ...]:
+    return ("{python}", "-P", probe.__file__.replace("{", "{{").replace("}", "}}"), url, *words)
+
+
+@contextmanager
+def simulated_bench(
+    specimen: Specimen,
+    settings: BenchSettings,
+    meter: MeterSettings | None,
+    build_knobs: Collection[str],
+) -> Iterator[tuple[BenchSettings, MeterSettings | None]]:
+    """The same settings, pointed at the simulator. The user's own commands are never run."""
+    if meter and meter.kind not in SIMULATORS:
+        hint = choices_hint(meter.kind, SIMULATORS)
+        raise InputError(f"meter.kind: there is no simulated {meter.kind} meter; {hint}")
+    supply = (meter.voltage if meter else None) or SUPPLY
+    path = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", serve_bench.__module__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(path)},
+        start_new_session=True,
+    ) as child:
+        assert child.stdin and child.stdout
+        with suppress(OSError):
+            child.stdin.write(pickle.dumps((specimen, [meter.kind] if meter else [], supply)))
+            child.stdin.flush()
+        if not (line := child.stdout.readline()):
+            raise BenchError("the simulated bench did not start")
+        urls = json.loads(line)
+        knobs = [f"{name}={{{name}}}" for name in sorted(build_knobs)]
+        changes = {
+            "port": urls["board"],
+            "build": (),
+            "flash": (probe_command(urls["probe"], "flash", *knobs),) if knobs else (),
+            "reset": (probe_command(urls["probe"], "reset"),),
+            "emulator": None,
+            "values": {},
+            "timeout": settings.timeout + (settings.sim.delay or 0.0),
+        }
+        pointed = meter.model_copy(update={"port": urls[meter.kind]}) if meter else None
+        yield settings.model_copy(update=changes), pointed

@@ -1,0 +1,94 @@
+"""Serves a simulated board, its debug probe and meters on loopback ports.
+
+Run as a module, it takes its Specimen on stdin, and ends when stdin does.
+"""
+
+import itertools
+import json
+import os
+import pickle
+import signal
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from power.simulators import Endpoint, Server, serve
+from power.simulators.simulator import Pins
+from targets.knobs import Floats, Knob
+from targets.sim.chip import Chip
+from targets.sim.firmware import FIRMWARES, Firmware
+from targets.sim.truth import Silicon
+
+
+@dataclass(frozen=True)
+class Specimen:
+    silicon: Silicon
+    knobs: tuple[Knob, ...]
+    firmware: str = "agent"
+    seed: int = 0
+
+
+class _Probe(Endpoint):
+    def __init__(self, firmware: Firmware) -> None:
+        self._firmware, self._request = firmware, b""
+
+    def disconnect(self) -> None:
+        self._request = b""
+
+    def receive(self, data: bytes, now: float) -> bytes:
+        self._request += data
+        if not data.endswith(b"\n"):
+            return b""
+        try:
+            verb, *settings = map(str, json.loads(self._request))
+        except (ValueError, TypeError):
+            verb, settings = "", []
+        if verb not in ("flash", "reset"):
+            return b"say flash or reset\n"
+        chip = self._firmware.chip
+        self._firmware.restart(now)
+        for name, _, value in (setting.partition("=") for setting in settings):
+            if not (chip.knows(name) and chip.set(name, value)):
+                return f"the board cannot run with {name}={value}\n".encode()
+        chip.image = dict(chip.config)
+        chip.rest(now)
+        return b"ok\n"
+
+
+@contextmanager
+def serve_bench(
+    specimen: Specimen, meters: Sequence[str], supply: float, first_port: int = 0
+) -> Iterator[dict[str, str]]:
+    """Gives the URLs of `board`, `probe` and each kind of meter. The ports count up, if given."""
+    chip = Chip(specimen.silicon, specimen.knobs, specimen.seed)
+    firmware = FIRMWARES[specimen.firmware](chip)
+    firmware.restart(time.perf_counter())
+    ports = itertools.count(first_port, 1 if first_port else 0)
+
+    def load(times: Floats) -> tuple[Floats, Pins]:
+        watts, pins = chip.draw(times)
+        return watts / supply, pins
+
+    with ExitStack() as stack:
+        urls = {"board": stack.enter_context(Server(firmware, next(ports))).url}
+        urls["probe"] = stack.enter_context(Server(_Probe(firmware), next(ports))).url
+        gain = 1 + specimen.silicon.settings.gain_error
+        for kind in meters:
+            server = serve(kind, load, gain=gain, seed=specimen.seed, port=next(ports))
+            urls[kind] = stack.enter_context(server).url
+            chip.meters.append(server.simulator)
+        yield urls
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the host still has a meter to stop
+    with serve_bench(*pickle.load(sys.stdin.buffer)) as urls:
+        print(json.dumps(urls), flush=True)
+        sys.stdin.buffer.read()
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

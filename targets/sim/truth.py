@@ -1,0 +1,153 @@
+"""What the simulated board really does.
+
+It shares no code with targets/physics.py, and strays from the profile on purpose, so that a test
+of one against the other can fail.
+"""
+
+import random
+from collections import defaultdict
+from dataclasses import dataclass
+
+from targets.costs import Costs
+from targets.device import Device
+from targets.knobs import Config
+from targets.sim.settings import SimSettings
+from targets.workload import Workload
+
+JITTER = 0.001
+"""The most by which a frame's work is slower or faster than usual."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    part: str
+    seconds: float
+    watts: float
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """One frame, without noise."""
+
+    clock: float
+    wake: Phase
+    other_work: Phase
+    inference: tuple[Phase, ...]
+    sleep_watts: float
+    idle_watts: float
+    minimum_stay: float
+
+    @property
+    def inference_seconds(self) -> float:
+        return sum(phase.seconds for phase in self.inference)
+
+    @property
+    def seconds(self) -> float:
+        return self.wake.seconds + self.other_work.seconds + self.inference_seconds
+
+    def pause_watts(self, period: float) -> float:
+        gap = period - self.other_work.seconds - self.inference_seconds
+        return self.sleep_watts if gap >= self.minimum_stay else self.idle_watts
+
+
+@dataclass(frozen=True)
+class Silicon:
+    """One specimen of a device, running one model."""
+
+    device: Device
+    costs: Costs
+    workload: Workload
+    settings: SimSettings = SimSettings()  # noqa: RUF009 - frozen
+
+    def _stray(self, *what: str) -> float:
+        draw = random.Random(repr((self.settings.board, *what))).uniform(-1, 1)
+        return 1 + self.settings.deviation * draw
+
+    def runs(self, config: Config) -> bool:
+        return not any(
+            all(config.get(name) == value for name, value in obstacle.when.items())
+            for obstacle in self.costs.obstacles
+        )
+
+    def _rate(self, backend: str, clock: float, config: Config) -> float:
+        npu, cpu = self.device.npu, self.device.cpu
+        if backend == "npu" and npu:
+            own = float(config.get("npu_clock", npu.clock.value)) if npu.clock else None
+            return own or clock * npu.clock_ratio.value
+        cores = 1 if backend in ("npu", "dsp") else int(config.get("cpu_cores", cpu.cores))
+        return clock / (1 - cpu.parallel_share.value * (1 - 1 / cores))
+
+    def _overlap_share(self, seconds: dict[tuple[str, str], float]) -> float:
+        """What is left of the time: the longest chain of stages, or the busiest processor."""
+        parts: dict[str, float] = defaultdict(float)
+        units: dict[str, float] = defaultdict(float)
+        for (part, backend), time in seconds.items():
+            parts[part] += time
+            units[backend if backend in ("npu", "dsp") else "cpu"] += time
+        done: dict[str, float] = defaultdict(float)
+        for stage in self.costs.stages:
+            done[stage.name] = parts[stage.name] + max((done[n] for n in stage.after), default=0)
+        outside = sum(time for part, time in parts.items() if part not in done)
+        return max([max(done.values(), default=0.0) + outside, *units.values()]) / sum(parts.values())
+
+    def behaviour(self, config: Config) -> Behaviour:
+        device, power, always_on = self.device, self.device.power, self.workload.always_on
+        clock = float(config.get("core_clock", device.clock.highest))
+        steps = [step for step in device.clock.steps if clock <= step.up_to.value]
+        volts = (steps or device.clock.steps[-1:])[0].voltage.value
+        exponent = power.voltage_exponent.value * self._stray("exponent")
+        scale = (volts / power.reference_voltage) ** exponent
+        memory = device.memories.get(str(config.get("weights")))
+        leak = power.static.value + (memory.power.value if memory else 0)
+        leak += power.unused_domains.value if config.get("unused_domains") == "on" else 0
+        leak *= scale * self._stray("leakage")
+        waiting = power.idle_energy_per_cycle.value * clock * scale * self._stray("idle")
+
+        def cycle_joules(backend: str) -> float:
+            return device.backends[backend].energy_per_cycle.value * scale * self._stray(backend)
+
+        seconds: dict[tuple[str, str], float] = defaultdict(float)
+        joules: dict[tuple[str, str], float] = defaultdict(float)
+        for piece in (piece for piece in self.costs.pieces if piece.applies(config)):
+            key = (piece.part, piece.backend)
+            if piece.cycles or piece.memory_s:
+                cycles, stall = (
+                    piece.cycles * self._stray(*key),
+                    piece.memory_s * self._stray("bus"),
+                )
+                seconds[key] += cycles / self._rate(piece.backend, clock, config) + stall
+                joules[key] += cycles * cycle_joules(piece.backend) + stall * waiting
+                joules[key] += piece.memory_j
+        share = self._overlap_share(seconds) if config.get("overlap") == "on" else 1.0
+        inference = tuple(
+            Phase(key[0], time * share, joules[key] / (time * share) + leak + always_on)
+            for key, time in seconds.items()
+        )
+        cpu_watts = cycle_joules(device.cpu_backend) * clock + leak + always_on
+        other = Phase("other_work", self.workload.other_work / clock, cpu_watts)
+        idle = waiting + leak + always_on
+        mode = device.sleep.get(str(config.get("sleep")))
+        if mode is None:
+            return Behaviour(clock, Phase("wake", 0.0, idle), other, inference, idle, idle, 0.0)
+        asleep = mode.power.value + mode.energy_per_cycle.value * clock * scale
+        asleep = asleep * self._stray("sleep") + mode.static_share.value * leak + always_on
+        wake_s = mode.wake_time.value * self._stray("wake")
+        wake = Phase("wake", wake_s, mode.wake_energy.value / max(wake_s, 1e-9) + always_on)
+        return Behaviour(clock, wake, other, inference, asleep, idle, mode.minimum_stay.value)
+
+    def truth(self, config: Config) -> dict[str, float]:
+        """The figures that a perfect bench would give, before any heating."""
+        frame = self.behaviour(config)
+        period = max(self.workload.period or 0.0, frame.seconds)
+        energy = sum(phase.seconds * phase.watts for phase in frame.inference)
+        rest = sum(phase.seconds * phase.watts for phase in (frame.wake, frame.other_work))
+        pause = frame.pause_watts(period)
+        return {
+            "latency": frame.seconds + JITTER * (frame.seconds - frame.wake.seconds),
+            "wake": frame.wake.seconds,
+            "inference": frame.inference_seconds,
+            "energy": energy,
+            "active_power": energy / frame.inference_seconds,
+            "average_power": (energy + rest + pause * (period - frame.seconds)) / period,
+            "sleep_power": pause,
+        }
