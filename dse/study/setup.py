@@ -1,6 +1,5 @@
 """From a study to the things that a run needs: its space, its costs and its target."""
 
-import hashlib
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dse.space import Space
-from dse.store.plan import Plan
+from dse.store.plan import Plan, digest
 from dse.study.file import Study
 from dse.study.knobs import KnobReader, is_physical
 from dse.study.rows import RowTarget, offered_beside, within
@@ -21,6 +20,7 @@ from targets.estimate import Estimate
 from targets.model import Model
 from targets.models import ModelSettings, load_model
 from targets.target import Context, Target
+from targets.tomlfile import parse_toml
 from targets.workload import Workload
 
 
@@ -74,9 +74,9 @@ class Setup:
         if not self.rows:
             conditions |= _conditions_of(workload)
             conditions |= self.model.conditions() if self.model else {}
-        if study.device and study.kind == "estimate":
-            figures = study.device.model_dump_json().encode()
-            conditions["device profile"] = hashlib.sha256(figures).hexdigest()[:12]
+        # A real board's figures do not depend on what the profile says of it.
+        if study.device and (study.kind == "estimate" or "target.sim" in conditions):
+            conditions["device profile"] = digest(parse_toml(study.device.text, ""))
         stated = study.workload.period or (self.rows and self.rows.table.period)
         return Plan(
             name=study.name,
