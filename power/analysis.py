@@ -85,7 +85,7 @@ def analyze(
     elif len(found):
         warnings.append(f"all {len(found)} frames are warm-up; capture for longer")
     if "average_power" not in figures or not (marker.count or _fill(found, survey, period)):
-        figures |= _of_whole(blocks, survey, peak_window)
+        figures |= _of_whole(blocks, survey, peak_window, period)
     if survey.step > peak_window * 1.001:
         del figures["peak_power"]
     if about.power is None:
@@ -172,8 +172,14 @@ def _peak(peaks: Floats) -> Interval:
     return Interval.around(highest, highest - float(np.quantile(peaks, 0.75)))
 
 
-def _of_whole(blocks: Iterable[Trace], survey: Survey, peak_window: float) -> dict[str, Any]:
+def _of_whole(
+    blocks: Iterable[Trace], survey: Survey, peak_window: float, period: float | None
+) -> dict[str, Any]:
     times = np.linspace(survey.start, survey.end, min(survey.samples, 20) + 1)
+    if period and (periods := int((survey.duration + survey.step) / period)) >= 2:
+        # Batches of whole periods, so that the waveform itself does not pass for scatter.
+        counts = np.linspace(0, periods, min(periods, survey.samples, 20) + 1).round()
+        times = np.minimum(survey.start + period * counts, survey.end)
     spans = integrate(blocks, times, peak_window)
     average = _mean(survey, spans.amount, np.diff(times), spans.lost_time)
     return {"average_power": average, "peak_power": _peak(spans.peak)}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from power.simulators.simulator import Pins, Simulator
-from power.trace import Floats
+from power.trace import Floats, hold
 
 # Made up, in the proportions of a real unit's.
 _CONSTANTS = {
@@ -17,6 +17,7 @@ _CONSTANTS = {
 }
 _RANGE_TOPS = [50e-6, 500e-6, 5e-3, 50e-3]
 _SATURATION = 1.2
+_HYSTERESIS = 1.25
 _ARGUMENT_BYTES = {0x0C: 1, 0x0D: 2, 0x11: 1, 0x25: 5}
 
 
@@ -25,6 +26,7 @@ class Ppk2(Simulator):
     voltage = 3.0
     mode = 1
     _pending = b""
+    _range = 0
 
     def metadata(self) -> bytes:
         lines = ["Calibrated: 0"]
@@ -55,7 +57,9 @@ class Ppk2(Simulator):
         self.powered = False
 
     def encode(self, numbers: Pins, current: Floats, pins: Pins) -> bytes:
-        ranges = np.searchsorted(_RANGE_TOPS, current)
+        up, down = (np.searchsorted(_RANGE_TOPS, current * share) for share in (1, _HYSTERESIS))
+        ranges = hold(up, up == down, self._range).clip(up, down)
+        self._range = int(ranges[-1]) if len(ranges) else self._range
         k = {name: row[ranges] for name, row in _CONSTANTS.items()}
         rest = np.maximum(current, 0) - k["S"] * self.voltage - k["I"]
         x = 2 * rest / (k["GI"] + np.sqrt(k["GI"] ** 2 + 4 * k["GS"] * rest))

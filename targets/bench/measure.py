@@ -137,7 +137,7 @@ class Measurer:
         if board.marks_frames and metering.shows_frames(trace, report, plan.period):
             return metering.of_marked_frames(trace, plan, board.takes_frames, window)
         if report.latency and not board.takes_frames:
-            plan = replace(plan, frames=report.latency.frames)
+            plan = replace(plan, warmup=0, frames=report.latency.frames)
         return metering.of_unmarked_frames(trace, report, plan, elapsed, window)
 
     def _idle(self) -> Watts | None:

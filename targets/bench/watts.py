@@ -107,19 +107,21 @@ def of_pulsed_window(trace: Trace, inferences: int, peak_window: float) -> Watts
     window = trace.part(int(falls[0]) + 1, int(falls[1]) + 1)
     seconds, tick = float(window.time[-1] - window.time[0]), _step(trace)
     timing = Timing(seconds / inferences, None, inferences, tick / inferences)
-    return replace(of_steady_work(window, timing, peak_window), inference=timing)
+    return replace(of_steady_work(window, timing, timing.mean, peak_window), inference=timing)
 
 
-def of_whole(trace: Trace, peak_window: float) -> Watts:
+def of_whole(trace: Trace, peak_window: float, period: float | None = None) -> Watts:
     """The mean and the peak, whatever the waveform looks like."""
-    whole = analyze(replace(trace, marker=None), warm_up=len(trace), peak_window=peak_window)
+    whole = analyze(
+        replace(trace, marker=None), warm_up=len(trace), peak_window=peak_window, period=period
+    )
     kept = tuple(text for text in whole.warnings if "frame" not in text and "burst" not in text)
     return replace(Watts.of(whole, ("average_power", "peak_power")), warnings=kept)
 
 
-def of_steady_work(trace: Trace, inference: Timing, peak_window: float) -> Watts:
+def of_steady_work(trace: Trace, inference: Timing, period: float, peak_window: float) -> Watts:
     """A trace that is all inference."""
-    watts, time = of_whole(trace, peak_window), inference.mean_figure("measured")
+    watts, time = of_whole(trace, peak_window, period), inference.mean_figure("measured")
     active = watts.intervals.get("average_power")
     if active is None:
         return watts
@@ -127,13 +129,16 @@ def of_steady_work(trace: Trace, inference: Timing, peak_window: float) -> Watts
     return replace(watts, intervals=watts.intervals | {"active_power": active, "energy": energy})
 
 
-def surely_busy(trace: Trace, busy: float, elapsed: float, unit: float) -> Trace | None:
+def surely_busy(
+    trace: Trace, busy: float, elapsed: float, unit: float, lead: float = 0.0
+) -> Trace | None:
     """Whole `unit`s of time that lie within a job of `busy` seconds, wherever it fell.
 
-    The job was over within `elapsed` seconds of the trace's start. None if too little is sure.
+    The job began at least `lead` seconds after the trace, and was over within `elapsed` seconds.
+    None if too little is sure.
     """
-    start = float(trace.time[0]) + max(elapsed - busy, 0.0)
-    units = (min(float(trace.time[0]) + busy, float(trace.time[-1])) - start) // unit
+    start = float(trace.time[0]) + max(elapsed - busy, lead)
+    units = (min(float(trace.time[0]) + lead + busy, float(trace.time[-1])) - start) // unit
     part = trace.between(start, start + max(units, 0) * unit)
     return part if units >= 2 and len(part) >= _FEWEST_SAMPLES else None
 
@@ -146,12 +151,13 @@ def of_unmarked_frames(
     if latency is None:
         raise MeasurementError("no latency: none was reported, and the marker pin does not move")
     each = max(plan.period or 0.0, latency.mean)
-    part = surely_busy(trace, (plan.frames - 1) * each, elapsed, each)
+    busy = (plan.frames - 1) * each + latency.mean
+    part = surely_busy(trace, busy, elapsed, each, lead=plan.warmup * each)
     if part is None:
         return None
     inference = report.times.get("inference", latency)
     if inference.mean > 0.95 * each:
-        return of_steady_work(part, inference, peak_window)
+        return of_steady_work(part, inference, each, peak_window)
     part = replace(part, marker=None) if _edges(trace) else part
     return Watts.of(analyze(part, warm_up=0, peak_window=peak_window, period=each))
 

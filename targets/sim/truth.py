@@ -88,7 +88,9 @@ class Silicon:
         for stage in self.costs.stages:
             done[stage.name] = parts[stage.name] + max((done[n] for n in stage.after), default=0)
         outside = sum(time for part, time in parts.items() if part not in done)
-        return max([max(done.values(), default=0.0) + outside, *units.values()]) / sum(parts.values())
+        return max([max(done.values(), default=0.0) + outside, *units.values()]) / sum(
+            parts.values()
+        )
 
     def behaviour(self, config: Config) -> Behaviour:
         device, power, always_on = self.device, self.device.power, self.workload.always_on
