@@ -1,0 +1,141 @@
+"""One sampler on one table: which rows it asks for, and what that cost."""
+
+import pickle
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import boards
+from dse.budget import Budget, Limit
+from dse.front import front
+from dse.sampler.planner import Planner
+from dse.sampler.problem import Problem
+from dse.search.stock import Stock
+from dse.space import Space
+from targets.knobs import Batch
+from targets.result import Column, Results
+from targets.workload import Workload
+
+TRIAL_S, IMAGE_S = 5.0, 60.0
+WITHIN = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """Least average power within a deadline."""
+
+    results: Results
+    deadline: float
+    is_mcu: bool = True
+
+    @property
+    def regret(self):
+        """How far each row is above the best; infinite if it is late or failed."""
+        power = self.results.values("average_power")
+        power = np.where(self.results.values("latency") <= self.deadline, power, np.inf)
+        return power / power.min() - 1
+
+    def totals_only(self):
+        columns = {n: self.results.columns[n] for n in ("latency", "average_power")}
+        return replace(self, results=replace(self.results, columns=columns))
+
+    def problem(self, aim="best", images=False):
+        batch = self.results.batch
+        problem = Problem(
+            Space(batch.knobs, (), batch.codes),
+            Budget((Limit("latency", self.deadline),)),
+            "average_power",
+            aim,
+        )
+        if self.is_mcu:
+            problem = replace(problem, device=boards.PROFILE, workload=Workload(self.deadline))
+        if images:
+            problem = replace(problem, build_knobs=boards.BUILD_KNOBS, image_cost=IMAGE_S / TRIAL_S)
+        return problem
+
+    def images(self, rows):
+        batch = self.results.batch
+        columns = [k for k, name in enumerate(batch.names) if name in boards.BUILD_KNOBS]
+        return len(np.unique(batch.codes[rows][:, columns], axis=0))
+
+    def minutes(self, rows):
+        return (len(rows) * TRIAL_S + self.images(rows) * IMAGE_S) / 60
+
+    def hypervolume(self, rows):
+        """The area that these rows' front covers, on log axes, as a share of the true front's."""
+        x, y = (np.log(self.results.values(name)) for name in ("latency", "average_power"))
+        true = front(x, y)
+        corner = x[true].max() + 0.1, y[true].max() + 0.1
+
+        def area(chosen):
+            steps = np.diff(np.minimum(np.append(x[chosen], corner[0]), corner[0]))
+            return steps @ np.maximum(corner[1] - y[chosen], 0)
+
+        return area(np.array(rows)[front(x[rows], y[rows])]) / area(true)
+
+
+def race(course, sampler, seed, most, *, aim="best", images=False, until="hit"):
+    """The rows asked for, and the count at which our sampler called itself sure.
+
+    It runs to the first row within 2 % (`hit`), to that and to being `sure`, or to `most`.
+    """
+    problem, results, regret = course.problem(aim, images), course.results, course.regret
+    row_of = {key: row for row, key in enumerate(problem.space.keys(results.batch.codes).tolist())}
+    ours = sampler == "physics"
+    chooser = Planner(problem, seed) if ours else Stock(sampler, problem, seed)
+    rows, sure, nothing = [], None, results.batch.codes[:0]
+    while len(rows) < min(most, len(results)):
+        seen = results.take(np.array(rows, dtype=int))
+        if ours:
+            proposal = chooser.propose(seen, nothing, seen.batch.codes)
+            sure = sure or (len(rows) if proposal.is_settled else None)
+        hit = regret[rows].min(initial=np.inf) <= WITHIN
+        if hit and (until == "hit" or (until == "sure" and sure)):
+            break
+        codes = proposal.codes[0] if ours else chooser.choose(seen, nothing)
+        rows.append(row_of[int(problem.space.keys(codes[None])[0])])
+    return rows, sure or len(rows)
+
+
+def _of_frame(knobs, latency, power):
+    batch = Batch.of(knobs.to_dict("records"))
+    batch = Batch.of(knobs.to_dict("records"), [knob.in_order() for knob in batch.knobs])
+    figures = {"latency": latency, "average_power": power}
+    columns = {name: Column.of(value.to_numpy(), "imported") for name, value in figures.items()}
+    return Results(batch, columns, np.full(len(batch), -1))
+
+
+def published_courses(tables: Path):
+    """Two more made-up boards, and GPU training as measured by Zeus (You et al., NSDI 2023)."""
+    found = {}
+    for name, deadline in (("a", 5e-3), ("b", 6e-3)):
+        table = pd.read_csv(tables / f"made_up_board_{name}.csv")
+        knobs = table.iloc[:, :-2].rename(columns={"core_clock [MHz]": "core_clock"})
+        knobs["core_clock"] *= 1e6
+        results = _of_frame(knobs, table.iloc[:, -2] / 1e3, table.iloc[:, -1] / 1e3)
+        found[f"table-{name}"] = Course(results, deadline)
+    for (gpu, data), table in pd.read_csv(tables / "replay_zeus.csv").groupby(["gpu", "dataset"]):
+        knobs = table[["network", "batch_size", "optimizer", "power_limit_w"]]
+        results = _of_frame(knobs, table.time_per_epoch_s, table.power_w)
+        found[f"zeus-{gpu}-{data}"] = Course(results, table.time_per_epoch_s.median(), False)
+    return found
+
+
+def cached(folder: Path, name: str, make):
+    """GPSampler alone takes an hour, so every finished race is kept."""
+    path = folder / f"{name}.pickle"
+    if not path.is_file():
+        made = pickle.dumps(make())
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(made)
+    return pickle.loads(path.read_bytes())
+
+
+def courses(cache: Path, tables: Path):
+    found = {
+        name: Course(cached(cache, name, lambda r=recipe: boards.board(r)), recipe.period)
+        for name, recipe in boards.RECIPES.items()
+    }
+    return found | (published_courses(tables) if tables.is_dir() else {})

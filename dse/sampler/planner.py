@@ -1,0 +1,187 @@
+"""Chooses the next trial, and says when more are unlikely to change the answer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from dse.sampler.belief import Belief
+from dse.sampler.failures import Failures
+from dse.sampler.prior import Prior
+from dse.sampler.problem import Problem
+from dse.sampler.promise import Bound, Goal, promise
+from targets.knobs import Floats, Ints, Mask
+from targets.result import Results
+from targets.tally import Tally
+
+MOST_LEARNT = 150
+"""Beyond this many trials it learns from the best and the latest, to stay quick."""
+_POOL, _ROUNDS, _CLIMBERS = 1200, 3, 8
+_THRESHOLDS = 16
+_WORTHWHILE = {"best": 0.01, "front": 0.03}
+_UNLIKELY = 0.03
+_SIZES = ("ram", "flash")
+_IMAGE_POWER = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    codes: Ints
+    """Untried configurations, the most promising first. None are left if it is empty."""
+    is_settled: bool
+
+
+def counts_wake(results: Results) -> bool:
+    """Whether latency includes wake-up. In a table of inference times it does not."""
+    bare = np.allclose(results.values("latency"), results.values("inference"), rtol=1e-9, atol=0)
+    return not (bare and len(results))
+
+
+class Planner:
+    """The same trials and seed always give the same proposal."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self._problem, self._space, self._seed = problem, problem.space, seed
+        self._priors: dict[bool, Prior | None] = {}
+        self._tally = Tally(problem.costs, self._space.knobs) if problem.costs else None
+        # Less of the objective is better whatever its limit, so that limit bounds nothing.
+        self._limits = [
+            limit
+            for limit in problem.budget.limits
+            if (limit.floor or limit.figure != problem.objective)
+            and not (limit.figure in _SIZES and self._tally)
+        ]
+        self._front = problem.aim == "front" and problem.objective != "latency"
+        asked = [problem.objective, *["latency"] * self._front, *(x.figure for x in self._limits)]
+        self._figures = list(dict.fromkeys(asked))
+
+    def belief(self, results: Results, figures: Sequence[str]) -> Belief:
+        wake = counts_wake(results)
+        if wake not in self._priors:
+            self._priors[wake] = Prior.of(self._problem, wake)
+        return Belief(self._priors[wake], self._space.knobs, results, figures)
+
+    def propose(self, results: Results, busy: Ints, mine: Ints) -> Proposal:
+        """`busy` are being tried by others; `mine` were tried on this bench, in order."""
+        rng = np.random.default_rng([self._seed, len(results), len(busy)])
+        codes, ok = results.batch.codes, results.ok
+        ranked = self._ranked(results)
+        learnt = np.union1d(ranked[: MOST_LEARNT // 2], np.flatnonzero(ok)[-MOST_LEARNT // 2 :])
+        belief = self.belief(results.take(ranked if len(ranked) <= MOST_LEARNT else learnt), self._figures)
+        seen = np.array([belief.scaled(f, results.values(f)[ranked]) for f in self._figures])
+        if len(busy):
+            seen = np.concatenate([seen, belief.forecast(busy).mean], axis=1)
+            belief = belief.assuming(busy)
+        failures = Failures(self._space.knobs, codes[~ok], codes[ok])
+        starts = codes[ranked[:_CLIMBERS]]
+        taken = self._space.keys(np.concatenate([codes, busy]))
+        pool = self._pool(rng, starts, mine, taken)
+        if not len(pool):
+            return Proposal(pool, True)
+        goals = self._goals(belief, results, seen, pool)
+        worthwhile = _WORTHWHILE[self._problem.aim]
+        if belief.scaled(self._figures[0], 1.0):
+            worthwhile *= float(np.nan_to_num(np.abs(seen[0])).max(initial=0.0))
+
+        def rate(rows: Ints) -> Floats:
+            forecast = belief.forecast(rows)
+            gains, chances = np.array([promise(forecast, g, worthwhile) for g in goals]).swapaxes(0, 1)
+            works = failures.log_chance(rows) - 1e3 * ~self._buildable(rows)
+            gain = logsumexp(gains, axis=0) - _IMAGE_POWER * np.log1p(self._price(rows, mine))
+            return np.array([gain, chances.max(axis=0)]) + works
+
+        pool, (gain, chance) = self._climb(pool, rate, taken)
+        enough = ok.sum() >= self._least_trials() or not self._buildable(pool).any()
+        settled = bool(enough and chance.max() < np.log(_UNLIKELY) and not len(busy))
+        return Proposal(pool[np.argsort(-gain, kind="stable")], settled)
+
+    def _least_trials(self) -> int:
+        """Fewer could not show that the prior is wrong."""
+        varied = sum(size > 1 for size in self._space.shape)
+        return min(varied + 2, 12) * (1 if any(self._priors.values()) else 2)
+
+    def _ranked(self, results: Results) -> Ints:
+        """The good trials: those within the limits by objective, then the nearest misses."""
+        over = np.zeros(len(results))
+        for limit in self._limits:
+            share = (results.values(limit.figure) - limit.value) / (abs(limit.value) or 1.0)
+            over = np.fmax(over, -share if limit.floor else share)
+        order = np.lexsort((results.values(self._problem.objective), over))
+        return order[results.ok[order]]
+
+    def _goals(self, belief: Belief, results: Results, seen: Floats, pool: Ints) -> list[Goal]:
+        """One, or for the whole front one for each of many deadlines."""
+        bounds = []
+        for limit in self._limits:
+            # The verdict judges the interval's worst end, and leaves the margin unused.
+            column, value = results.columns.get(limit.figure), limit.value
+            if column and results.ok.any():
+                widths = (column.low if limit.floor else column.high) / np.where(
+                    column.value > 0, column.value, np.nan
+                )
+                value /= np.median(widths[widths > 0]) if (widths > 0).any() else 1.0
+            value *= 1.0 if limit.floor or limit.is_period else 1 - self._problem.budget.margin
+            figure = self._figures.index(limit.figure)
+            bounds.append(Bound(figure, float(belief.scaled(limit.figure, value)), 1 - 2 * limit.floor))
+        expected = np.concatenate([seen, belief.forecast(pool[:300]).mean], axis=1)
+        choices = [bounds]
+        if self._front:
+            others = [bound for bound in bounds if bound.figure != 1]
+            slowest = expected[1, np.nanargmin(expected[0])]
+            deadlines = np.linspace(np.nanmin(expected[1]), slowest + 0.05, _THRESHOLDS)
+            choices += [[*others, Bound(1, float(deadline))] for deadline in deadlines]
+        goals = []
+        for choice in choices:
+            kept = np.isfinite(seen[0])
+            for bound in choice:
+                kept &= bound.sign * (bound.value - seen[bound.figure]) >= -1e-9
+            best = seen[0, kept].min() if kept.any() else np.nanmax(expected[0])
+            goals.append(Goal(choice, float(best), bool(kept.any())))
+        return goals
+
+    def _pool(self, rng: np.random.Generator, starts: Ints, mine: Ints, taken: Ints) -> Ints:
+        """Untried configurations: some from anywhere, and some like the best so far."""
+        space = self._space
+        found = [space.sample(rng, _POOL + len(taken) if space.bound < 2 * _POOL else _POOL // 2)]
+        if not len(starts):
+            starts = np.zeros((1, len(space.knobs)), dtype=int)
+        parents = starts[rng.geometric(0.4, _POOL // 2).clip(max=len(starts)) - 1]
+        drawn = rng.integers(0, space.shape, size=parents.shape)
+        mutants = np.where(rng.random(parents.shape) < 3 / (2 + len(space.knobs)), drawn, parents)
+        found += [mutants[space.legal(mutants)], space.neighbours(np.r_[starts[:2], mine[-1:]])]
+        pool = self._fresh(np.concatenate(found), taken)
+        return pool if len(pool) else self._fresh(space.sample(rng, _POOL + len(taken)), taken)
+
+    def _fresh(self, codes: Ints, taken: Ints) -> Ints:
+        keys, first = np.unique(self._space.keys(codes), return_index=True)
+        return codes[np.sort(first[~np.isin(keys, taken)])].astype(np.int64)
+
+    def _climb(self, pool: Ints, rate: Callable[[Ints], Floats], taken: Ints) -> tuple[Ints, Floats]:
+        """Adds the neighbours of the most promising, so that no space needs listing."""
+        rated = rate(pool)
+        climbers = max(2, _CLIMBERS * 8 // max(len(self._space.knobs), 8))
+        for _ in range(_ROUNDS + len(self._space.knobs) // 8):
+            leaders = np.argsort(-rated, axis=1)[:, :climbers]
+            near = self._space.neighbours(pool[np.union1d(leaders[0], leaders[1, :3])])
+            near = self._fresh(near, np.append(taken, self._space.keys(pool)))
+            if not len(near):
+                break
+            pool, rated = np.concatenate([pool, near]), np.concatenate([rated, rate(near)], axis=1)
+        return pool, rated
+
+    def _buildable(self, codes: Ints) -> Mask:
+        """What the compiler knows needs no trial: whether it builds, and whether it fits."""
+        if self._tally is None:
+            return np.ones(len(codes), dtype=bool)
+        work = self._tally(self._space.batch(codes))
+        fits = [work.totals[name] <= (self._problem.budget.ceiling(name) or np.inf) for name in _SIZES]
+        return np.asarray(np.all([work.obstacle < 0, *fits], axis=0))
+
+    def _price(self, codes: Ints, mine: Ints) -> Floats:
+        """In trials: an image that is on the board is free, and a built one only needs flashing."""
+        problem = self._problem
+        in_image = np.array([knob.name in problem.build_knobs for knob in self._space.knobs])
+        images, built = (self._space.keys(rows * in_image) for rows in (codes, mine))
+        shares = np.where(np.isin(images, built[-1:]), 0.0, np.where(np.isin(images, built), 0.25, 1))
+        return problem.image_cost * shares
