@@ -12,7 +12,7 @@ from power.frames import NO_FRAMES, Edges, Frames
 from power.integrals import integrate
 from power.interval import Interval, ratio
 from power.quantities import show
-from power.survey import Survey
+from power.survey import ALLOWED_LOSS, Survey
 from power.trace import Capture, Floats, Provenance, Trace, blocks_of
 
 _SAMPLES_TO_RESOLVE = 5
@@ -29,7 +29,7 @@ class Analysis:
     provenance: Provenance
     samples: int
     lost_samples: int
-    duration: float
+    duration: float | None
     mean_current: float | None
     """Over the whole capture."""
     accuracy: float | None
@@ -58,7 +58,7 @@ def analyze(
     warm_up: int | None = None,
     peak_window: float = 100e-6,
     period: float | None = None,
-    allowed_loss: float = 1.0,
+    allowed_loss: float = ALLOWED_LOSS,
 ) -> Analysis:
     """The figures of a capture, in memory that does not grow with its samples.
 
@@ -71,12 +71,14 @@ def analyze(
         survey.add(block)
         if block.marker is not None:
             marker.add(block.time, block.marker)
-    survey.refuse_loss(allowed_loss, "choose a part without gaps, or allow more loss")
+    survey.refuse_loss(allowed_loss, "choose a part without gaps, or raise --allowed-loss")
     about = survey.about
     assert about is not None
     warnings = [*about.warnings, *_doubts(survey, about)]
 
-    found = _find_frames(blocks, survey, marker, period, warnings)
+    found = NO_FRAMES
+    if about.clock == "device":
+        found = _find_frames(blocks, survey, marker, period, warnings)
     if warm_up is None:
         warm_up = framing.warm_up_count(found) if len(found) > 2 and about.inferences == 1 else 0
     figures: dict[str, Any] = {}
@@ -86,7 +88,7 @@ def analyze(
         warnings.append(f"all {len(found)} frames are warm-up; capture for longer")
     if "average_power" not in figures or not (marker.count or _fill(found, survey, period)):
         figures |= _of_whole(blocks, survey, peak_window, period)
-    if survey.step > peak_window * 1.001:
+    if survey.step > peak_window * 1.001 or about.clock != "device":
         del figures["peak_power"]
     if about.power is None:
         figures = {name: value for name, value in figures.items() if name not in _POWER_FIGURES}
@@ -96,7 +98,7 @@ def analyze(
         provenance=about.provenance,
         samples=survey.samples,
         lost_samples=survey.lost_samples,
-        duration=survey.duration,
+        duration=None if about.clock == "none" else survey.duration,
         mean_current=None if math.isnan(current) else current,
         accuracy=about.accuracy,
         warnings=tuple(warnings),
@@ -112,6 +114,8 @@ def _doubts(survey: Survey, about: Trace) -> Iterable[str]:
     if survey.lost_samples:
         share = show(survey.lost_share, "share", 2)
         yield f"{survey.lost_samples:,} samples were lost ({share}); the intervals allow for them"
+    if about.clock == "host":
+        yield "the meter does not time its samples, so only the average is given"
     if about.unplaced_loss:
         yield "only the clock shows some of the loss, so one frame or period may read short"
     if survey.highest <= 0 or survey.charge < 0:
@@ -140,6 +144,8 @@ def _find_frames(
     elif not marked and not framing.alike(found.lengths, 0.5):
         problem = "the bursts differ too much to be frames (use a marker pin)"
     else:
+        if not marked and len(found) < 3:
+            warnings.append("each burst is taken for an inference, but too few show to be sure")
         return found
     warnings.append(f"{problem}: only the average is given")
     return NO_FRAMES

@@ -109,7 +109,7 @@ class Process:
             if log:
                 log.parent.mkdir(parents=True, exist_ok=True)
             self._log: IO[bytes] = stack.enter_context(
-                log.open("a+b") if log else tempfile.TemporaryFile()
+                log.open("a+b") if log else tempfile.TemporaryFile()  # noqa: SIM115
             )
             self._log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
             self._log.flush()

@@ -12,6 +12,7 @@ from power.errors import InputError
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Provenance = Literal["measured", "imported", "simulated"]
+Clock = Literal["device", "host", "none"]
 
 BLOCK_SAMPLES = 1 << 17
 """What a reader should put in one block."""
@@ -39,6 +40,8 @@ class Trace:
     """Samples that the clock shows to be lost, though not where."""
     settling: float = 0.0
     """For how long after a step the readings lag behind it."""
+    clock: Clock = "device"
+    """Whose times these are. The host's cannot time a frame, and `none` only orders samples."""
     inferences: int = 1
     """In each marker pulse. More than one in an MLPerf window."""
     warnings: tuple[str, ...] = ()

@@ -17,6 +17,9 @@ MAX_MEMBER_BYTES = 64 << 20
 """Of a part that is read into memory whole."""
 
 
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, OSError, ValueError)
+
+
 def refuse_above(size: int, limit: int, what: str) -> None:
     if size > limit:
         raise InputError(
@@ -32,13 +35,20 @@ def open_archive(path: Path) -> Iterator[zipfile.ZipFile]:
             size = sum(member.file_size for member in archive.infolist())
             refuse_above(size, MAX_CAPTURE_BYTES, "its unpacked size")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, OSError) as error:
+    except InputError:
+        raise
+    except _DAMAGE as error:
         raise InputError(f"the archive is damaged or cut short ({error}); save it again") from None
 
 
 def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
     refuse_above(archive.getinfo(name).file_size, MAX_MEMBER_BYTES, name)
     return archive.read(name)
+
+
+def read_small(path: Path) -> bytes:
+    refuse_above(path.stat().st_size, MAX_MEMBER_BYTES, path.name)
+    return path.read_bytes()
 
 
 def parse_json(data: bytes, name: str) -> Any:

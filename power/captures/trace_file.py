@@ -11,9 +11,10 @@ import numpy as np
 from pydantic import Field
 
 from power.captures.archive import open_archive, parse_json, read_member
+from power.captures.hints import Hints, Specimen
 from power.errors import InputError
 from power.settings import Section, read_section
-from power.trace import BLOCK_SAMPLES, Capture, Provenance, Trace, blocks_of
+from power.trace import BLOCK_SAMPLES, Capture, Clock, Provenance, Trace, blocks_of
 
 FORMAT = 1
 INDEX = "trace.json"
@@ -29,6 +30,7 @@ class _Block(Section):
     accuracy: float | None = Field(ge=0, le=1)
     unplaced_loss: int = Field(ge=0, lt=2**53)
     settling: float = Field(ge=0)
+    clock: Clock = "device"
     inferences: int = Field(ge=1, lt=2**53)
     warnings: tuple[str, ...]
 
@@ -76,12 +78,18 @@ def _array(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
     return np.frombuffer(data, kind, len(data) // np.dtype(kind).itemsize)
 
 
-def read(path: Path) -> Iterator[Trace]:
+def recognizes(specimen: Specimen) -> bool:
+    return INDEX in specimen.members
+
+
+def read(path: Path, hints: Hints | None = None) -> Iterator[Trace]:
     with open_archive(path) as archive:
         index = parse_json(read_member(archive, INDEX), INDEX)
         if not isinstance(index, dict) or index.get("format") != FORMAT:
             raise InputError(f"it is not a trace of format {FORMAT}; upgrade mcu-dse")
         types = {name: kind for name, kind in _TYPES.items() if f"0/{name}" in archive.namelist()}
+        if hints and hints.marker and "marker" not in types:
+            raise InputError("it was recorded without a marker; leave --marker out")
         end = None
         for n, note in enumerate(read_section(_Index, index, INDEX).blocks):
             steps = _array(archive, f"{n}/durations", "<i8")

@@ -11,6 +11,7 @@ from power.errors import BenchError, MeasurementError
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
 from power.meters.ppk2_decoder import (
+    ACCURACY,
     COUNTER_STEPS,
     RATE,
     Decoder,
@@ -34,7 +35,7 @@ class _Options(Section):
 
 
 class Ppk2(SerialMeter):
-    stated_accuracy = 0.10
+    stated_accuracy = ACCURACY
     rate = RATE
     pins = tuple(f"D{n}" for n in range(8))
     supply = (0.8, 5.0)
@@ -131,7 +132,7 @@ class Ppk2(SerialMeter):
         """With the accuracy of the ranges that carried its charge."""
         current = np.abs(np.nan_to_num(block.signal))
         in_top_range = current[current > _TOP_RANGE_FROM].sum() / (current.sum() or 1.0)
-        accuracy = np.interp(in_top_range, [0, 1], [self.stated_accuracy, _TOP_RANGE_ACCURACY])
+        accuracy = np.interp(in_top_range, [0, 1], [ACCURACY, _TOP_RANGE_ACCURACY])
         if current.max(initial=0) > _RATED_CURRENT:
             block = block.warned("the current went over the 1 A range that a PPK2 is rated for")
         return replace(block, accuracy=round(float(accuracy), 3))

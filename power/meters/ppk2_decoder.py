@@ -19,6 +19,7 @@ Words = NDArray[np.uint32]
 Bytes = NDArray[np.uint8]
 
 RATE = 100_000
+ACCURACY = 0.10
 CODES = 1 << 14
 TOP_RANGE = 4
 COUNTER_STEPS = 64

@@ -2,8 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
 
+from power.analysis import Analysis
+from power.delimited import text_of
 from power.errors import InputError, MeasurementError
+from power.interval import Interval
 from targets.bench.board import ASK_AGAIN_S, Board, Plan, SilenceError
 from targets.bench.pattern import NUMBER
 from targets.bench.report import Report, Timing
@@ -11,7 +16,9 @@ from targets.knobs import Config
 
 _BYTES_PER_LINE = 26
 _MAX_INPUT_BYTES = 1 << 20
+_MAX_LOG = 1 << 26
 _TIMER_WRAP = 2**32
+_USUAL_BAUD = 115200
 _CHARACTERS_IN_WINDOW = 22
 """The first timestamp's line, which the firmware prints after it has read the timer."""
 
@@ -31,11 +38,43 @@ def parse_infer(lines: Sequence[str], inferences: int, baud: int) -> Report:
     if len(laps) != 2:
         raise MeasurementError('the reply to "infer" does not have two sound timestamps')
     window = (laps[1] - laps[0]) % _TIMER_WRAP * 1e-6
+    if not window:
+        raise MeasurementError("the two timestamps are the same; is the timer running?")
     # The rules allow a timer of 1 kHz.
     tick = 1e-3 if laps[0] % 1000 == laps[1] % 1000 else 1e-6
     doubt = tick + _CHARACTERS_IN_WINDOW * 10 / baud
     timing = Timing(window / inferences, None, inferences, doubt / inferences)
     return Report({"inference": timing}, output=outputs[-1])
+
+
+def parse_log(text: str) -> list[Timing]:
+    """Each timed run of inferences in a saved transcript, such as EnergyRunner's log.txt."""
+    found = []
+    for reply in re.split(r"(?=m-infer-start-\d{1,9}\b)", text)[1:]:
+        lines = [line.strip() for line in reply.splitlines()]
+        end = next((n for n, line in enumerate(lines) if "m-results-" in line), len(lines))
+        count = int(re.findall(r"\d+", lines[0])[0])
+        found += parse_infer(lines[: end + 1], count, _USUAL_BAUD).times.values() if count else ()
+    return found
+
+
+def analyze_log(path: Path) -> Analysis | None:
+    """The score of a session in performance mode: the median window. None for any other file."""
+    log = path / "log.txt" if path.is_dir() else path
+    if not log.is_file() or log.suffix not in (".txt", ".log") or log.stat().st_size > _MAX_LOG:
+        return None
+    try:
+        windows = sorted(parse_log(text_of(log.read_bytes())), key=lambda timing: timing.mean)
+    except MeasurementError as error:
+        raise InputError(f"{log}: {error}; run the benchmark again") from None
+    if not windows:
+        return None
+    times, slack = [window.mean for window in windows], max(w.resolution for w in windows)
+    return Analysis(
+        str(path), "imported", 0, 0, None, None, None,
+        ("this is a transcript of MLPerf's performance mode, which has no power",),
+        latency=Interval(median(times), times[0] - slack, times[-1] + slack),
+    )  # fmt: skip
 
 
 class MlperfBoard(Board):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from targets.bench.board import Plan
 from targets.bench.report import Report, Timing
 from targets.result import Figure, Provenance
 
+_analyze = partial(analyze, allowed_loss=1.0)  # the meter has applied the study's own limit
 _FIGURES = ("average_power", "active_power", "sleep_power", "peak_power", "energy")
 _SAMPLES_TO_RESOLVE = 5
 _FEWEST_SAMPLES = 10
@@ -81,7 +83,7 @@ def shows_frames(trace: Trace, report: Report, period: float | None) -> bool:
 
 def of_marked_frames(trace: Trace, plan: Plan, counted: bool, peak_window: float) -> Watts | None:
     """None if there are too few frames yet."""
-    analysis = analyze(trace, warm_up=plan.warmup, peak_window=peak_window)
+    analysis = _analyze(trace, warm_up=plan.warmup, peak_window=peak_window)
     expected = plan.warmup + plan.frames
     if counted and analysis.frames_found not in (0, expected):
         raise MeasurementError(
@@ -107,19 +109,21 @@ def of_pulsed_window(trace: Trace, inferences: int, peak_window: float) -> Watts
     window = trace.part(int(falls[0]) + 1, int(falls[1]) + 1)
     seconds, tick = float(window.time[-1] - window.time[0]), _step(trace)
     timing = Timing(seconds / inferences, None, inferences, tick / inferences)
-    return replace(of_steady_work(window, timing, timing.mean, peak_window), inference=timing)
+    return replace(of_steady_work(window, timing, peak_window, timing.mean), inference=timing)
 
 
 def of_whole(trace: Trace, peak_window: float, period: float | None = None) -> Watts:
     """The mean and the peak, whatever the waveform looks like."""
-    whole = analyze(
+    whole = _analyze(
         replace(trace, marker=None), warm_up=len(trace), peak_window=peak_window, period=period
     )
     kept = tuple(text for text in whole.warnings if "frame" not in text and "burst" not in text)
     return replace(Watts.of(whole, ("average_power", "peak_power")), warnings=kept)
 
 
-def of_steady_work(trace: Trace, inference: Timing, period: float, peak_window: float) -> Watts:
+def of_steady_work(
+    trace: Trace, inference: Timing, peak_window: float, period: float | None = None
+) -> Watts:
     """A trace that is all inference."""
     watts, time = of_whole(trace, peak_window, period), inference.mean_figure("measured")
     active = watts.intervals.get("average_power")
@@ -157,9 +161,9 @@ def of_unmarked_frames(
         return None
     inference = report.times.get("inference", latency)
     if inference.mean > 0.95 * each:
-        return of_steady_work(part, inference, each, peak_window)
+        return of_steady_work(part, inference, peak_window, each)
     part = replace(part, marker=None) if _edges(trace) else part
-    return Watts.of(analyze(part, warm_up=0, peak_window=peak_window, period=each))
+    return Watts.of(_analyze(part, warm_up=0, peak_window=peak_window, period=each))
 
 
 def reconciled(report: Report, seen: Timing | None) -> Report:

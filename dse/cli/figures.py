@@ -1,0 +1,78 @@
+"""Prints the figures of one capture."""
+
+from typing import Any
+
+from dse.cli.output import print_json, warn
+from power.analysis import Analysis
+from power.interval import Interval
+from power.quantities import Dimension, show
+
+_FIGURES: dict[str, tuple[str, float, Dimension]] = {
+    "average_power": ("mw", 1e3, "power"),
+    "active_power": ("mw", 1e3, "power"),
+    "sleep_power": ("mw", 1e3, "power"),
+    "peak_power": ("mw", 1e3, "power"),
+    "energy": ("uj", 1e6, "energy"),
+    "latency": ("ms", 1e3, "time"),
+    "worst_latency": ("ms", 1e3, "time"),
+    "period": ("ms", 1e3, "time"),
+}
+_LABELS = {"energy": "energy per inference", "latency": "mean latency"}
+_PROVENANCES = {"simulated": "simulated, not measured", "imported": "imported from a file"}
+
+
+def _data(analysis: Analysis) -> dict[str, Any]:
+    current, details = analysis.mean_current, {}
+    data: dict[str, Any] = {
+        "source": analysis.source,
+        "provenance": analysis.provenance,
+        "samples": analysis.samples,
+        "lost_samples": analysis.lost_samples,
+        "duration_s": analysis.duration,
+        "frames": len(analysis.frames),
+        "mean_current_ma": None if current is None else current * 1e3,
+    }
+    for name, (unit, scale, _) in _FIGURES.items():
+        found: Interval | None = getattr(analysis, name)
+        data[f"{name}_{unit}"] = found.value * scale if found else None
+        if found:
+            details[f"{name}_{unit}"] = {"low": found.low * scale, "high": found.high * scale}
+    return data | {
+        "inferences_per_s": 1 / analysis.latency.value if analysis.latency else None,
+        "meter_accuracy_percent": None if analysis.accuracy is None else analysis.accuracy * 100,
+        "details": details,
+        "warnings": analysis.warnings,
+    }
+
+
+def _rows(analysis: Analysis) -> dict[str, str]:
+    rows = {}
+    if analysis.samples:
+        during = f" in {show(analysis.duration, 'time')}" if analysis.duration else ""
+        rows["samples"] = f"{analysis.samples:,}{during}, {analysis.lost_samples:,} lost"
+    if len(analysis.frames):
+        origin = "marker" if analysis.from_marker else "waveform"
+        rows["frames"] = f"{len(analysis.frames):,} used of {analysis.frames_found:,}, by {origin}"
+    if analysis.mean_current is not None:
+        rows["mean current"] = show(analysis.mean_current, "current", 5)
+    for name, (_, _, dimension) in _FIGURES.items():
+        if found := getattr(analysis, name):
+            value, low, high = (show(v, dimension, 5) for v in (found.value, found.low, found.high))
+            rows[_LABELS.get(name, name.replace("_", " "))] = f"{value:<11} ({low} to {high})"
+    if analysis.latency:
+        rows["back to back"] = f"{1 / analysis.latency.value:.5g} inferences/s"
+    return rows
+
+
+def print_analysis(analysis: Analysis, as_json: bool) -> None:
+    for warning in analysis.warnings:
+        warn(warning)
+    if as_json:
+        print_json(_data(analysis))
+        return
+    print(f"{analysis.source} ({_PROVENANCES.get(analysis.provenance, analysis.provenance)})\n")
+    for label, text in _rows(analysis).items():
+        print(f"  {label:<21} {text}")
+    if analysis.average_power:
+        stated = f" of {show(analysis.accuracy, 'share')}" if analysis.accuracy else ""
+        print(f"\nIntervals are 95 % sure, and leave out the meter's own error{stated}.")

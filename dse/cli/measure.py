@@ -1,0 +1,174 @@
+"""`dse measure` and `dse analyze`: one capture, from a meter or from a file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dse.cli.options import pairs
+from dse.cli.output import Json
+from power.errors import InputError, MeasurementError
+from power.quantities import Dimension, parse
+
+if TYPE_CHECKING:
+    from power.analysis import Analysis
+    from power.trace import Capture
+
+
+def _flag(metavar: str, help_: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_)
+
+
+Voltage = Annotated[str | None, _flag("V", "The board's supply, like 1.8V. There is no default.")]
+Marker = Annotated[str | None, _flag("NAME", "The pin or column that is high during inference.")]
+WarmUp = Annotated[int | None, typer.Option(min=0, metavar="N", help="Frames to drop at first.")]
+PeakWindow = Annotated[str, _flag("T", "Peak power is the highest mean over this time.")]
+AllowedLoss = Annotated[str, _flag("SHARE", "A capture that lost more samples is refused.")]
+Plot = Annotated[Path | None, _flag("FILE", "Draw the trace and its frames: .png, .svg or .pdf.")]
+
+
+def _value(text: str | None, dimension: Dimension, flag: str, *, zero: bool = False) -> Any:
+    value = None if text is None else parse(text, dimension, flag)
+    if value is not None and (value < 0 or (value == 0 and not zero)):
+        raise InputError(f"{flag}: {text} must be {'zero or more' if zero else 'above zero'}")
+    return value
+
+
+def _analyser(warm_up: int | None, peak_window: str, allowed_loss: str, plot: Path | None) -> Any:
+    """Checks its flags at once, so that a long capture is not taken in vain."""
+    from power.analysis import analyze as analyze_capture
+
+    window = _value(peak_window, "time", "--peak-window")
+    loss = _value(allowed_loss, "share", "--allowed-loss", zero=True)
+    if plot:
+        from power.plot import check_suffix, save_plot
+
+        check_suffix(plot)
+        _check_folder(plot, "--plot")
+
+    def run(capture: "Capture") -> "Analysis":
+        found = analyze_capture(capture, warm_up=warm_up, peak_window=window, allowed_loss=loss)
+        if plot:
+            save_plot(capture, found, plot)
+        return found
+
+    return run
+
+
+def _check_folder(path: Path, flag: str) -> None:
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(f"{flag}: {path} cannot be written; name a file in a folder that exists")
+
+
+def _option(text: str) -> object:
+    import tomllib
+
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def measure(
+    meter: Annotated[str, _flag("KIND", "Like ppk2. dse devices lists the kinds.")],
+    port: Annotated[str | None, _flag("URL", "A name, a URL, a USB serial number, or sim.")] = None,
+    voltage: Voltage = None,
+    duration: Annotated[str, _flag("T", "How long to capture for.")] = "1s",
+    marker: Marker = None,
+    powers_board: Annotated[
+        bool, typer.Option("--powers-board", help="Let the meter supply the voltage.")
+    ] = False,
+    delay: Annotated[str | None, _flag("T", "Time for the board to start, first.")] = None,
+    option: Annotated[list[str] | None, _flag("NAME=VALUE", "Of this kind of meter.")] = None,
+    accuracy: Annotated[str | None, _flag("SHARE", "Of a meter that you have calibrated.")] = None,
+    warm_up: WarmUp = None,
+    peak_window: PeakWindow = "100us",
+    allowed_loss: AllowedLoss = "1%",
+    out: Annotated[
+        Path | None, _flag("FILE", "Keep the samples, as a .trace.", "--out", "-o")
+    ] = None,
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Take one capture with a power meter."""
+    import time
+
+    from dse.cli.figures import print_analysis
+    from power.captures.trace_file import save_trace
+    from power.meters import open_meter
+    from power.meters.settings import MeterSettings
+    from power.settings import read_section
+
+    seconds, wait = _value(duration, "time", "--duration"), _value(delay, "time", "--delay")
+    analyser = _analyser(warm_up, peak_window, allowed_loss, plot)
+    _value(voltage, "voltage", "--voltage")
+    if out:
+        _check_folder(out, "--out")
+        if out.suffix != ".trace":
+            raise InputError(f"--out: {out.name} must end in .trace, which dse analyze reads")
+    given = {
+        "kind": meter,
+        "port": port,
+        "voltage": voltage,
+        "marker": marker,
+        "powers_board": powers_board,
+        "accuracy": accuracy,
+        "allowed_loss": allowed_loss,
+        "options": {name: _option(text) for name, text in pairs(option, "--option").items()},
+    }
+    with open_meter(read_section(MeterSettings, given, "")) as instrument:
+        time.sleep(wait or 0.0)
+        capture = instrument.record(seconds)
+    if out:
+        save_trace(capture, out)
+    print_analysis(analyser(capture), json)
+
+
+def analyze(
+    capture: Annotated[Path, typer.Argument(metavar="CAPTURE", help="A meter's saved file.")],
+    voltage: Voltage = None,
+    start: Annotated[str | None, _flag("T", "Counted from the first sample.", "--from")] = None,
+    end: Annotated[str | None, _flag("T", "Likewise.", "--to")] = None,
+    marker: Marker = None,
+    unit: Annotated[list[str] | None, _flag("SYMBOL", "For a column without one, like mA.")] = None,
+    column: Annotated[
+        list[str] | None, _flag("HEADER=MEANING", 'Like "2=current [mA]". Repeatable.')
+    ] = None,
+    rate: Annotated[str | None, _flag("F", "For a log without times, like 10kHz.")] = None,
+    decimal: Annotated[str | None, _flag("MARK", "point or comma, where either fits.")] = None,
+    gaps: Annotated[str | None, _flag("KIND", "Pauses in a log's times: lost or held.")] = None,
+    inferences: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="In each marker pulse.")
+    ] = None,
+    warm_up: WarmUp = None,
+    peak_window: PeakWindow = "100us",
+    allowed_loss: AllowedLoss = "1%",
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Give the figures of a saved capture."""
+    from dse.cli.figures import print_analysis
+    from power.captures import read_capture
+    from targets.bench.mlperf import analyze_log
+
+    first, last = _value(start, "time", "--from", zero=True), _value(end, "time", "--to")
+    if last is not None and last <= (first or 0):
+        raise InputError(f"--to: {end} is not after --from {start}")
+    analyser = _analyser(warm_up, peak_window, allowed_loss, plot)
+    samples = read_capture(
+        capture,
+        voltage=_value(voltage, "voltage", "--voltage"),
+        marker=marker,
+        start=first,
+        end=last,
+        rate=_value(rate, "frequency", "--rate"),
+        units=unit or (),
+        columns=pairs(column, "--column", last=True),
+        decimal=decimal,  # type: ignore[arg-type]
+        gaps=gaps,  # type: ignore[arg-type]
+        inferences=inferences,
+    )
+    try:
+        print_analysis(analyze_log(capture) or analyser(samples), json)
+    except MeasurementError as error:  # the fault is the file's, and no bench is involved
+        raise InputError(str(error)) from None

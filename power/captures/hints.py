@@ -1,0 +1,39 @@
+"""What a format's reader is told: by the file's first bytes, and by the user."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from power.errors import InputError, choices_hint
+
+_CHOICES = {"decimal": ("point", "comma"), "gaps": ("lost", "held")}
+
+
+@dataclass(frozen=True)
+class Specimen:
+    path: Path
+    head: bytes
+    members: frozenset[str] = frozenset()
+    """The names in it, if it is a ZIP archive."""
+
+
+@dataclass(frozen=True)
+class Hints:
+    marker: str | None = None
+    rate: float | None = None
+    units: tuple[str, ...] = ()
+    """For the columns that name none."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """A column's header or number, and the header to read in its place."""
+    decimal: str | None = None
+    gaps: str | None = None
+    inferences: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (given := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"--{name}: {given} is unknown; {choices_hint(given, choices)}")
+
+    def refuse_marker(self, kind: str) -> None:
+        if self.marker:
+            raise InputError(f"{kind} has no pin to choose; leave --marker out")

@@ -1,0 +1,187 @@
+"""Any delimited log of current or power: the CSV of a PPK2, Joulescope, Otii, Monsoon or sketch."""
+
+import io
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from power.captures.hints import Hints, Specimen
+from power.captures.text_layout import CLOCK, Layout, layout_of
+from power.delimited import DecimalMark, decimal_mark, encoding_of, number
+from power.errors import InputError
+from power.headers import Header
+from power.quantities import split
+from power.timeline import Readings, arrays_of, timed
+from power.trace import Floats, Trace
+
+_HEAD_CHARACTERS = 1 << 17
+_PIECE_CHARACTERS = 1 << 22
+_MAX_COLUMNS = 1000
+_DAY = 86_400.0
+_TIME_OF_DAY = r"(?:(\d{1,4}):)?(\d{1,2}):(\d\d(?:[.,]\d+)?)(?::(\d{3}))?\s*([AaPp][Mm])?"
+_LEVELS = {"true": 1.0, "high": 1.0, "on": 1.0, "x": 1.0, "false": 0.0, "low": 0.0, "off": 0.0}
+_UNTIMED = "it has no times, so only means are given, of samples taken to be even; give --rate"
+_UNITLESS = "the unit of its times is unknown, so only means are given; give it, like --unit ms"
+
+
+def recognizes(specimen: Specimen) -> bool:
+    text = specimen.head.decode(encoding_of(specimen.head), errors="replace")
+    controls = sum(character < " " and character not in "\t\r\n" for character in text)
+    return not specimen.members and controls <= 0.05 * len(text)
+
+
+class _Cells:
+    """Turns pieces of the file into readings."""
+
+    def __init__(self, layout: Layout, hints: Hints) -> None:
+        self._layout = layout
+        self.skipped = 0
+        self._origin: pd.Timestamp | None = None
+        self._days, self._latest = 0, -np.inf
+        self._mark: DecimalMark | None = None
+        if hints.decimal:
+            self._mark = "." if hints.decimal == "point" else ","
+        used = [header.index for role, header in layout.columns.items() if role != "marker"]
+        self._learn_mark([row[n] for row in layout.sample for n in used if n < len(row)])
+        time = layout.columns.get("time")
+        self._first_stamp = "".join(layout.sample[0][time.index :][:1]) if time else ""
+
+    def _learn_mark(self, cells: list[str]) -> None:
+        marked = [cell.split()[0] for cell in cells if {".", ","} & set(cell) and ":" not in cell]
+        if self._mark or not marked:
+            return
+        self._mark = decimal_mark(marked)
+        if self._mark is None and (self._layout.separator == ";" or "," in "".join(marked)):
+            raise InputError(
+                f"{marked[0]} could have decimals or thousands; give --decimal point or comma"
+            )
+        self._mark = self._mark or "."
+
+    def _numbers(self, cells: "pd.Series[str]", header: Header) -> Floats:
+        scale = header.unit.scale if header.unit else 1.0
+        if cells.dtype.kind in "fiub":
+            return np.asarray(cells.to_numpy(float) * scale)
+        codes, texts = pd.factorize(cells.fillna("").astype(str))
+        self._learn_mark(list(texts[:2000]))
+
+        def value(text: str) -> float:
+            if (plain := number(text, self._mark or ".")) is not None:
+                return plain * scale
+            found = split(text.replace(self._mark or ".", "."))
+            return found[0] if found and found[1].dimension == header.role else np.nan
+
+        return np.asarray(np.array([value(text) for text in texts])[codes])
+
+    def _clock(self, cells: "pd.Series[str]") -> Floats:
+        """Of a date that is not ISO's only the time of day is read, so its order cannot mislead."""
+        cells = cells.fillna("").astype(str).str.strip()
+        if self._first_stamp[:4].isdigit() and self._first_stamp[4] not in "./:":
+            texts = cells.str.replace(",", ".")
+            stamps = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+            if self._origin is None and stamps.notna().any():
+                self._origin = stamps.dropna().iloc[0]
+            if self._origin is not None:
+                return np.asarray((stamps - self._origin) / pd.Timedelta(seconds=1), float)
+        parts = cells.str.extract(_TIME_OF_DAY)
+        hours, minutes, seconds, millis = (
+            pd.to_numeric(parts[n].str.replace(",", "."), errors="coerce").to_numpy(float)
+            for n in range(4)
+        )
+        half = parts[4].fillna("").str.lower().to_numpy()
+        hours = np.where(half == "", np.nan_to_num(hours), hours % 12 + 12 * (half == "pm"))
+        time = 3600 * hours + 60 * minutes + seconds + np.nan_to_num(millis) / 1000
+        if len(known := time[~np.isnan(time)]):
+            days = self._days + np.cumsum(np.diff(known, prepend=self._latest) < -_DAY / 2)
+            self._days, self._latest = int(days[-1]), known[-1]
+            time[~np.isnan(time)] += _DAY * days
+        return np.asarray(time)
+
+    def _levels(self, cells: "pd.Series[str]", header: Header) -> Floats:
+        if (pin := self._layout.pin) is not None:
+            cells = cells.str.strip().str.zfill(8).str[pin]  # a spreadsheet drops leading zeros
+        if cells.dtype.kind not in "fiub":
+            cells = cells.astype(str).str.strip().str.lower()
+            cells = cells.replace({word: str(int(level)) for word, level in _LEVELS.items()})
+        return self._numbers(cells, header)
+
+    def _table(self, text: str) -> pd.DataFrame:
+        layout, columns = self._layout, self._layout.columns
+        width = max(header.index for header in columns.values()) + 1
+        words = ["marker"] * (layout.pin is not None) + ["time"] * self._has_clock
+        names = layout.separator.join(map(str, range(width)))
+        try:
+            return pd.read_csv(
+                io.StringIO(f"{names}\n" + text.replace("\0", "\ufffd")),
+                sep=r"\s+" if layout.separator == " " else layout.separator,
+                usecols=[header.index for header in columns.values()],
+                dtype={str(columns[role].index): str for role in words},
+                decimal=self._mark or ".",
+                index_col=False,
+                skipinitialspace=True,
+                low_memory=False,
+                comment="#",
+            )
+        except (ValueError, OverflowError) as error:
+            raise InputError(f"its rows cannot be read ({error}); check its quotes") from None
+
+    @property
+    def _has_clock(self) -> bool:
+        return bool(CLOCK.search(self._first_stamp))
+
+    def read(self, text: str) -> Readings:
+        table, readings = self._table(text), {}
+        for role, header in self._layout.columns.items():
+            cells = table[str(header.index)]
+            if role == "time" and self._has_clock:
+                values = self._clock(cells)
+            else:
+                values = (self._levels if role == "marker" else self._numbers)(cells, header)
+            # Instruments write 9.9e37 for a reading that is over range.
+            readings[role] = np.where(np.abs(values) < 1e19, values, np.nan)
+        if "time" in readings:
+            kept = ~np.isnan(readings["time"])
+            signal = readings.get("current", readings.get("power", kept))
+            self.skipped += int(np.sum(~kept & ~np.isnan(signal)))
+        else:
+            kept = table.notna().any(axis=1).to_numpy()
+        return {role: values[kept] for role, values in readings.items()}
+
+
+def _pieces(path: Path, encoding: str, layout: Layout, cells: _Cells) -> Iterator[Readings]:
+    with path.open(encoding=encoding, errors="replace") as file:
+        for _ in range(layout.first_line):
+            file.readline(_HEAD_CHARACTERS)
+        while text := file.read(_PIECE_CHARACTERS):
+            yield cells.read((text + file.readline(_HEAD_CHARACTERS)).lstrip("\ufeff"))
+
+
+def _evenly(pieces: Iterator[Readings], rate: float) -> Iterator[Trace]:
+    count, was_high = 0, False
+    for piece in pieces:
+        block = Trace.at_rate(rate, count, **arrays_of(piece, was_high))
+        count += len(block)
+        was_high = bool(block.marker[-1]) if block.marker is not None and len(block) else was_high
+        yield block
+
+
+def read(path: Path, hints: Hints) -> Iterator[Trace]:
+    with path.open("rb") as raw:
+        encoding = encoding_of(raw.read(_HEAD_CHARACTERS))
+    with path.open(encoding=encoding, errors="replace") as file:
+        head = "".join(itertools.islice(io.StringIO(file.read(_HEAD_CHARACTERS)), 600))
+    layout = layout_of(head.lstrip("\ufeff"), path.stem, hints)
+    if max(header.index for header in layout.columns.values()) >= _MAX_COLUMNS:
+        raise InputError(f"it has over {_MAX_COLUMNS} columns; save a sample on each row")
+    cells, time = _Cells(layout, hints), layout.columns.get("time")
+    pieces = _pieces(path, encoding, layout, cells)
+    gaps = hints.gaps or ("lost" if layout.even else None)
+    for block in timed(pieces, gaps) if time else _evenly(pieces, hints.rate or 1.0):
+        if not (time.unit if time else hints.rate):
+            block = replace(block, clock="none").warned(_UNITLESS if time else _UNTIMED)
+        if cells.skipped:
+            block = block.warned("rows that have a reading but no time are left out")
+        yield block.warned(*layout.warnings)

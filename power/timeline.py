@@ -1,0 +1,110 @@
+"""From readings with time stamps to a trace: uneven steps, repeated stamps and gaps."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from power.errors import InputError
+from power.trace import Floats, Mask, Trace, hold
+
+Readings = dict[str, Floats]
+"""Columns in SI: `time`, and any of `current`, `power`, `voltage` and `marker`. NaN is unknown."""
+
+_LONGEST_BATCH = 5_000_000
+_NEIGHBOURS = 3
+_HELD = (
+    "its samples come in bursts, and each is taken to hold until the next; "
+    "if the pauses are lost samples, give --gaps lost"
+)
+
+
+def arrays_of(readings: Readings, was_high: bool = False) -> dict[str, Any]:
+    """A trace's arrays. A sample is lost if any of its readings is."""
+    current, power, volts = (readings.get(name) for name in ("current", "power", "voltage"))
+    if volts is not None and current is not None and power is None:
+        power = current * volts
+    elif volts is not None and power is not None and current is None:
+        current = np.divide(power, volts, out=np.zeros(len(power)), where=volts != 0)
+    arrays = {k: v for k, v in {"current": current, "power": power}.items() if v is not None}
+    lost = ~np.isfinite(sum(arrays.values()))
+    found = {name: np.where(lost, np.nan, values) for name, values in arrays.items()}
+    if (level := readings.get("marker")) is not None:
+        found["marker"] = hold(level > 0.5, ~np.isnan(level), was_high)
+    return found
+
+
+def _gaps(steps: Floats, before: float, exact: bool) -> tuple[Mask, Floats]:
+    """Which steps stand out from their neighbours, and what each would otherwise have been."""
+    usual = min(float(np.median(steps)), before) if len(steps) < 3 else float(np.median(steps))
+    if exact:
+        return steps > 1.5 * usual, np.full(len(steps), usual)
+    padded = np.concatenate([np.full(_NEIGHBOURS, usual), steps, np.full(_NEIGHBOURS, usual)])
+    shifts = range(_NEIGHBOURS)
+    left = np.max([padded[n : n + len(steps)] for n in shifts], axis=0)
+    right = np.max([padded[n + _NEIGHBOURS + 1 :][: len(steps)] for n in shifts], axis=0)
+    around = np.maximum(left, right)
+    even = np.mean(np.abs(steps - usual) < 0.02 * usual) > 0.8
+    return steps > (2.5 if even else 10) * around, np.where(left < 1.02 * usual, usual, around)
+
+
+class _Timeline:
+    def __init__(self, gaps: str | None) -> None:
+        self.gaps, self.exact = gaps, gaps == "lost"
+        self.step = np.inf
+        self.was_high = False
+
+    def block(self, readings: Readings, end: float) -> Trace:
+        """Readings that share a stamp came in one batch, and share the time up to the next."""
+        stamps = readings["time"]
+        firsts = np.flatnonzero(np.diff(stamps, prepend=-np.inf))
+        counts = np.diff(firsts, append=len(stamps))
+        spans = np.diff(stamps[firsts], append=end)
+        gap, usual = _gaps(spans, self.step * counts[0], self.exact)
+        if self.gaps is None and gap.any():
+            by_design = gap.sum() >= 3 and spans[gap].sum() > 0.3 * spans.sum()
+            self.gaps = "bursts" if by_design else "isolated"
+        gap &= self.gaps not in ("held", "bursts")
+        steps = np.where(gap, usual, spans) / counts
+        self.step = float(np.median(steps[-1000:]))
+        time = stamps + steps.repeat(counts) * (np.arange(len(stamps)) - firsts.repeat(counts))
+        if gap.any():
+            places = (firsts + counts)[gap]
+            time = np.insert(time, places, (stamps[firsts] + usual)[gap])
+            readings = {name: np.insert(a, places, np.nan) for name, a in readings.items()}
+        arrays = arrays_of(readings, self.was_high)
+        self.was_high = "marker" in arrays and bool(arrays["marker"][-1])
+        return Trace(np.append(time, end), **arrays, warnings=(_HELD,) * (self.gaps == "bursts"))
+
+
+def timed(pieces: Iterable[Readings], gaps: str | None = None) -> Iterator[Trace]:
+    """Each reading holds until the next, except across a gap, which counts as lost samples.
+
+    With `gaps="lost"` the rate is known to be even, and with `"held"` there are no gaps.
+    """
+    timeline, origin = _Timeline(gaps), None
+    held: Readings = {}
+    for piece in (piece for piece in pieces if len(piece["time"])):
+        if not (np.abs(piece["time"]) < 1e19).all():
+            raise InputError("a time stamp is damaged; save the capture again")
+        origin = float(piece["time"][0]) if origin is None else origin
+        piece = piece | {"time": piece["time"] - origin}
+        held = {name: np.append(held.get(name, ()), values) for name, values in piece.items()}
+        stamps = held["time"]
+        if len(back := np.flatnonzero(np.diff(stamps) < 0)):
+            raise InputError(
+                f"its time goes back by {stamps[back[0]] - stamps[back[0] + 1]:.6g} s, "
+                f"{stamps[back[0]]:.6g} s after the first sample; sort the rows by time, or split "
+                "the file where the logger restarted"
+            )
+        if ready := int(np.searchsorted(stamps, stamps[-1])):
+            yield timeline.block({k: v[:ready] for k, v in held.items()}, float(stamps[-1]))
+            held = {name: values[ready:] for name, values in held.items()}
+        elif len(stamps) > _LONGEST_BATCH:
+            break
+    if held:
+        stamps = held["time"]
+        if np.isinf(timeline.step) or len(stamps) > _LONGEST_BATCH:
+            raise InputError("its time does not advance; capture for longer, or give --rate")
+        timeline.gaps = "held"
+        yield timeline.block(held, float(stamps[0] + timeline.step * len(stamps)))
