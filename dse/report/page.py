@@ -1,11 +1,118 @@
-"""report.html: one file that needs no network."""
+"""report.html, and single plots as pages: one file each, which needs no network."""
 
-import html
+import json
+from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
-from dse.report.terminal import summary
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from dse.findings import findings
+from dse.report import wording
+from dse.report.excerpt import excerpt
+from dse.report.plots import PLOTS, interactive
+from dse.report.plots.plot import Plot
+from dse.report.remedy import remedy
+from dse.store.files import replacing
 from dse.store.folder import Run
+from power.quantities import show
+from targets.knobs import show_value
 
 
 def write_report(run: Run, path: Path) -> None:
-    path.write_text(f"<pre>{html.escape(summary(run))}</pre>", encoding="utf-8")
+    """Write the run's verdict, plots and trials as one HTML file."""
+    plots = {name: draw(run) for name, draw in PLOTS.items() if name != "pareto"}
+    trials = excerpt(run)
+    _write(
+        path,
+        "report.html",
+        title=run.plan.name,
+        trials=trials,
+        plots={name: plot for name, plot in plots.items() if plot},
+        verdict=_verdict(run),
+        assumed=_assumed(run),
+        facts=_facts(run),
+    )
+
+
+def write_pareto(run: Run, path: Path, plot: Plot, x: str | None, y: str | None) -> None:
+    """The report's Pareto plot alone, with its sliders."""
+    trials = excerpt(run)
+    usual = trials["axes"]
+    trials["axes"] = [x or usual[y == usual[0]] or y, y or usual[x != usual[1]]]
+    _write(path, "plot.html", title=plot.title, trials=trials, plots={})
+
+
+def write_plot(plot: Plot, path: Path) -> None:
+    _write(path, "plot.html", title=plot.title, trials=None, plots={"plot": plot})
+
+
+def _write(path: Path, template: str, plots: dict[str, Plot], **content: Any) -> None:
+    environment = Environment(
+        loader=PackageLoader("dse.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    figures = {name: interactive.figure(plot) for name, plot in plots.items()}
+    data = {"format": 1, "trials": content["trials"], "plots": figures}
+    # With no < in it, no text of the user's can end its script element.
+    packed = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
+    own = files("dse.report") / "templates"
+
+    def asset(name: str) -> Markup:
+        return Markup((own / name).read_text(encoding="utf-8"))
+
+    page = environment.get_template(template).render(
+        content, plots=plots, data=Markup(packed), plotly=Markup(plotly), asset=asset
+    )
+    with replacing(path) as file:
+        file.write(page.encode("utf-8", errors="replace"))
+
+
+def _verdict(run: Run) -> dict[str, Any]:
+    verdict, found, source = run.verdict, findings(run), wording.provenance(run)
+    config = {} if verdict.best is None else run.results.batch.config(verdict.best)
+    life = wording.battery_life(run)
+    return {
+        "outcome": verdict.outcome,
+        "word": wording.OUTCOMES[verdict.outcome],
+        "provenance": source,
+        "source": source and wording.SOURCES[source],
+        "headline": wording.headline(run),
+        "choice": "Ship with" if verdict.outcome == "pass" else wording.CHOICES[verdict.outcome],
+        "settings": {name: show_value(name, value) for name, value in config.items()},
+        "lines": wording.lines(run),
+        "remedy": remedy(run),
+        "battery": life and f"{life} on {(run.plan.battery_j or 0) / 3.6:.4g} mWh",
+        "findings": found,
+        "notes": list(filter(None, [wording.failures(run), *wording.remarks(run, found)])),
+    }
+
+
+def _assumed(run: Run) -> list[tuple[str, str]]:
+    """Each with how far it is taken to be off, where the profile says so."""
+    rated = run.device.figures() if run.device else {}
+    names = [] if run.verdict.best is None else run.assumed(run.verdict.best)
+    return [(name, f"±{rated[name].spread:.0%}" if name in rated else "") for name in names]
+
+
+def _facts(run: Run) -> dict[str, str]:
+    plan, device = run.plan, run.device
+    period = plan.workload.period if plan.period_binds else None
+    facts = {
+        "study": Path(plan.source).name,
+        "trials": f"{len(run.results):,}. {plan.ending}".strip(". "),
+        "device": device and f"{device.title} ({device.name})",
+        "rail": device.rail if device and plan.kind == "estimate" else None,
+        **plan.conditions,
+        "period": period and show(period, "time", 9),
+        "conditions hash": plan.series,
+        "run by": plan.version and f"mcu-dse {plan.version}",
+        "report by": f"mcu-dse {version('mcu-dse')}, plotly {version('plotly')}",
+    }
+    return {name: text for name, text in facts.items() if text and text != "None"}

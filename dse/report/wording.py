@@ -43,11 +43,18 @@ def label(figure: str) -> str:
     return _NAMES.get(figure, figure.replace("_", " "))
 
 
+def symbol(figure: str) -> str:
+    return unit_of(figure)[0].replace("u", "µ")
+
+
+def with_unit(figure: str) -> str:
+    return f"{label(figure)} ({symbol(figure)})" if symbol(figure) else label(figure)
+
+
 def title(figure: str) -> str:
     """For an axis or a column: `Average power (mW)`."""
-    name, symbol = label(figure), unit_of(figure)[0].replace("u", "µ")
-    name = name if figure.startswith("metrics.") else name[0].upper() + name[1:]
-    return f"{name} ({symbol})" if symbol else name
+    text = with_unit(figure)
+    return text if figure.startswith("metrics.") else text[0].upper() + text[1:]
 
 
 def counted(count: int, noun: str) -> str:
@@ -80,26 +87,30 @@ def show_limit(limit: Limit) -> str:
     return f"{bound} {show_figure(limit.figure, limit.value)}"
 
 
+def amounts(run: Run) -> str:
+    """Of the best point: `22.6 mW average power at 2.39 ms latency`."""
+    verdict = run.verdict
+    figures = {} if verdict.best is None else run.results.result(verdict.best).figures
+    shown = (name for name in dict.fromkeys([verdict.objective, "latency"]) if name in figures)
+    return " at ".join(f"{show_figure(n, figures[n].value)} {label(n)}" for n in shown)
+
+
 def headline(run: Run) -> str:
     """The verdict in a sentence."""
     verdict, results = run.verdict, run.results
     if verdict.best is None:
         tried = counted(len(results), "trial")
         return f"None of {tried} gave every figure that the budget judges."
-    shown = [n for n in dict.fromkeys([verdict.objective, "latency"]) if n in results.columns]
-    figures = results.result(verdict.best).figures
-    amounts = " at ".join(
-        f"{show_figure(n, figures[n].value)} {label(n)}" for n in shown if n in figures
-    )
+    gives = amounts(run)
     if verdict.outcome == "pass":
         if not verdict.checks:
-            return f"No limit is set; the best configuration gives {amounts}."
-        return f"The best configuration meets the budget with {amounts}."
+            return f"No limit is set; the best configuration gives {gives}."
+        return f"The best configuration meets the budget with {gives}."
     missed = [check for check in verdict.checks if check.outcome == verdict.outcome]
     names = " and ".join(dict.fromkeys(label(check.limit.figure) for check in missed))
     if verdict.outcome == "too_close":
-        return f"The closest configuration gives {amounts}, with too little margin on {names}."
-    return f"Nothing meets the budget; the nearest miss gives {amounts}, and is limited by {names}."
+        return f"The closest configuration gives {gives}, with too little margin on {names}."
+    return f"Nothing meets the budget; the nearest miss gives {gives}, and is limited by {names}."
 
 
 def _margin(check: Check) -> str:
@@ -115,6 +126,11 @@ def _line(name: str, figure: Figure, check: Check | None = None) -> Line:
     interval = "" if low == high else f"{low.removesuffix(unit)} to {high}"
     judged = (show_limit(check.limit), _margin(check), check.outcome) if check else ()
     return Line(label(name), value, interval, figure.provenance, *judged)
+
+
+def show_in_full(name: str, figure: Figure) -> str:
+    line = _line(name, figure)
+    return f"{line.name} {line.value}, {', '.join(filter(None, (line.interval, line.provenance)))}"
 
 
 def lines(run: Run) -> list[Line]:

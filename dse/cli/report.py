@@ -1,0 +1,147 @@
+"""`dse report`, `dse export` and `dse compare`: stored runs as pages, plots and settings."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dse.cli import options as o
+from dse.cli.output import Json, print_json, warn
+from power.errors import InputError
+
+if TYPE_CHECKING:
+    from dse.store.folder import Run
+
+Figure = Annotated[
+    str | None, typer.Option(metavar="FIGURE", help="An axis of the Pareto plot, like energy.")
+]
+
+
+def _load(folder: Path, *flags: str | None) -> "Run":
+    """The flags are the budget's, in the order of the commands' parameters."""
+    from dse.budget import Overrides
+    from dse.store.folder import load_run
+
+    names = ("latency", "average_power", "active_power", "energy", "period", "minimize")
+    overrides = Overrides.parse(**dict(zip(names, flags, strict=True)))
+    return load_run(folder).under(overrides)
+
+
+def _tell(run: "Run", files: list[Path], warnings: list[str], as_json: bool) -> None:
+    for text in warnings:
+        warn(text)
+    if as_json:
+        written = list(map(str, files))
+        print_json({"verdict": run.verdict.outcome, "files": written, "warnings": warnings})
+    else:
+        print(*files, sep="\n")
+
+
+def report(
+    run: o.RunFolder,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="[default: RUN/report.html]"),
+    ] = None,
+    latency: o.Latency = None,
+    average_power: o.AveragePower = None,
+    active_power: o.ActivePower = None,
+    energy: o.Energy = None,
+    period: o.Period = None,
+    minimize: o.Minimize = None,
+    as_json: Json = False,
+) -> None:
+    """Write a run's report again, under the same or another budget."""
+    from dse.report import write_report
+    from dse.report.export import check_destination
+
+    loaded = _load(run, latency, average_power, active_power, energy, period, minimize)
+    path = output or run / "report.html"
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report ends in .html; dse export writes other kinds of file")
+    check_destination(path, loaded)
+    write_report(loaded, path)
+    _tell(loaded, [path], [], as_json)
+
+
+def export(
+    run: o.RunFolder,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="A plot: .svg, .png, .pdf, .html. The front: .csv, .tsv, .json. The best "
+            "configuration: .h, .conf, Kconfig, .pte, .tflite.",
+        ),
+    ],
+    everything: Annotated[
+        bool, typer.Option("--all", help="Every trial, or every plot, not only the front.")
+    ] = False,
+    plot: Annotated[
+        str | None, typer.Option(metavar="NAME", help="pareto, sweet-spot, stages, trace or knobs.")
+    ] = None,
+    x: Figure = None,
+    y: Figure = None,
+    latency: o.Latency = None,
+    average_power: o.AveragePower = None,
+    active_power: o.ActivePower = None,
+    energy: o.Energy = None,
+    period: o.Period = None,
+    minimize: o.Minimize = None,
+    as_json: Json = False,
+) -> None:
+    """Write a plot, a table or the firmware's settings, by the file's extension."""
+    from dse.report import export as exports
+
+    loaded = _load(run, latency, average_power, active_power, energy, period, minimize)
+    files = exports.export(loaded, output, exports.Wish(everything, plot, x, y))
+    _tell(loaded, files, exports.doubts(loaded) if exports.is_setting(output) else [], as_json)
+
+
+def compare(
+    before: Annotated[Path, typer.Argument(metavar="BEFORE", help="The earlier run's folder.")],
+    after: Annotated[Path, typer.Argument(metavar="AFTER", help="The later run's folder.")],
+    threshold: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="Exit with 1 if AFTER is worse by more, like 5%."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="Both fronts, as .svg, .png, .pdf or .html."
+        ),
+    ] = None,
+    latency: o.Latency = None,
+    average_power: o.AveragePower = None,
+    active_power: o.ActivePower = None,
+    energy: o.Energy = None,
+    period: o.Period = None,
+    minimize: o.Minimize = None,
+    as_json: Json = False,
+) -> None:
+    """List what moved between two runs, and overlay their fronts."""
+    from dse.report.comparison import Comparison
+    from dse.report.export import PICTURES, check_destination, save_plot
+    from dse.report.plots.overlay import overlay
+    from power.quantities import parse
+
+    share = None if threshold is None else parse(threshold, "share", "--threshold")
+    if share is not None and share < 0:
+        raise InputError(f"--threshold: {threshold} must be zero or more")
+    if output and output.suffix.lower() not in PICTURES:
+        raise InputError(f"{output}: cannot tell what to write; end it in {', '.join(PICTURES)}")
+    flags = latency, average_power, active_power, energy, period, minimize
+    found = Comparison.of(_load(before, *flags), _load(after, *flags), share)
+    if output and not found.figures:
+        warn(f"the runs have no figure in common, so {output} is not written")
+    elif output:
+        check_destination(output, found.old, found.new)
+        save_plot(overlay(found.old, found.new, found.figures, found.common), output)
+    if as_json:
+        print_json(found.data())
+    else:
+        print(found.text())
+    if found.regressions:
+        raise typer.Exit(1)

@@ -1,0 +1,247 @@
+"""What moved between an earlier run and a later one, both under the later one's budget."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from dse.points import point
+from dse.report import wording
+from dse.report.plots.pareto import front_of, sense, usual_axes
+from dse.report.terminal import aligned
+from dse.space import Space
+from dse.store.folder import Run
+from dse.verdict import OUTCOMES, require_figures
+from power.errors import InputError
+from targets.knobs import Batch, Floats, Ints, config_with_units, show_config, show_value
+from targets.result import key_of, show_figure, unit_of
+
+_NOTABLE = 0.01
+"""What counts as moved when no threshold is given."""
+_MOST_LISTED = 8
+_MOST_IN_JSON = 1000
+
+
+@dataclass(frozen=True)
+class Move:
+    """One figure of a configuration that both runs tried."""
+
+    row: int
+    """In the later run."""
+    figure: str
+    before: float
+    after: float
+    change: float
+
+
+def _change(before: Floats, after: Floats) -> Floats:
+    return np.asarray((after - before) / np.where(before == 0, 1.0, np.abs(before)))
+
+
+def common_rows(old: Batch, new: Batch) -> tuple[Ints, Ints]:
+    """The configurations that both have. A knob that only one has must be constant in it."""
+    shared = [knob for knob in old.knobs if knob.name in new.names]
+    lone = [
+        k for k in (*old.knobs, *new.knobs) if k.name not in old.names or k.name not in new.names
+    ]
+    if not shared or any(len(knob.values) > 1 for knob in lone):
+        return np.zeros(0, int), np.zeros(0, int)
+    own = old.codes[:, [old.names.index(knob.name) for knob in shared]]
+    indexes = [{value: code for code, value in enumerate(knob.values)} for knob in shared]
+    other = np.column_stack([
+        new.lookup(knob.name, lambda value, index=index: index.get(value, -1))  # type: ignore[misc]
+        for knob, index in zip(shared, indexes, strict=True)
+    ])  # fmt: skip
+    known, space = np.flatnonzero(np.all(other >= 0, axis=1)), Space(tuple(shared))
+    _, rows, places = np.intersect1d(space.keys(own), space.keys(other[known]), return_indices=True)
+    return rows, known[places]
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    old: Run
+    new: Run
+    threshold: float | None
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, old: Run, new: Run, threshold: float | None) -> Self:
+        budget = replace(new.plan.budget, minimize=new.verdict.objective)
+        judged = replace(old, plan=replace(old.plan, budget=budget))
+        try:
+            require_figures(judged.results, judged.budget)
+        except InputError as error:
+            raise InputError(f"{old.folder}: {error}") from None
+        return cls(judged, new, threshold, tuple(map(wording.printable, _notes(old, new))))
+
+    @cached_property
+    def figures(self) -> list[str]:
+        """The axes, and whatever else the budget judges."""
+        names = dict.fromkeys([*(usual_axes(self.new) or ()), *self.new.verdict.judged])
+        both = self.old.results.columns.keys() & self.new.results.columns.keys()
+        return [name for name in names if name and name in both]
+
+    @cached_property
+    def common(self) -> tuple[Ints, Ints]:
+        return common_rows(self.old.results.batch, self.new.results.batch)
+
+    def front(self, run: Run) -> Ints:
+        on_front = front_of(run, *self.figures[:2]) if len(self.figures) > 1 else run.verdict.front
+        return np.asarray(on_front)
+
+    def moves(self, among: Ints, most: int) -> tuple[int, list[Move]]:
+        """Of some of the common configurations: how many moved, and the largest moves."""
+        rows_old, rows_new = (rows[among] for rows in self.common)
+        least = _NOTABLE if self.threshold is None else self.threshold
+        moved, found = np.zeros(len(among), dtype=bool), []
+        for name in self.figures:
+            before, after = (
+                self.old.results.values(name)[rows_old],
+                self.new.results.values(name)[rows_new],
+            )
+            change = _change(before, after)
+            beyond = np.flatnonzero(np.abs(change) > least + 1e-9)
+            moved[beyond] = True
+            for at in beyond[np.argsort(-np.abs(change[beyond]), kind="stable")[:most]].tolist():
+                found.append(Move(int(rows_new[at]), name, before[at], after[at], change[at]))
+        return int(moved.sum()), sorted(found, key=lambda move: -abs(move.change))[:most]
+
+    def best_changes(self) -> Iterator[Move]:
+        """From the earlier run's best to the later one's, which may be another configuration."""
+        first, second = self.old.verdict.best, self.new.verdict.best
+        for name in self.figures if first is not None and second is not None else ():
+            assert first is not None and second is not None
+            before, after = (
+                self.old.results.values(name)[first],
+                self.new.results.values(name)[second],
+            )
+            if np.isfinite(before + after):
+                yield Move(second, name, before, after, float(_change(before, after)))
+
+    @cached_property
+    def regressions(self) -> list[str]:
+        """A worse verdict or objective, and front configurations that got worse or now fail."""
+        if self.threshold is None:
+            return []
+        old, new = self.old.verdict, self.new.verdict
+        found = []
+        if OUTCOMES.index(new.outcome) > OUTCOMES.index(old.outcome):
+            found.append(f"the verdict went from {old.outcome} to {new.outcome}")
+        elif new.best is None:
+            found.append("no trial of the later run can be judged")
+        for move in self.best_changes() if new.outcome == old.outcome else ():
+            if move.figure == new.objective and move.change > self.threshold + 1e-9:
+                found.append(f"the best {wording.label(move.figure)} {_told(move)}")
+        watched = np.flatnonzero(
+            np.isin(self.common[0], [*self.front(self.old), -1 if old.best is None else old.best])
+        )
+        for move in self.moves(watched, len(watched) * len(self.figures))[1]:
+            if sense(self.new, move.figure) * move.change > 0:
+                found.append(f"{self._at(move.row)}: {wording.label(move.figure)} {_told(move)}")
+        for row in self.common[1][watched].tolist():
+            if failure := self.new.results.result(row).failure:
+                found.append(f"{self._at(row)} now fails: {failure}")
+        return list(map(wording.printable, found))
+
+    def _at(self, row: int) -> str:
+        return show_config(wording.varied(self.new, row))
+
+    def front_changes(self) -> tuple[Ints, Ints]:
+        """The earlier run's rows that left the front, and the later one's that joined it."""
+        (rows_old, rows_new), old, new = self.common, self.front(self.old), self.front(self.new)
+        stayed = np.isin(rows_old, old) & np.isin(rows_new, new)
+        return np.setdiff1d(old, rows_old[stayed]), np.setdiff1d(new, rows_new[stayed])
+
+    def data(self) -> dict[str, Any]:
+        def side(run: Run) -> dict[str, Any]:
+            best, judged = run.verdict.best, run.verdict.judged
+            config = None if best is None else run.results.batch.config(best)
+            return {
+                "run": str(run.folder),
+                "verdict": run.verdict.outcome,
+                "trials": len(run.results),
+                "best": None if best is None else point(config or {}, run.result(best), judged),
+            }
+
+        def moved(move: Move) -> dict[str, Any]:
+            scale = unit_of(move.figure)[2]
+            return {
+                "config": config_with_units(self.new.results.batch.config(move.row)),
+                "figure": key_of(move.figure),
+                "before": float(move.before / scale),
+                "after": float(move.after / scale),
+                "change": float(move.change),
+            }
+
+        def configs(run: Run, rows: Ints) -> list[Any]:
+            return [config_with_units(run.results.batch.config(r)) for r in rows[:_MOST_IN_JSON]]
+
+        count, moves = self.moves(np.arange(len(self.common[0])), _MOST_IN_JSON)
+        left, joined = self.front_changes()
+        return {
+            "before": side(self.old),
+            "after": side(self.new),
+            "best_changes": {key_of(m.figure): m.change for m in self.best_changes()},
+            "common": len(self.common[0]),
+            "moved": count,
+            "moves": list(map(moved, moves)),
+            "left_front": configs(self.old, left),
+            "joined_front": configs(self.new, joined),
+            "threshold": self.threshold,
+            "regressions": self.regressions,
+            "warnings": self.notes,
+        }
+
+    def text(self) -> str:
+        common = len(self.common[0])
+        count, moves = self.moves(np.arange(common), _MOST_LISTED)
+        left, joined = self.front_changes()
+        least = f"{100 * (_NOTABLE if self.threshold is None else self.threshold):g}%"
+        lines = [*aligned(list(self._side_by_side())), ""]
+        lines.append(f"Front: {len(joined):,} joined it and {len(left):,} left it.")
+        tried = wording.counted(common, "configuration")
+        lines.append(f"Of {tried} in both runs, {count:,} moved by more than {least}.")
+        lines += [f"  {wording.label(m.figure)} {_told(m)} at {self._at(m.row)}" for m in moves]
+        lines += [f"Note: {note}" for note in self.notes]
+        if self.threshold is not None:
+            found = self.regressions
+            lines += ["", f"{wording.counted(len(found), 'regression')} at a threshold of {least}."]
+            lines += [f"  {text}" for text in found[:_MOST_LISTED]]
+        return "\n".join(map(wording.printable, lines))
+
+    def _side_by_side(self) -> Iterator[list[str]]:
+        runs = (self.old, self.new)
+        yield ["", *(str(run.folder) for run in runs), ""]
+        yield ["verdict", *(wording.OUTCOMES[run.verdict.outcome].lower() for run in runs), ""]
+        yield ["provenance", *(wording.provenance(run) or "" for run in runs), ""]
+        for move in self.best_changes():
+            amounts = (show_figure(move.figure, value) for value in (move.before, move.after))
+            yield [wording.label(move.figure), *amounts, f"{move.change:+.1%}"]
+        configs = [
+            {} if r.verdict.best is None else wording.varied(r, r.verdict.best) for r in runs
+        ]
+        for name in {**configs[0], **configs[1]}:
+            cells = [wording.clipped(show_value(name, c.get(name, "")), 30) for c in configs]
+            yield [name, *cells, "changed" * (cells[0] != cells[1] and all(cells))]
+
+
+def _told(move: Move) -> str:
+    before, after = (show_figure(move.figure, value) for value in (move.before, move.after))
+    return f"went from {before} to {after} ({move.change:+.1%})"
+
+
+def _notes(old: Run, new: Run) -> Iterator[str]:
+    if (old.plan.budget.limits, old.verdict.objective) != (
+        new.plan.budget.limits,
+        new.verdict.objective,
+    ):
+        yield "the budgets differ, so both runs are judged by the later one's."
+    periods = [run.plan.workload.period if run.plan.period_binds else None for run in (old, new)]
+    if periods[0] and periods[1] and not np.isclose(periods[0], periods[1], rtol=1e-9, atol=0):
+        first, second = (show_figure("latency", period or 0.0) for period in periods)
+        yield f"the periods differ, {first} and {second}, and average power depends on that."
+    before, after = old.plan.conditions, new.plan.conditions
+    if names := [name for name in {**before, **after} if before.get(name) != after.get(name)]:
+        yield f"conditions that differ: {', '.join(names)}."

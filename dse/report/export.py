@@ -1,0 +1,208 @@
+"""A run as a file, whose extension says what it holds."""
+
+import json
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dse.cli.output import JSON_FORMAT, plain
+from dse.points import answer, point, trials_frame
+from dse.report import firmware, page, wording
+from dse.report.plots import PLOTS, pareto
+from dse.report.plots.plot import Plot
+from dse.store.files import replacing
+from dse.store.folder import Run
+from power.errors import InputError, choices_hint
+from targets.result import key_of
+
+PICTURES = (".svg", ".png", ".pdf", ".html")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the flags of `dse export` ask for."""
+
+    everything: bool = False
+    plot: str | None = None
+    x: str | None = None
+    y: str | None = None
+
+
+def export(run: Run, path: Path, wish: Wish) -> list[Path]:
+    """Gives the files that were written."""
+    kind = kind_of(path)
+    if kind not in _WRITERS:
+        raise InputError(f"{path}: cannot tell what to write; end it in {', '.join(_WRITERS)}")
+    if kind not in PICTURES and (wish.plot or wish.x or wish.y):
+        raise InputError(f"--plot, --x and --y are for plots; end {path} in {', '.join(PICTURES)}")
+    check_destination(path, run)
+    return _WRITERS[kind](run, path, wish)
+
+
+def kind_of(path: Path) -> str:
+    if path.name.partition(".")[0] == "Kconfig" and path.suffix.lower() not in _WRITERS:
+        return "Kconfig"
+    return path.suffix.lower() or path.name.lower()
+
+
+def is_setting(path: Path) -> bool:
+    """Whether the file goes into firmware."""
+    return _WRITERS[kind_of(path)] in (_header, _fragment, _definitions, _model)
+
+
+def check_destination(path: Path, *runs: Run) -> None:
+    """Make its folder, and refuse to write over what a run is made from."""
+    for run in runs:
+        own = [run.folder / name for name in (run.plan.source, "run.json", "records.json")]
+        if path.resolve() in map(Path.resolve, own):
+            raise InputError(f"{path}: the run needs this file; give another name")
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; give the name of a file")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot make its folder: {error.strerror}") from None
+
+
+def save_plot(plot: Plot, path: Path) -> None:
+    if path.suffix.lower() == ".html":
+        page.write_plot(plot, path)
+        return
+    from dse.report.plots import static  # matplotlib takes most of a second to import.
+
+    with replacing(path) as file:
+        static.save(plot, file, path.suffix.lower()[1:])
+
+
+def _figure(run: Run, flag: str, word: str | None) -> str | None:
+    known = pareto.figures(run)
+    spellings = {s: n for n in known for s in (n.removeprefix("metrics."), key_of(n), n)}
+    if word is None or (found := spellings.get(word) or spellings.get(word.replace("-", "_"))):
+        return word and found
+    raise InputError(f"{flag}: the run has no {word}; {choices_hint(word, known)}")
+
+
+def _pictures(run: Run, path: Path, wish: Wish) -> list[Path]:
+    """With --all, the other plots go beside the one that was asked for."""
+    first = (wish.plot or "pareto").lower().replace("_", "-")
+    if first not in PLOTS:
+        raise InputError(f"--plot: there is no {wish.plot}; {choices_hint(first, PLOTS)}")
+    if first != "pareto" and (wish.x or wish.y):
+        raise InputError("--x and --y choose the axes of the Pareto plot; leave them out")
+    x, y = _figure(run, "--x", wish.x), _figure(run, "--y", wish.y)
+    written = []
+    for name in dict.fromkeys([first, *(PLOTS if wish.everything else ())]):
+        plot = pareto.pareto(run, x, y) if name == "pareto" else PLOTS[name](run)
+        if plot is None and name == first:
+            others = [other for other, draw in PLOTS.items() if other != name and draw(run)]
+            hint = f"choose --plot from {', '.join(others)}" if others else "no trial gave figures"
+            raise InputError(f"{run.folder}: has no data for the {name} plot; {hint}")
+        file = path if name == first else path.with_stem(f"{path.stem}-{name}")
+        if plot and name == "pareto" and kind_of(path) == ".html":
+            page.write_pareto(run, file, plot, x, y)
+        elif plot:
+            save_plot(plot, file)
+        written += [file] * bool(plot)
+    return written
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run =1+1. Our own reader takes the quote off again."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _table(run: Run, path: Path, wish: Wish) -> list[Path]:
+    frame = trials_frame(run, None if wish.everything else run.verdict.front)
+    for name in frame.select_dtypes(exclude=["number", "bool"]).columns:
+        if any(_as_text(cell) is not cell for cell in frame[name].unique()):
+            frame[name] = frame[name].map(_as_text)
+    headers = [str(_as_text(name)) for name in frame.columns]
+    separator = "\t" if kind_of(path) == ".tsv" else ","
+    with replacing(path) as file:
+        frame.to_csv(file, sep=separator, header=headers, index=False, lineterminator="\n")
+    return [path]
+
+
+def _json(run: Run, path: Path, wish: Wish) -> list[Path]:
+    """What `dse best --json` prints. With --all, `points` has every trial, a line each."""
+    head = json.dumps({"format": JSON_FORMAT, **plain(answer(run))}, indent=2)
+    results, judged = run.results, run.verdict.judged
+    with replacing(path) as file:
+        if not wish.everything:
+            file.write(f"{head}\n".encode())
+            return [path]
+        file.write(f'{head[:-2]},\n  "points": ['.encode())
+        for row, good in enumerate(np.asarray(results.ok).tolist()):
+            result = results.result(row)
+            one = {"trial": row, "status": "ok" if good else "failed", "reason": result.failure}
+            one |= point(results.batch.config(row), result, judged)
+            file.write(f"{',' * bool(row)}\n    {json.dumps(plain(one))}".encode())
+        file.write(b"\n  ]\n}\n")
+    return [path]
+
+
+def _built(run: Run) -> Path | None:
+    best = run.verdict.best
+    name = None if best is None else run.result(best).files.get("model")
+    return run.folder / name if name and (run.folder / name).is_file() else None
+
+
+def _model(run: Run, path: Path, wish: Wish) -> list[Path]:
+    source = _built(run)
+    if source is None:
+        raise InputError(
+            f"{run.folder}: no model was built for the best configuration; a study whose [model] "
+            "compiles builds its winner, so run one with this budget"
+        )
+    if source.suffix != kind_of(path):
+        raise InputError(f"{path}: the model is a {source.suffix} file; end the name in that")
+    with source.open("rb") as model, replacing(path) as file:
+        shutil.copyfileobj(model, file)
+    return [path]
+
+
+def _setting(run: Run, path: Path, text: str) -> list[Path]:
+    with replacing(path) as file:
+        file.write(text.encode(errors="replace"))
+    source = _built(run)
+    return [path, *(_model(run, path.with_suffix(source.suffix), Wish()) if source else ())]
+
+
+def _header(run: Run, path: Path, wish: Wish) -> list[Path]:
+    return _setting(run, path, firmware.header(run))
+
+
+def _fragment(run: Run, path: Path, wish: Wish) -> list[Path]:
+    return _setting(run, path, firmware.fragment(run))
+
+
+def _definitions(run: Run, path: Path, wish: Wish) -> list[Path]:
+    with replacing(path) as file:
+        file.write(firmware.definitions(run).encode(errors="replace"))
+    return [path]
+
+
+def doubts(run: Run) -> list[str]:
+    """What whoever ships the best configuration must be told."""
+    found = []
+    if run.verdict.outcome != "pass":
+        found.append(f"this setting does not pass. {wording.headline(run)}")
+    if (source := wording.provenance(run)) in ("simulated", "estimated"):
+        found.append(f"its figures are {wording.SOURCES[source]}")
+    return [wording.printable(text) for text in found]
+
+
+_WRITERS: dict[str, Callable[[Run, Path, Wish], list[Path]]] = {
+    **dict.fromkeys(PICTURES, _pictures),
+    **dict.fromkeys((".csv", ".tsv"), _table),
+    ".json": _json,
+    ".h": _header,
+    **dict.fromkeys((".conf", ".config", ".kconfig"), _fragment),
+    "Kconfig": _definitions,
+    **dict.fromkeys((".pte", ".tflite"), _model),
+}

@@ -1,0 +1,16 @@
+"""Each plot is described once, in `plot`'s terms, and drawn by `static` or by `interactive`."""
+
+from collections.abc import Callable
+
+from dse.report.plots import knobs, pareto, stages, sweet_spot, trace
+from dse.report.plots.plot import Plot
+from dse.store.folder import Run
+
+PLOTS: dict[str, Callable[[Run], Plot | None]] = {
+    "pareto": pareto.pareto,
+    "sweet-spot": sweet_spot.sweet_spot,
+    "stages": stages.stages,
+    "trace": trace.trace,
+    "knobs": knobs.knobs,
+}
+"""Each gives None for a run that lacks its data."""

@@ -1,0 +1,110 @@
+"""A run's trials and limits as the marks that several plots share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from dse import verdict as standings
+from dse.report import wording
+from dse.report.plots import plot
+from dse.report.plots.plot import Axis, Rule, Style
+from dse.store.folder import Run
+from targets.knobs import Floats, Ints, Mask, show_config
+from targets.result import PROVENANCES, unit_of
+
+STANDINGS = (
+    (standings.FAIL, "Outside the budget", plot.OUTSIDE),
+    (standings.UNJUDGED, "Lacks a figure", replace(plot.OUTSIDE, marker="square")),
+    (standings.TOO_CLOSE, "Too close to a limit", plot.TOO_CLOSE),
+    (standings.PASS, "Meets the budget", plot.WITHIN),
+)
+"""In the order of drawing."""
+_MOST_HOVERS = 3000
+
+
+def shown(run: Run, figure: str, rows: Ints | Mask | slice = slice(None)) -> Floats:
+    """A figure in the unit of its axis."""
+    return run.results.values(figure)[rows] / unit_of(figure)[2]
+
+
+def ends(run: Run, figure: str, rows: Ints) -> tuple[Floats, Floats] | None:
+    """The intervals, if any has a width."""
+    column, scale = run.results.columns[figure], unit_of(figure)[2]
+    low, high = column.low[rows] / scale, column.high[rows] / scale
+    return (low, high) if np.any(high > low) else None
+
+
+def source(run: Run, figures: Iterable[str], rows: Ints) -> str:
+    """In words, every provenance that these figures have."""
+    ranks: set[int] = set()
+    for column in filter(None, map(run.results.columns.get, figures)):
+        counts = np.bincount(column.provenance[rows][~np.isnan(column.value[rows])])
+        ranks |= set(np.flatnonzero(counts).tolist())
+    names = [PROVENANCES[rank] for rank in sorted(ranks)]
+    text = wording.SOURCES[names[0]] if len(names) == 1 else f"partly {', partly '.join(names)}"
+    return text.capitalize()
+
+
+def axis(run: Run, figure: str, rows: Ints, barred: Ints, room: float = 0.08) -> Axis:
+    """Has room for these rows, for the error bars of some, and for the figure's limits."""
+    values = shown(run, figure, rows)
+    limits = [rule.value for rule in rules(run, figure, "x")]
+    # An interval that reaches zero must not cost a wide range its logarithmic axis.
+    least = np.nanmin(values, initial=np.inf)
+    bars = [np.maximum(end, least - abs(least) / 2) for end in ends(run, figure, barred) or ()]
+    return Axis.around(wording.title(figure), [values, limits, *bars], room)
+
+
+def rules(run: Run, figure: str, along: Literal["x", "y"]) -> list[Rule]:
+    return [
+        Rule(along, limit.value / unit_of(figure)[2], wording.show_limit(limit))
+        for limit in run.budget.limits
+        if limit.figure == figure
+    ]
+
+
+def allowed(run: Run, figure: str) -> tuple[float | None, float | None]:
+    """The least and the most of a figure that the budget allows, in the unit of its axis."""
+    limits = [limit for limit in run.budget.limits if limit.figure == figure]
+    scale = unit_of(figure)[2]
+    floors, ceilings = ([li.value / scale for li in limits if li.floor == f] for f in (True, False))
+    return max(floors, default=None), min(ceilings, default=None)
+
+
+def thinned(rows: Ints, x: Floats, y: Floats, cells: int) -> Ints:
+    """One row for each cell of a square grid over x and y, which run from 0 to 1."""
+    if len(rows) <= cells:
+        return rows
+    column, line = (np.clip(share * cells, 0, cells - 1).astype(np.int64) for share in (x, y))
+    chosen = np.full(cells * cells, -1)
+    chosen[column * cells + line] = rows
+    return np.sort(chosen[chosen >= 0])
+
+
+def crowded(style: Style, count: int) -> Style:
+    """Smaller markers for a larger crowd."""
+    if count <= 300:
+        return style
+    return replace(style, size=3.2 if count <= 3000 else 2.0, hollow=False)
+
+
+def hovers(run: Run, rows: Ints, figures: Sequence[str]) -> list[str]:
+    if len(rows) > _MOST_HOVERS:
+        return []
+    texts = []
+    for row in rows.tolist():
+        settings = (show_config({k: v}) for k, v in wording.varied(run, row).items())
+        found = ((name, run.results.columns[name].figure(row)) for name in figures)
+        amounts = (wording.show_in_full(name, figure) for name, figure in found if figure)
+        texts.append("\n".join([*settings, *amounts]))
+    return texts
+
+
+def best_of(run: Run) -> str:
+    """Names the configuration that the star marks."""
+    best = run.verdict.best
+    if best is None:
+        return ""
+    return f"{wording.CHOICES[run.verdict.outcome]}: {show_config(wording.varied(run, best))}"

@@ -1,0 +1,160 @@
+"""The Pareto plot: every trial, the front, the budget and the winner."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dse.budget import POWERS
+from dse.front import front
+from dse.report import wording
+from dse.report.plots import marks, plot
+from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
+from dse.store.folder import Run
+from dse.verdict import FAIL, UNJUDGED, standing_of
+from targets.knobs import Ints, show_value
+from targets.result import FIGURE_UNITS, show_figure
+
+MOST_BARRED = 12
+"""More error bars than this would hide the points."""
+MOST_LABELLED = 8
+MOST_RANKED = 15
+_GRID = 220
+
+
+def figures(run: Run) -> list[str]:
+    """Those that an axis can show."""
+    names = run.results.columns
+    return [n for n in FIGURE_UNITS if n in names] + [n for n in names if n.startswith("metrics.")]
+
+
+def usual_axes(run: Run) -> tuple[str, str | None] | None:
+    """Latency and what is traded for it. With nothing to trade, configurations are ranked."""
+    known = figures(run)
+    if not known:
+        return None
+    aim = run.verdict.objective if run.verdict.objective in known else known[0]
+    x = "latency" if "latency" in known else aim
+    others = (aim, *POWERS, *run.verdict.judged)
+    return x, next((name for name in others if name in known and name != x), None)
+
+
+def sense(run: Run, figure: str) -> int:
+    """1 if less is better, -1 if more is, and 0 for a metric of which nothing says."""
+    floors = {limit.floor for limit in run.budget.limits if limit.figure == figure}
+    if figure == "sqnr" or floors == {True}:
+        return -1
+    return int(figure in FIGURE_UNITS or figure == run.verdict.objective or floors == {False})
+
+
+def front_of(run: Run, x: str, y: str) -> Ints:
+    """Among the trials that no limit on a third figure rules out."""
+    results = run.results
+    eligible = results.ok & bool(sense(run, x) and sense(run, y))
+    for limit in run.budget.limits:
+        if limit.figure not in (x, y) and limit.figure in results.columns:
+            eligible &= standing_of(results.columns[limit.figure], limit, 0.0) != FAIL
+    across = np.where(eligible, results.values(x), np.nan)
+    return front(sense(run, x) * across, sense(run, y) * results.values(y))
+
+
+def pareto(run: Run, x: str | None = None, y: str | None = None) -> Plot | None:
+    usual = usual_axes(run)
+    if usual is None:
+        return None
+    x = x or (usual[0] if y != usual[0] else usual[1] or y)
+    y = y or (usual[1] if x != usual[1] else usual[0])
+    rows = np.flatnonzero(np.isfinite(run.results.values(x) + run.results.values(y or x)))
+    if not len(rows):
+        return None
+    panel = _trade_off(run, x, y, rows) if y else _ranking(run, x, rows)
+    counts = wording.counted(len(rows), "configuration")
+    if not y and len(rows) > MOST_RANKED:
+        counts = f"the first {MOST_RANKED} of {counts}"
+    failed = int(np.count_nonzero(~run.results.ok))
+    return Plot(
+        f"{run.plan.name}: {_outcome(run)}",
+        f"{marks.source(run, [x, y or x], rows)} · {counts}"
+        + f", {failed:,} failed" * bool(failed),
+        [panel],
+        marks.best_of(run),
+    )
+
+
+def _outcome(run: Run) -> str:
+    verdict = run.verdict
+    if verdict.best is None:
+        return "no trial can be judged"
+    if verdict.outcome == "pass":
+        return f"{'meets the budget with' if verdict.checks else 'at best'} {wording.amounts(run)}"
+    return "too close to the budget to call" if verdict.outcome != "fail" else "misses the budget"
+
+
+def short_name(run: Run, row: int) -> str:
+    """Short, for a label."""
+    values = wording.varied(run, row).items()
+    return ", ".join(
+        show_value(name, value) if isinstance(value, str) or "clock" in name
+        else f"{name}={show_value(name, value)}"
+        for name, value in values
+    )  # fmt: skip
+
+
+def _trade_off(run: Run, x: str, y: str, rows: Ints) -> Panel:
+    verdict, on_front = run.verdict, front_of(run, x, y)
+    best = rows[rows == verdict.best]
+    barred = (
+        rows if len(rows) <= MOST_BARRED else on_front if len(on_front) <= MOST_BARRED else best
+    )
+    across, up = (marks.axis(run, name, rows, np.union1d(barred, best), 0.1) for name in (x, y))
+
+    def series(name: str, style: Style, part: Ints) -> Series:
+        return Series(name, style, marks.shown(run, x, part), marks.shown(run, y, part))
+
+    def with_bars(one: Series, part: Ints) -> Series:
+        return replace(one, x_ends=marks.ends(run, x, part), y_ends=marks.ends(run, y, part))
+
+    others = np.setdiff1d(barred, best)
+    drawn = [with_bars(series("", Style(plot.GREY), others), others)]
+    for standing, name, style in marks.STANDINGS:
+        part = rows[(verdict.standing[rows] == standing) & (rows != verdict.best)]
+        places = across.shares(marks.shown(run, x, part)), up.shares(marks.shown(run, y, part))
+        part = marks.thinned(part, *places, _GRID)
+        names = [short_name(run, row) for row in part] if len(rows) <= MOST_LABELLED else []
+        dots = series(name, marks.crowded(style, len(rows)), part)
+        drawn.append(replace(dots, labels=[text * (len(text) <= 32) for text in names]))
+    if len(on_front) > 1:
+        drawn.insert(
+            0 if len(rows) <= 300 else len(drawn), series("Pareto front", plot.FRONT, on_front)
+        )
+    if len(best):
+        amounts = " at ".join(show_figure(n, run.results.values(n)[best[0]]) for n in (y, x))
+        name = short_name(run, best[0])
+        label = f"{name}\n{amounts}" if len(name) <= 20 else amounts
+        star = series(wording.CHOICES[verdict.outcome], plot.BEST, best)
+        drawn.append(replace(with_bars(star, best), labels=[label]))
+    rules = [*marks.rules(run, x, "x"), *marks.rules(run, y, "y")]
+    box = Area(plot.BUDGET_FILL, marks.allowed(run, x), marks.allowed(run, y), "Budget")
+    return Panel(across, up, [one for one in drawn if len(one.x)], rules, [box] * bool(rules))
+
+
+def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
+    verdict = run.verdict
+    order = np.argsort((sense(run, figure) or 1) * run.results.values(figure)[rows], kind="stable")
+    first = order[np.argsort(rows[order] != verdict.best, kind="stable")][:MOST_RANKED]
+    rows = rows[order[np.isin(order, first)]]
+    standing = np.where(rows == verdict.best, UNJUDGED + 1, verdict.standing[rows])
+    groups = (*marks.STANDINGS, (UNJUDGED + 1, wording.CHOICES[verdict.outcome], plot.BEST))
+    drawn = []
+    for code, name, style in groups:
+        places = np.flatnonzero(standing == code)
+        part = rows[places]
+        if len(part):
+            labels = [show_figure(figure, value) for value in run.results.values(figure)[part]]
+            at = marks.shown(run, figure, part), places.astype(float)
+            drawn.append(Series(name, style, *at, marks.ends(run, figure, part), labels=labels))
+    rules = marks.rules(run, figure, "x")
+    box = Area(plot.BUDGET_FILL, marks.allowed(run, figure), name="Budget")
+    names = Axis.listing([wording.clipped(short_name(run, row), 48) for row in rows])
+    return Panel(
+        marks.axis(run, figure, rows, rows, 0.15), names, drawn, rules, [box] * bool(rules)
+    )

@@ -1,0 +1,142 @@
+"""What a plot shows, in the units on its axes, whichever library draws it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from targets.knobs import Floats
+
+# From Okabe and Ito's palette for colour-blind readers. No meaning rests on colour alone.
+BLUE, SKY, GREEN, ORANGE, VERMILION, PURPLE = (
+    "#0072B2", "#56B4E9", "#009E73", "#E69F00", "#D55E00", "#CC79A7"
+)  # fmt: skip
+INK, MUTED, GREY, GRID = "#1B2430", "#5B6673", "#9AA3AE", "#E6E9ED"
+BUDGET_FILL, BAND_FILL = "#E7F5EF", "#EEF1F5"
+
+_LOG_ABOVE = 12
+"""The ratio of an axis's ends beyond which it is logarithmic."""
+
+
+@dataclass(frozen=True)
+class Style:
+    color: str
+    marker: Literal["circle", "diamond", "square", "star"] | None = None
+    size: float = 6.0
+    """Of a marker, in points."""
+    hollow: bool = False
+    line: Literal["solid", "dashed", "steps"] | None = None
+    width: float = 1.5
+    bars: bool = False
+    """Horizontal, from zero."""
+
+
+WITHIN = Style(BLUE, "circle")
+TOO_CLOSE = Style(ORANGE, "diamond")
+OUTSIDE = Style(GREY, "circle", 5.0, hollow=True)
+FRONT = Style(INK, line="steps", width=1.3)
+BEST = Style(VERMILION, "star", 17.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    name: str
+    """For the legend, which leaves out a series without one."""
+    style: Style
+    x: Floats
+    y: Floats
+    x_ends: tuple[Floats, Floats] | None = None
+    y_ends: tuple[Floats, Floats] | None = None
+    """The ends of error bars."""
+    labels: Sequence[str] = ()
+    """Written beside each point or bar, where there is room."""
+    hovers: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    log: bool = False
+    names: tuple[str, ...] = ()
+    """In place of the numbers 0, 1, 2 and so on."""
+
+    @classmethod
+    def around(cls, title: str, values: Iterable[ArrayLike], room: float = 0.08) -> Self:
+        """Shows all these values, with a share of their range to spare at each end."""
+        known = [array[np.isfinite(array)] for array in map(np.ravel, values)]
+        ends = [float(pick(a)) for a in known if len(a) for pick in (np.min, np.max)] or [0.0]
+        low, high = min(ends), max(ends)
+        if low > 0 and high / low > _LOG_ABOVE:
+            factor = (high / low) ** room
+            return cls(title, low / factor, high * factor, log=True)
+        spare = room * (max(high - low, 0.1 * abs(high)) or 1.0)
+        return cls(title, max(low - spare, 0.0) if low > 0 else low - spare, high + spare)
+
+    @classmethod
+    def listing(cls, names: Sequence[str]) -> Self:
+        """A row for each name, from the top down."""
+        return cls("", len(names) - 0.4, -0.6, names=tuple(names))
+
+    def shares(self, values: Floats) -> Floats:
+        """Where values lie between the ends, from 0 to 1."""
+        if self.log:
+            return np.asarray(np.log(values / self.low) / np.log(self.high / self.low))
+        return (values - self.low) / (self.high - self.low)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A line across a panel, at a value of one axis."""
+
+    axis: Literal["x", "y"]
+    value: float
+    label: str = ""
+    color: str = GREEN
+
+
+@dataclass(frozen=True)
+class Area:
+    """A shaded box. An end that is None is the panel's edge."""
+
+    color: str
+    x: tuple[float | None, float | None] = (None, None)
+    y: tuple[float | None, float | None] = (None, None)
+    name: str = ""
+    label: str = ""
+    """Written above the panel."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
+    rules: Sequence[Rule] = ()
+    areas: Sequence[Area] = ()
+
+    def corners(self, area: Area) -> tuple[float, float, float, float]:
+        """An area's left, right, bottom and top, cut to the panel."""
+        ends = []
+        for axis, (low, high) in ((self.x, area.x), (self.y, area.y)):
+            least, most = sorted((axis.low, axis.high))
+            ends.append(least if low is None else min(max(low, least), most))
+            ends.append(most if high is None else min(max(high, least), most))
+        return ends[0], ends[1], ends[2], ends[3]
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    subtitle: str
+    """Starts with the provenance of what is shown."""
+    panels: Sequence[Panel]
+    """With named rows they stand side by side and share them; otherwise they share their x."""
+    caption: str = ""
+
+    @property
+    def rows(self) -> int:
+        return len(self.panels[0].y.names)

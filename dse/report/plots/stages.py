@@ -1,0 +1,110 @@
+"""Where the best configuration's frame spends its time and its energy."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from dse.report import wording
+from dse.report.plots import marks, plot
+from dse.report.plots.plot import Axis, Panel, Plot, Series, Style
+from dse.store.folder import Run
+from targets.result import PROVENANCES, Figure, show_figure, unit_of
+
+_MOST_PARTS = 24
+_RESTING = ("wake", "sleep", "wake-up and sleep")
+_OVERHEADS = ("io", "conversion", "handover", "other_work", "rest of inference")
+_GROUPS = {
+    "Model stage": Style(plot.BLUE, bars=True),
+    "Overhead": Style(plot.ORANGE, bars=True),
+    "Wake-up and sleep": Style(plot.GREY, bars=True),
+}
+
+
+def stages(run: Run) -> Plot | None:
+    if run.verdict.best is None:
+        return None
+    figures = run.result(run.verdict.best).figures
+    time, energy = (_parts(figures, family) for family in ("time", "energy"))
+    if not time:
+        return None
+    _complete(time, figures, run.plan.workload.period)
+    stated = [figures[name] for name in figures if name.startswith(("time.", "energy."))]
+    weakest = max((figure.provenance for figure in stated), key=PROVENANCES.index)
+    subtitle = wording.SOURCES[weakest].capitalize()
+    if not energy and (energy := _apportioned(time, figures)):
+        subtitle += " · a stage's energy is estimated from its time and the mean active power"
+    names = sorted(
+        {**time, **energy},
+        key=lambda name: (name != "wake", name in _RESTING, name in _OVERHEADS),
+    )
+    if len(names) > _MOST_PARTS:
+        small = sorted(set(time) - set(_RESTING), key=time.__getitem__)[
+            : len(names) - _MOST_PARTS + 1
+        ]
+        names = [name for name in names if name not in small] + [f"{len(small)} smaller parts"]
+        for parts in filter(None, (time, energy)):
+            parts[names[-1]] = sum(parts.pop(name, 0.0) for name in small)
+    awake = run.results.batch.config(run.verdict.best).get("sleep") == "none"
+    labels = ["idle" if name == "sleep" and awake else wording.label(name) for name in names]
+    rows = Axis.listing([wording.clipped(label, 36) for label in labels])
+    panels = [_panel(names, rows, "time", time)]
+    panels += [_panel(names, rows, "energy", energy)] if energy else []
+    what = "time and energy" if energy else "time"
+    return Plot(f"{run.plan.name}: {what} of one frame", subtitle, panels, marks.best_of(run))
+
+
+def _parts(figures: Mapping[str, Figure], family: str) -> dict[str, float]:
+    named = ((name.partition("."), figure.value) for name, figure in figures.items())
+    return {
+        part: value for (kind, _, part), value in named if kind == family and part and value > 0
+    }
+
+
+def _complete(time: dict[str, float], figures: Mapping[str, Figure], period: float | None) -> None:
+    """A board reports its stages, but neither what lies between them nor its sleep."""
+    if "inference" in figures:
+        staged = sum(t for name, t in time.items() if name not in ("wake", "sleep", "other_work"))
+        if figures["inference"].value > 1.02 * staged:
+            named = "rest of inference" if staged else "inference"
+            time[named] = figures["inference"].value - staged
+    rest = (period or 0.0) - sum(time.values())
+    if "sleep" not in time and "average_power" in figures and rest > 1e-3 * sum(time.values()):
+        time["sleep"] = rest
+
+
+def _apportioned(time: Mapping[str, float], figures: Mapping[str, Figure]) -> dict[str, float]:
+    """A meter sees an inference as a whole, and the rest of the period as a whole."""
+    if "active_power" not in figures:
+        return {}
+    power = figures["active_power"].value
+    energy = {name: t * power for name, t in time.items() if name not in _RESTING}
+    if "average_power" in figures and "sleep" in time:
+        rest = figures["average_power"].value * sum(time.values()) - sum(energy.values())
+        asleep = figures["sleep_power"].value * time["sleep"] if "sleep_power" in figures else None
+        if "wake" not in time:
+            energy["sleep"] = max(rest, 0.0)
+        elif asleep is None:
+            energy["wake-up and sleep"] = max(rest, 0.0)
+        else:
+            energy |= {"sleep": asleep, "wake": max(rest - asleep, 0.0)}
+    return energy
+
+
+def _group(name: str) -> str:
+    return list(_GROUPS)[2 if name in _RESTING else 1 if name in _OVERHEADS else 0]
+
+
+def _panel(names: list[str], rows: Axis, family: str, parts: Mapping[str, float]) -> Panel:
+    figure = "latency" if family == "time" else family
+    symbol, _, scale = unit_of(figure)
+    total = sum(parts.values())
+    drawn = []
+    for group, style in _GROUPS.items():
+        members = [name for name in names if name in parts and _group(name) == group]
+        amounts = np.array([parts[name] for name in members])
+        places = np.array([names.index(name) for name in members], dtype=float)
+        labels = [f"{show_figure(figure, one, 3)} · {one / total:.0%}" for one in amounts]
+        if members:
+            drawn.append(Series(group, style, amounts / scale, places, labels=labels))
+    title = f"{family.capitalize()} ({symbol.replace('u', 'µ')})"
+    return Panel(Axis(title, 0.0, 1.65 * max(parts.values()) / scale), rows, drawn)

@@ -1,0 +1,221 @@
+"""Draws a plot as SVG, PNG or PDF with matplotlib, which needs no browser."""
+
+import textwrap
+import warnings
+from typing import IO, Any
+
+import matplotlib
+import numpy as np
+from matplotlib import ticker
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis as DrawnAxis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from dse.report.plots import plot as colors
+from dse.report.plots.labels import Labeller, Spot, around
+from dse.report.plots.plot import Axis, Panel, Plot, Rule, Series
+from dse.report.wording import printable
+
+_WIDTH = 7.2
+"""In inches: the width of a paper's page."""
+_MARGIN = 0.16
+_MARKERS = {"circle": "o", "diamond": "D", "square": "s", "star": "*", None: ""}
+_MOST_VECTOR_POINTS = 3000
+_LOOK: dict[Any, Any] = {
+    "text.parse_math": False,  # A knob's value may be $x$.
+    "font.size": 9,
+    "text.color": colors.INK,
+    "axes.labelcolor": colors.INK,
+    "axes.edgecolor": colors.GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.axisbelow": True,
+    "grid.color": colors.GRID,
+    "grid.linewidth": 0.6,
+    "xtick.color": colors.MUTED,
+    "ytick.color": colors.MUTED,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "dse",
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+}
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+
+
+def save(plot: Plot, file: IO[bytes], kind: str) -> None:
+    """The same plot gives the same bytes."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_LOOK)
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        draw(plot).savefig(file, format=kind, dpi=200, metadata=_UNDATED[kind])
+
+
+def _lines(text: str, width: int, most: int) -> list[str]:
+    return textwrap.wrap(printable(text), width, max_lines=most, placeholder=" ...")
+
+
+def draw(plot: Plot) -> Figure:
+    title, subtitle = _lines(plot.title, 76, 2), _lines(plot.subtitle, 100, 2)
+    # A setting is not split at the space before its unit.
+    glued = plot.caption.replace(" MHz", "·MHz")
+    caption = [line.replace("·MHz", " MHz") for line in _lines(glued, 108, 4)]
+    head = _MARGIN + 0.2 * len(title) + 0.16 * len(subtitle) + 0.06
+    foot = _MARGIN * 0.7 + 0.15 * len(caption)
+    body = 1.0 + 0.27 * max(plot.rows, 3) if plot.rows else 3.0 + 0.9 * len(plot.panels)
+    height = head + body + foot
+    figure = Figure((_WIDTH, height), 100)
+    FigureCanvasAgg(figure)
+    inner = (0.012, foot / height, 0.97, body / height)
+    figure.set_layout_engine("constrained", rect=inner, wspace=0.04)
+
+    def write(lines: list[str], down: float, **look: Any) -> None:
+        figure.text(_MARGIN / _WIDTH, 1 - down / height, "\n".join(lines), va="top", **look)
+
+    write(title, _MARGIN, size=10.5, weight="bold")
+    write(subtitle, _MARGIN + 0.2 * len(title) + 0.02, color=colors.MUTED)
+    write(caption, head + body, size=8, color=colors.MUTED)
+    count = len(plot.panels)
+    shape = (1, count) if plot.rows else (count, 1)
+    grid = figure.subplots(*shape, sharex=not plot.rows, sharey=bool(plot.rows), squeeze=False)
+    legend: dict[str, Artist] = {}
+    for axes, panel in zip(grid.flat, plot.panels, strict=True):
+        legend = _draw_panel(axes, panel) | legend
+        axes.label_outer(remove_inner_ticks=True)
+    if legend.pop("", None) or legend:
+        _draw_legend(figure, legend, inner)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    for axes, panel in zip(grid.flat, plot.panels, strict=True):
+        _label(axes, panel)
+    return figure
+
+
+def _draw_legend(figure: Figure, entries: dict[str, Artist], inner: tuple[float, ...]) -> None:
+    names = [textwrap.shorten(printable(name), 50, placeholder=" ...") for name in entries]
+    if not names:
+        return
+    columns = len(names) if sum(len(name) + 6 for name in names) <= 112 else 3
+    columns = min(columns, 2) if max(map(len, names)) > 32 else columns
+    left, bottom, width, height = inner
+    room = (0.08 + 0.18 * -(-len(names) // columns)) / figure.get_figheight()
+    figure.legend(
+        list(entries.values()), names, loc="lower center", bbox_to_anchor=(0.5, bottom),
+        ncols=columns, frameon=False, fontsize=8, handlelength=1.5, handletextpad=0.5,
+        columnspacing=1.3, borderaxespad=0.3,
+    )  # fmt: skip
+    rest = (left, bottom + room, width, height - room)
+    figure.set_layout_engine("constrained", rect=rest, wspace=0.04)
+
+
+def _scale(drawn: DrawnAxis, axis: Axis) -> None:
+    drawn.set_label_text(printable(axis.title))
+    if axis.names:
+        step = 1 if drawn.axis_name == "y" else -(-len(axis.names) // 8)  # type: ignore[attr-defined]
+        drawn.set_ticks(range(0, len(axis.names), step), list(map(printable, axis.names[::step])))
+        drawn.set_tick_params(length=0, labelcolor=colors.INK)
+    elif axis.log:
+        decades = np.log10(axis.high / axis.low)
+        drawn.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades < 3.5 else (1,)))
+        drawn.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        drawn.set_minor_locator(ticker.NullLocator())
+    drawn.grid(not axis.names)
+
+
+def _draw_panel(axes: Axes, panel: Panel) -> dict[str, Artist]:
+    """Gives the legend's entries, the last drawn first."""
+    axes.set_xscale("log" if panel.x.log else "linear")
+    axes.set_yscale("log" if panel.y.log else "linear")
+    _scale(axes.xaxis, panel.x)
+    _scale(axes.yaxis, panel.y)
+    legend: dict[str, Artist] = {}
+    for area in panel.areas:
+        left, right, bottom, top = panel.corners(area)
+        box = Rectangle(
+            (left, bottom), right - left, top - bottom, color=area.color, lw=0, zorder=0
+        )
+        legend[area.name] = axes.add_patch(box)
+        if area.label:
+            where = ((left + right) / 2, 1.0), (0, 2), ("data", "axes fraction"), "offset points"
+            axes.annotate(area.label, *where, ha="center", va="bottom", size=8, color=colors.MUTED)
+    for rule in panel.rules:
+        across = axes.axvline if rule.axis == "x" else axes.axhline
+        across(rule.value, color=rule.color, lw=1.0, ls=(0, (5, 3)) if rule.label else "-")
+    for series in panel.series:
+        legend[series.name] = _draw_series(axes, series)
+    axes.set(xlim=(panel.x.low, panel.x.high), ylim=(panel.y.low, panel.y.high))
+    return dict(reversed(legend.items()))
+
+
+def _draw_series(axes: Axes, series: Series) -> Artist:
+    style, x, y = series.style, series.x, series.y
+    face = "white" if style.hollow else style.color
+    if style.bars:
+        return axes.barh(y, x, 0.66, color=face, edgecolor=style.color, lw=0.9).patches[0]
+    spans = [
+        None if ends is None else np.maximum([values - ends[0], ends[1] - values], 0.0)
+        for values, ends in ((y, series.y_ends), (x, series.x_ends))
+    ]
+    if any(span is not None for span in spans):
+        axes.errorbar(x, y, *spans, fmt="none", ecolor=style.color, lw=0.8, capsize=2, zorder=2)
+    size = style.size * {"diamond": 0.8, "square": 0.9}.get(style.marker or "", 1.0)
+    (line,) = axes.plot(
+        x, y, color=style.color, linewidth=style.width,
+        linestyle={None: "", "dashed": "--"}.get(style.line, "-"),
+        drawstyle="steps-post" if style.line == "steps" else "default",
+        marker=_MARKERS[style.marker], markersize=size, markerfacecolor=face,
+        markeredgecolor=style.color if style.hollow else "white",
+        markeredgewidth=0.9 if style.hollow else 0.6 if size > 4 else 0.0,
+        rasterized=bool(style.marker) and len(x) > _MOST_VECTOR_POINTS,
+    )  # fmt: skip
+    return line
+
+
+def _label(axes: Axes, panel: Panel) -> None:
+    labeller = Labeller(axes)
+    for series in panel.series:
+        x, y = series.x, series.y
+        if series.style.line == "steps":
+            x, y = np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1]
+        if not series.style.bars:
+            labeller.avoid(x, y, joined=bool(series.style.line))
+    for rule in panel.rules:
+        ends = [_along(panel, rule, share) for share in (0.0, 1.0)]
+        labeller.avoid(*np.array(ends).T, joined=True)
+    # What is drawn last matters most, so it chooses first.
+    for series in reversed(panel.series):
+        _label_series(labeller, series, bool(panel.y.names))
+    for rule in (rule for rule in panel.rules if rule.label):
+        sides = [(-4, 0), (4, 0)] if rule.axis == "x" else [(0, -4), (0, 4)]
+        shares = (0.965, 0.035, 0.92, 0.08, 0.8, 0.2, 0.65, 0.35, 0.5)
+        spots = [Spot(*_along(panel, rule, share), *side) for share in shares for side in sides]
+        color = "#00694D" if rule.color == colors.GREEN else rule.color
+        labeller.write(printable(rule.label), spots, needed=True, size=8, color=color)
+
+
+def _along(panel: Panel, rule: Rule, share: float) -> tuple[float, float]:
+    axis = panel.y if rule.axis == "x" else panel.x
+    linear = axis.low + share * (axis.high - axis.low)
+    place = axis.low * (axis.high / axis.low) ** share if axis.log else linear
+    return (rule.value, place) if rule.axis == "x" else (place, rule.value)
+
+
+def _label_series(labeller: Labeller, series: Series, in_rows: bool) -> None:
+    is_best = series.style.marker == "star"
+    for index, text in enumerate(series.labels):
+        x, y = float(series.x[index]), float(series.y[index])
+        gaps = (8, 14, 26, 42) if is_best else (5, 10)
+        if series.style.bars:
+            spots = [Spot(x, y, -3 if x < 0 else 3, 0)]
+        elif in_rows:
+            low, high = (float(end[index]) for end in series.x_ends or (series.x, series.x))
+            spots = [Spot(high, y, gaps[0] + 2, 0), Spot(low, y, -gaps[0] - 2, 0)]
+        else:
+            spots = around(x, y, gaps)
+        look = {"weight": "bold", "size": 8.5} if is_best else {"size": 8}
+        if text:
+            plain = "\n".join(map(printable, text.split("\n")))
+            labeller.write(plain, spots, needed=is_best or in_rows, **look)

@@ -1,0 +1,162 @@
+"""Power and latency against the clock, or else against the knob that was swept."""
+
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from dse.contrasts import sizes
+from dse.report import wording
+from dse.report.plots import marks, plot
+from dse.report.plots.pareto import MOST_BARRED, usual_axes
+from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
+from dse.store.folder import Run
+from power.quantities import show
+from targets.knobs import CLOCKS, Batch, Floats, Ints, show_config
+
+_VOLTS = {"v": 1.0, "mv": 1e-3}
+_LINES = (
+    Style(plot.BLUE, "circle", 5.0, line="solid"),
+    Style(plot.ORANGE, "square", 5.0, line="solid"),
+    Style(plot.PURPLE, "diamond", 5.5, line="solid"),
+    Style(plot.SKY, "circle", 5.0, hollow=True, line="dashed"),
+)
+_OTHERS = Style(plot.GREY, "circle", 3.5)
+_GRID = 50
+
+
+@dataclass(frozen=True, eq=False)
+class _Sweep:
+    x: Floats
+    """Of every row."""
+    axis: Axis
+    lines: list[tuple[str, Ints]]
+    others: Ints
+    steps: list[Area]
+
+
+def sweet_spot(run: Run) -> Plot | None:
+    batch, axes = run.results.batch, usual_axes(run)
+    swept = [
+        k for k in batch.knobs if len(k.values) > 1 and sizes(k) is not None and k.name != "row"
+    ]
+    if not swept or axes is None or run.verdict.best is None:
+        return None
+    knob = min(swept, key=lambda k: (k.name != CLOCKS[0], k.name not in CLOCKS, -len(k.values)))
+    sweep = _sweep(run, batch.knobs.index(knob), axes[0])
+    if len(np.unique(sweep.x[np.concatenate([sweep.others, *dict(sweep.lines).values()])])) < 2:
+        return None
+    figures = [name for name in reversed(axes) if name]
+    what = " and ".join(map(wording.label, figures))
+    held = ", with every other knob as in the" if sweep.lines[0][0] == "Other knobs held" else ""
+    return Plot(
+        f"{run.plan.name}: {what} against {knob.name}",
+        marks.source(run, figures, np.flatnonzero(run.results.ok))
+        + (f" · the line varies only {knob.name}" if held else ""),
+        [_panel(run, sweep, name, top=name == figures[0]) for name in figures],
+        marks.best_of(run),
+    )
+
+
+def _sweep(run: Run, column: int, figure: str) -> _Sweep:
+    batch, best = run.results.batch, run.verdict.best
+    knob, by_value = batch.knobs[column], sizes(batch.knobs[column])
+    assert by_value is not None and best is not None
+    is_clock = knob.name in CLOCKS
+    x = by_value[batch.codes[:, column]] / (1e6 if is_clock else 1.0)
+    rows = np.flatnonzero(np.isfinite(run.results.values(figure)))
+    supply = _voltage_knob(batch, column) if is_clock else None
+    rest = [
+        k for k, one in enumerate(batch.knobs) if k not in (column, supply) and len(one.values) > 1
+    ]
+    codes = batch.codes[rows][:, rest]
+    own = np.all(codes == batch.codes[best, rest], axis=1)
+    lines, others = [("Other knobs held" if rest else "", rows[own])], rows[~own]
+    if rest and len(rows) < 1000 and len(kinds := np.unique(codes, axis=0)) <= len(_LINES):
+        parts = [rows[np.all(codes == kind, axis=1)] for kind in kinds]
+        names = [batch.knobs[k].name for k in rest]
+        lines = [
+            (show_config({name: batch.config(part[0])[name] for name in names}), part)
+            for part in sorted(parts, key=lambda part: best not in part)
+        ]
+        others = rows[:0]
+    title = f"{knob.name} (MHz)" if is_clock else knob.name
+    axis = Axis.around(title, [x[rows]], 0.05)
+    if is_clock:
+        axis = Axis(title, axis.low, axis.high)
+    elif not knob.is_numeric or len(knob.values) <= 8:
+        # Evenly spaced and named, since shapes and powers of two read best as they are written.
+        order = np.argsort(by_value)
+        x = np.argsort(order)[batch.codes[:, column]].astype(float)
+        labels = tuple(f"{knob.values[code]}" for code in order)
+        axis = Axis(title, -0.4, len(labels) - 0.6, names=labels)
+    steps = _bands(_steps(run, x, supply), axis) if knob.name == CLOCKS[0] else []
+    return _Sweep(x, axis, [(n, part[np.argsort(x[part])]) for n, part in lines], others, steps)
+
+
+def _voltage_knob(batch: Batch, clock: int) -> int | None:
+    """A table's column of voltages that follow from the clock."""
+    for column, knob in enumerate(batch.knobs):
+        if knob.is_numeric and knob.name.rpartition("_")[2] in _VOLTS and len(knob.values) > 1:
+            pairs = (
+                batch.codes[:, clock].astype(np.int64) * len(knob.values) + batch.codes[:, column]
+            )
+            if len(np.unique(pairs)) == len(np.unique(batch.codes[:, clock])):
+                return column
+    return None
+
+
+def _steps(run: Run, megahertz: Floats, supply: int | None) -> list[tuple[float, float]]:
+    """The highest clock of each voltage, rising."""
+    if supply is None:
+        steps = run.device.clock.steps if run.device else ()
+        return [(step.up_to.value / 1e6, step.voltage.value) for step in steps]
+    batch = run.results.batch
+    name = batch.knobs[supply].name
+    volts = batch.lookup(name, float) * _VOLTS[name.rpartition("_")[2]]
+    clocks, first = np.unique(megahertz, return_index=True)
+    runs = groupby(zip(clocks.tolist(), volts[first].tolist(), strict=True), lambda pair: pair[1])
+    return [max(pairs) for _, pairs in runs]
+
+
+def _bands(steps: list[tuple[float, float]], axis: Axis) -> list[Area]:
+    bands, start = [], axis.low
+    for index, (top, volts) in enumerate(steps if len(steps) > 1 else ()):
+        end = axis.high if index == len(steps) - 1 else min(top, axis.high)
+        if end > start:
+            label = f"{volts:g} V" if end - start > 0.06 * (axis.high - axis.low) else ""
+            bands.append(Area(("#FFFFFF00", plot.BAND_FILL)[index % 2], (start, end), label=label))
+            start = end
+    return bands
+
+
+def _panel(run: Run, sweep: _Sweep, figure: str, top: bool) -> Panel:
+    best = np.array([run.verdict.best])
+    lined = np.concatenate([part for _, part in sweep.lines])
+    barred = lined if len(lined) <= MOST_BARRED else best
+    # A line that is there decides the scale; far-off trials would flatten it.
+    scaled = lined if len(lined) >= 5 else np.concatenate([lined, sweep.others])
+    axis = marks.axis(run, figure, scaled, barred, 0.12)
+    values = marks.shown(run, figure)
+    others = sweep.others[(values[sweep.others] >= axis.low) & (values[sweep.others] <= axis.high)]
+    if len(others) > 300:
+        places = sweep.axis.shares(sweep.x[others]), axis.shares(values[others])
+        others = marks.thinned(others, *places, _GRID)
+
+    def series(name: str, style: Style, rows: Ints, bars: bool = False) -> Series:
+        ends = marks.ends(run, figure, rows) if bars else None
+        texts = marks.hovers(run, rows, [figure])
+        return Series(name, style, sweep.x[rows], values[rows], y_ends=ends, hovers=texts)
+
+    dots = replace(_OTHERS, size=2.0, color="#C5CBD3") if len(others) > 100 else _OTHERS
+    drawn = [series("Other trials", dots, others)]
+    for (name, rows), style in zip(sweep.lines, _LINES, strict=False):
+        style = replace(style, size=3.0) if len(rows) > 30 else style
+        if len(rows) > 1 or len(sweep.lines) > 1:
+            drawn.append(series(name, style, rows, len(lined) <= MOST_BARRED))
+    star = series(wording.CHOICES[run.verdict.outcome], plot.BEST, best, len(lined) > MOST_BARRED)
+    if top and not sweep.axis.names and sweep.axis.title.endswith("(MHz)"):
+        star = replace(star, labels=[show(float(star.x[0]) * 1e6, "frequency", 6)])
+    steps = sweep.steps if top else [replace(band, label="") for band in sweep.steps]
+    kept = [one for one in (*drawn, star) if len(one.x)]
+    return Panel(sweep.axis, axis, kept, marks.rules(run, figure, "y"), steps)

@@ -1,0 +1,77 @@
+"""A few frames of the best configuration, as the meter saw them."""
+
+from itertools import islice
+
+import numpy as np
+
+from dse.report import wording
+from dse.report.plots import marks, plot
+from dse.report.plots.plot import Area, Axis, Panel, Plot, Rule, Series, Style
+from dse.store.folder import Run
+from power.captures import trace_file
+from power.errors import InputError
+from power.trace import Trace, join
+from targets.knobs import Floats
+from targets.result import show_figure
+
+_FRAMES = 3
+_MOST_POINTS = 3000
+_LINE = Style(plot.BLUE, line="solid", width=1.0)
+
+
+def trace(run: Run) -> Plot | None:
+    best = run.verdict.best
+    if best is None or (name := run.result(best).files.get("trace")) is None:
+        return None
+    try:
+        whole = join(list(islice(trace_file.read(run.folder / name), 4)))
+    except (OSError, InputError, IndexError):
+        return None  # It was deleted to save room, or is on another bench's disk.
+    part = _some_frames(whole)
+    if len(part) < 2 or np.isnan(part.signal).all():
+        return None
+    unit, scale = ("s", 1.0) if part.time[-1] - part.time[0] > 2 else ("ms", 1e-3)
+    time = (part.time.astype(float) - part.time[0]) / scale
+    x, y = _envelope(time[:-1], part.signal.astype(float) * 1e3)
+    kind, symbol = ("Current", "mA") if part.power is None else ("Power", "mW")
+    figures = run.results.result(best).figures
+    rules = [
+        Rule("y", figures[n].value * 1e3, f"{word} {show_figure(n, figures[n].value)}", plot.INK)
+        for n, word in [("average_power", "average")]
+        if n in figures and part.power is not None
+    ]
+    edges = (
+        np.flatnonzero(np.diff(part.marker, prepend=False, append=False))
+        if part.marker is not None
+        else []
+    )
+    pulses = zip(edges[:100:2], edges[1:100:2], strict=True)
+    areas = [Area(plot.BAND_FILL, (time[a], time[b]), name="Marker high") for a, b in pulses]
+    up = Axis(f"{kind} ({symbol})", min(np.nanmin(y), 0.0), 1.12 * np.nanmax(y) or 1.0)
+    panel = Panel(
+        Axis(f"Time ({unit})", 0.0, time[-1]), up, [Series("", _LINE, x, y)], rules, areas
+    )
+    subtitle = f"{wording.SOURCES[part.provenance].capitalize()} · {part.source}"
+    return Plot(f"{run.plan.name}: {kind.lower()} trace", subtitle, [panel], marks.best_of(run))
+
+
+def _some_frames(whole: Trace) -> Trace:
+    """From the middle, where warm-up is over. Without a marker, all of it."""
+    if whole.marker is None:
+        return whole
+    rises = np.flatnonzero(~whole.marker[:-1] & whole.marker[1:]) + 1
+    if len(rises) <= _FRAMES:
+        return whole
+    middle = (len(rises) - _FRAMES) // 2
+    first, last = int(rises[middle]), int(rises[middle + _FRAMES])
+    lead = (last - first) // (8 * _FRAMES)
+    return whole.part(max(first - lead, 0), last - lead)
+
+
+def _envelope(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Few enough points to draw, with every peak and trough kept."""
+    if len(x) <= _MOST_POINTS:
+        return x, y
+    starts = np.linspace(0, len(x), _MOST_POINTS // 2, endpoint=False).astype(int)
+    extremes = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])
+    return np.repeat(x[starts], 2), extremes.ravel()

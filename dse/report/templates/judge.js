@@ -1,0 +1,48 @@
+// The rules of dse/verdict.py, for budgets that the sliders set. A test holds the two together.
+const ROUNDING = 1e-9;
+const TIE = 0.002;
+
+function excess(value, limit) {
+  const over = (value - limit.value) / (Math.abs(limit.value) || 1);
+  return limit.floor ? -over : over;
+}
+
+function standingOf(row, limit, margin) {
+  const figure = figureOf(limit.figure);
+  if (figure.value[row] === null) return UNJUDGED;
+  const ends = [highOf(figure, row), lowOf(figure, row)];
+  const [worst, kindest] = limit.floor ? ends.reverse() : ends;
+  if (excess(kindest, limit) > ROUNDING) return FAIL;
+  const reserve = limit.floor || limit.isPeriod ? 0 : margin;
+  return excess(worst, limit) <= ROUNDING - reserve ? PASS : TOO_CLOSE;
+}
+
+// Those that are set, with the period in place of a deadline beyond it.
+function inForce(limits) {
+  const beyond = (limit) => limit.period && !limit.floor && !(limit.value !== null && limit.value <= limit.period);
+  return limits.filter((limit) => !limit.isPeriod)
+    .map((limit) => (beyond(limit) ? { ...limit, value: limit.period, isPeriod: true } : limit))
+    .filter((limit) => limit.value !== null);
+}
+
+const leastBy = (rows, key) => rows.reduce((best, row) => (key(row) < key(best) ? row : best));
+
+function cheapest(rows, aim) {
+  const least = leastBy(rows, (row) => aim.value[row]);
+  const noisy = ["measured", "simulated"].includes(trials.provenances[aim.provenance[least]]);
+  const reach = aim.value[least] + Math.abs(aim.value[least]) * (noisy ? TIE : ROUNDING);
+  const latency = figureOf("latency") || aim;
+  return leastBy(rows.filter((row) => aim.value[row] <= reach), (row) => latency.value[row] ?? Infinity);
+}
+
+function judge(limits) {
+  const aim = figureOf(trials.objective);
+  const standing = allRows().map((row) => (!aim || aim.value[row] === null ? UNJUDGED
+    : Math.max(PASS, ...limits.map((limit) => standingOf(row, limit, trials.margin)))));
+  const level = standing.reduce((a, b) => Math.min(a, b), UNJUDGED);
+  if (level === UNJUDGED) return { standing, best: null, limits };
+  const miss = (row) => Math.max(...limits.map((limit) => excess(figureOf(limit.figure).value[row], limit)));
+  const rows = allRows().filter((row) => standing[row] === level);
+  const reach = Math.max(miss(leastBy(rows, miss)), 0) + ROUNDING;
+  return { standing, best: cheapest(rows.filter((row) => miss(row) <= reach), aim), limits };
+}
