@@ -8,7 +8,7 @@ that its physics cannot express.
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -125,7 +125,7 @@ def _costs(recipe, rng):
             pieces.append(Cost("conversion", "cmsis_nn", when | {"layout": "cpu"}, on_cpu))
             pieces.append(Cost(stage, "npu", when | {"layout": "npu"}, on_npu))
     handover = total * rng.uniform(0.003, 0.03)
-    for first, second in zip(STAGES, STAGES[1:], strict=False):
+    for first, second in pairwise(STAGES):
         for a, b in product(BACKENDS, repeat=2):
             when = {f"backend.{first}": a, f"backend.{second}": b}
             pieces += [Cost("handover", "cmsis_nn", when, handover)] * (a != b)

@@ -1,1 +1,20 @@
-"""Finds the firmware settings that meet a deadline on the least power."""
+"""Which settings should this firmware ship with? What `__all__` does not list is private."""
+
+from typing import TYPE_CHECKING
+
+from power.errors import BenchError, Error, InputError
+from power.imports import lazy_exports
+
+if TYPE_CHECKING:
+    from dse.api import best, run, trials
+    from dse.sampler.optuna_sampler import Sampler
+
+__all__ = ["BenchError", "Error", "InputError", "Sampler", "best", "run", "trials"]
+__getattr__ = lazy_exports(
+    {
+        "Sampler": "dse.sampler.optuna_sampler",
+        "best": "dse.api",
+        "run": "dse.api",
+        "trials": "dse.api",
+    }
+)

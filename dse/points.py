@@ -1,11 +1,13 @@
 """Points and verdicts as scripts get them: JSON data and tables, with the unit in every key."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dse.caveats import caveats
+from dse.findings import findings
 from dse.store.folder import Run
 from dse.verdict import provenance_of
 from targets.knobs import CLOCKS, Config, Ints, config_with_units
@@ -73,6 +75,7 @@ def answer(run: Run) -> dict[str, Any]:
             for row in verdict.front
         ],
         "assumed": [] if verdict.best is None else run.assumed(verdict.best),
+        "findings": [asdict(finding) for finding in findings(run)],
         "warnings": caveats(run),
         "run": str(run.folder),
     }

@@ -1,12 +1,12 @@
 """Lists the commands, and turns errors into one message and an exit status."""
 
 import io
+import logging
 import signal
 import sys
 
 import typer
 
-from dse.cli import run
 from power.errors import BenchError, Error
 
 app = typer.Typer(
@@ -22,11 +22,38 @@ def _top() -> None:
     """Find the firmware settings that meet a model's deadline on the least power."""
 
 
-app.command()(run.run)
-app.command()(run.best)
+import importlib
+import importlib.util  # TEMP
+
+for _module, _names in {
+    "start": ("init", "devices"),
+    "check": ("check",),
+    "run": ("run", "best"),
+    "predict": ("predict", "suggest", "fit"),
+    "report": ("report", "export", "compare"),
+    "inspect": ("inspect",),
+    "measure": ("measure", "analyze"),
+    "sim": ("sim",),
+}.items():
+    if importlib.util.find_spec(f"dse.cli.{_module}"):
+        try:
+            for _name in _names:
+                app.command()(getattr(importlib.import_module(f"dse.cli.{_module}"), _name))
+        except Exception as _e:
+            print("TEMP", _module, _e, file=sys.stderr)
+
+
+class _Remarks(logging.Handler):
+    """Looks stderr up each time, since a progress bar replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
 
 
 def main() -> None:
+    compilers = logging.getLogger("targets")
+    compilers.setLevel(logging.INFO)
+    compilers.addHandler(_Remarks())
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

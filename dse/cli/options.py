@@ -30,6 +30,9 @@ Require = Annotated[
     str | None,
     typer.Option(metavar="PROVENANCE", help="Exit with 1 on a weaker verdict, like measured."),
 ]
+Device = Annotated[
+    str | None, typer.Option(metavar="PROFILE", help="A name from dse devices, or a file.")
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KNOB=VALUE", help="Like core_clock=250MHz. Repeat for more."),

@@ -31,9 +31,7 @@ def run(
     period: o.Period = None,
     minimize: o.Minimize = None,
     require: o.Require = None,
-    device: Annotated[
-        str | None, typer.Option(metavar="PROFILE", help="A name from dse devices, or a file.")
-    ] = None,
+    device: o.Device = None,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="HEADER=MEANING", help="How to read a table's column. Repeatable."),
@@ -41,6 +39,10 @@ def run(
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of an xlsx table.")] = None,
     voltage: Annotated[
         str | None, typer.Option(metavar="QUANTITY", help="The supply, for a table of currents.")
+    ] = None,
+    decimal: Annotated[
+        str | None,
+        typer.Option(metavar="MARK", help="point or comma, for a table that could have either."),
     ] = None,
     storage: Annotated[
         str | None, typer.Option(metavar="URL", help="A database that several benches share.")
@@ -53,8 +55,7 @@ def run(
     """Run or resume a study, print the verdict, and write the report."""
     from dse.budget import Overrides
     from dse.cli.progress import reporting
-    from dse.report import write_report
-    from dse.search.runner import run_study
+    from dse.search.runner import REPORT_FILE, run_study
     from dse.study.file import load_study
 
     _rank(require)
@@ -71,13 +72,12 @@ def run(
         "columns": o.pairs(column, "--column", last=True),
         "sheet": sheet,
         "voltage": voltage,
+        "decimal": decimal,
     }
     loaded = load_study(study, overrides, device, {k: v for k, v in table.items() if v})
     with reporting(trials) as progress:
         finished = run_study(loaded, search, progress)
-    report = finished.folder / "report.html"
-    write_report(finished, report)
-    _conclude(finished, require, as_json, f"Report: {report}")
+    _conclude(finished, require, as_json, f"Report: {finished.folder / REPORT_FILE}")
 
 
 def best(

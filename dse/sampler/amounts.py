@@ -67,6 +67,20 @@ class Expectation:
     def _draw(self) -> Doubts:
         return {"draw": 0.3 if self.knows_device else 2.0}
 
+    @property
+    def _typical_w(self) -> float:
+        cpu = self.device.backends[self.device.cpu_backend]
+        return cpu.energy_per_cycle.value * self.device.clock.highest
+
+    @property
+    def held_w(self) -> float:
+        """What a memory is expected to add while it holds tensors, beyond what the profile says."""
+        return 0.015 * self._typical_w
+
+    @property
+    def exponent_doubt(self) -> float:
+        return max(self.device.power.voltage_exponent.spread, 0.08)
+
     def _values(self, name: str) -> tuple[str, ...]:
         return next((tuple(map(str, k.values)) for k in self.knobs if k.name == name), ())
 
@@ -90,10 +104,11 @@ class Expectation:
             }
             draw = {**self._draw, f"draw.{backend}": 0.3, f"extra.draw.{part}.{backend}": 0.04}
             yield Amount("clocked_s", t.clocked_s[row] * kept, slow, part)
-            yield Amount("clocked_j", t.clocked_j[row], slow | draw, part)
+            figure = f"backends.{backend}.energy_per_cycle"
+            yield Amount("clocked_j", t.clocked_j[row], slow | draw, part, figure)
             stall = {"stall": 0.7, f"stall.{part}": 0.4}
             yield Amount("memory_s", t.memory_s[row] * kept, stall, part)
-            yield Amount("memory_j", t.memory_j[row], {**stall, "stall.energy": 0.8}, part)
+            yield Amount("memory_j", t.memory_j[row], {**stall, "extra.stall": 0.8}, part)
         yield Amount("other_s", t.other_s, {"other": 0.2})
         yield Amount("other_j", t.other_j, {"other": 0.2, **self._draw, "extra.other": 0.3})
 
@@ -140,7 +155,7 @@ class Expectation:
         exponent = device.power.voltage_exponent
         for index, step in enumerate(device.clock.steps):
             rise = np.log(step.voltage.value / device.power.reference_voltage)
-            doubts = {"exponent": rise * exponent.value * max(exponent.spread, 0.08)}
+            doubts = {"exponent": rise * exponent.value * self.exponent_doubt}
             if self.knows_device and step.voltage.basis == "published":
                 doubts[f"extra.step.{index}"] = 0.015
             else:
@@ -149,22 +164,22 @@ class Expectation:
 
     def _awake(self, batch: Batch, t: physics.Terms) -> Iterator[Amount]:
         draw, power, everywhere = self._draw, self.device.power, np.ones(len(batch))
-        core = self.device.backends[self.device.cpu_backend].energy_per_cycle.value
-        typical_w = core * self.device.clock.highest
         domains = _has(batch, "unused_domains", "on") * power.unused_domains.value
         leak = {**draw, "static": 0.9}
         yield Amount("static_w", t.static_w - domains, leak, key="power.static")
         yield Amount("static_w", domains, {**leak, "domains": 0.8}, key="power.unused_domains")
         for name in ("weights", "arena"):
             for value in self._values(name) if len(self._values(name)) > 1 else ():
-                held = _has(batch, name, value) * 0.015 * typical_w
+                held = _has(batch, name, value) * self.held_w
                 doubts = {**draw, f"{name}.{value}": 1.3}
                 key = f"memories.{value}.power" if name == "weights" else ""
                 yield Amount("static_w", held, doubts, key=key)
         idle = {**draw, "idle": 0.5}
         yield Amount("waiting_w", t.waiting_w, idle, key="power.idle_energy_per_cycle")
         yield Amount("always_on_w", t.always_on_w, {"always_on": 0.2})
-        yield Amount("always_on_w", everywhere * 0.004 * typical_w, {**draw, "extra.floor": 1.6})
+        yield Amount(
+            "always_on_w", everywhere * 0.004 * self._typical_w, {**draw, "extra.floor": 1.6}
+        )
         yield Amount("peak", everywhere * 1.2, {"peak": 0.2})
 
     def _asleep(self, batch: Batch, t: physics.Terms) -> Iterator[Amount]:

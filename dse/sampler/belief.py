@@ -4,7 +4,8 @@ Figures are modelled by their logarithm. The posterior of the physics' factors i
 approximation: the most probable values by Gauss-Newton, and the curvature there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,7 +18,10 @@ from targets.knobs import Floats, Ints, Knob
 from targets.result import Results
 
 # Figures that are not asked for still teach; this is how far physics may miss each.
-_CLUES = {"wake": 0.05, "active_power": 0.02, "average_power": 0.02, "sleep_power": 0.1}
+_CLUES = {
+    "latency": 0.01, "wake": 0.05, "active_power": 0.015, "average_power": 0.015, "energy": 0.02,
+    "sleep_power": 0.1,
+}  # fmt: skip
 _STAGE_CLUE = 0.015
 
 
@@ -52,19 +56,27 @@ class _Track:
 
 
 class Belief:
-    """`results` may hold failed trials, and need not have every figure."""
+    """Of `figures`, which `results` need not all have. Without any, only physics is fitted.
+
+    The `signed` ones may be zero or less, so they are modelled as they are.
+    """
 
     def __init__(
-        self, prior: Prior | None, knobs: tuple[Knob, ...], results: Results, figures: Sequence[str]
+        self,
+        prior: Prior | None,
+        knobs: tuple[Knob, ...],
+        results: Results,
+        figures: Sequence[str],
+        signed: Collection[str] = (),
     ) -> None:
         self.figures, self._prior, self._geometry = list(figures), prior, Geometry(knobs)
         self._codes = results.batch.codes
         self._pairs = self._geometry.between(self._codes, self._codes)
-        self._tracks = [self._asked(results, name) for name in figures]
         self.theta = np.zeros(prior.size if prior else 0)
         if prior:
-            self._tracks += self._clues(prior, results)
             self._inputs = prior.inputs(self._codes)
+        self._tracks = [self._asked(results, name, name in signed) for name in figures]
+        self._tracks += self._clues(results)
         # A rough first fit keeps the residual from being blamed for what physics can learn.
         self._descend(slack=0.05)
         self._descend()
@@ -93,15 +105,14 @@ class Belief:
             level = self._level_variance(track)
             near = (track.kernel(apart, trend)[:, track.rows] + level) @ whiten.T
             means[index] += near @ misfit
-            shared[index] = (slopes[index] - near @ seen) @ self._root
+            shared[index] = (slopes[index] - near @ seen) @ self.doubt
             left = track.kernel(0 * own, own) + level - np.einsum("nk,nk->n", near, near)
             variance[index] = np.maximum(left, 0.0) + track.kernel.noise
         return Forecast(means, variance + np.einsum("fnd,fnd->fn", shared, shared), shared)
 
     def assuming(self, codes: Ints) -> Self:
         """As sure as it will be once these are measured, if they turn out as forecast."""
-        found = object.__new__(type(self))
-        found.__dict__.update(self.__dict__)
+        found = copy(self)
         rows = len(self._codes) + np.arange(len(codes))
         expected = self.forecast(codes).mean
         found._tracks = [
@@ -115,30 +126,40 @@ class Belief:
         found._factorize()
         return found
 
-    def _asked(self, results: Results, name: str) -> _Track:
-        values = results.values(name)
+    def _physical_rows(self, results: Results, name: str) -> Ints | None:
+        """The trials in which physics expects some of a figure, and some was seen."""
+        if self._prior is None or not self._prior.knows(name):
+            return None
+        possible = self._prior.logs(self._inputs, self.theta, [name])[0] > np.log(1e-20)
+        if name == "sleep_power" and (period := self._prior.expectation.workload.period):
+            possible &= ~(results.values("latency") > 0.9 * period)  # too brief a sleep to read
+        return np.flatnonzero((results.values(name) > 0) & possible)
+
+    def _asked(self, results: Results, name: str, signed: bool) -> _Track:
+        values, knobs = results.values(name), self._geometry.size
+        if (rows := self._physical_rows(results, name)) is not None:
+            expected = expected_kernel(knobs, 0.012, 0.002, 1.0)
+            return _Track(name, rows, np.log(values[rows]), True, None, expected[0], expected)
         rows = np.flatnonzero(np.isfinite(values))
-        is_log = bool((values[rows] > 0).all()) and name != "sqnr"
+        is_log = bool((values[rows] > 0).all()) and not signed
         values = np.log(values[rows]) if is_log else values[rows]
-        level = None
-        if self._prior and self._prior.knows(name) and is_log:
-            expected = expected_kernel(self._geometry.size, 0.012, 0.002, 1.0)
-        else:
-            level = float(values.mean()) if len(rows) else 0.0
-            guess = 0.3 if is_log else 0.3 * abs(level) or 1.0
-            size = float(np.sqrt((guess**2 + ((values - level) ** 2).sum()) / max(len(rows), 1)))
-            expected = expected_kernel(self._geometry.size, size, 0.02 * size, 0.7)
+        level = float(values.mean()) if len(rows) else 0.0
+        guess = 0.3 if is_log else 0.3 * abs(level) or 1.0
+        size = float(np.sqrt((guess**2 + ((values - level) ** 2).sum()) / max(len(rows), 1)))
+        expected = expected_kernel(knobs, size, 0.02 * size, 0.7)
         return _Track(name, rows, values, is_log, level, expected[0], expected)
 
-    def _clues(self, prior: Prior, results: Results) -> list[_Track]:
+    def _clues(self, results: Results) -> list[_Track]:
         found = []
-        expected = prior.inputs(self._codes)
         for name, column in results.columns.items():
             is_time = name.startswith("time.")
-            if name in self.figures or not (name in _CLUES or (is_time and prior.knows(name))):
+            repeats = name in self.figures or (
+                name == "energy" and "active_power" in results.columns
+            )
+            if repeats or not (name in _CLUES or is_time):
                 continue
-            possible = prior.logs(expected, self.theta, [name])[0] > np.log(1e-20)
-            rows = np.flatnonzero((column.value > 0) & possible)
+            if (rows := self._physical_rows(results, name)) is None:
+                continue
             noise = np.full(len(rows), _CLUES.get(name, _STAGE_CLUE))
             if is_time or name == "wake":
                 # A part that is a sliver of the frame says little, and is timed badly.
@@ -180,7 +201,7 @@ class Belief:
         return np.asarray(solve_triangular(cholesky(covariance, lower=True), eye, lower=True))
 
     def _descend(self, slack: float = 0.0) -> None:
-        if not len(self.theta) or not len(self._codes):
+        if not len(self.theta) or not any(len(track.rows) for track in self._tracks):
             return
         tracks, eye = self._tracks, np.eye(len(self.theta))
         whiteners = [np.empty(0)] * len(tracks)
@@ -232,4 +253,5 @@ class Belief:
             seen = whiten @ slope[track.rows]
             curvature += seen.T @ seen
             self._whitened.append((whiten, whiten @ (track.values - mean[track.rows]), seen))
-        self._root = solve_triangular(cholesky(curvature), eye)
+        # Its product with its transpose is the covariance of theta.
+        self.doubt = solve_triangular(cholesky(curvature), eye)

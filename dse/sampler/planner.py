@@ -60,7 +60,8 @@ class Planner:
         wake = counts_wake(results)
         if wake not in self._priors:
             self._priors[wake] = Prior.of(self._problem, wake)
-        return Belief(self._priors[wake], self._space.knobs, results, figures)
+        signed = {"sqnr", *(limit.figure for limit in self._limits if limit.value <= 0)}
+        return Belief(self._priors[wake], self._space.knobs, results, figures, signed)
 
     def propose(self, results: Results, busy: Ints, mine: Ints) -> Proposal:
         """`busy` are being tried by others; `mine` were tried on this bench, in order."""
@@ -68,7 +69,9 @@ class Planner:
         codes, ok = results.batch.codes, results.ok
         ranked = self._ranked(results)
         learnt = np.union1d(ranked[: MOST_LEARNT // 2], np.flatnonzero(ok)[-MOST_LEARNT // 2 :])
-        belief = self.belief(results.take(ranked if len(ranked) <= MOST_LEARNT else learnt), self._figures)
+        belief = self.belief(
+            results.take(ranked if len(ranked) <= MOST_LEARNT else learnt), self._figures
+        )
         seen = np.array([belief.scaled(f, results.values(f)[ranked]) for f in self._figures])
         if len(busy):
             seen = np.concatenate([seen, belief.forecast(busy).mean], axis=1)
@@ -86,7 +89,9 @@ class Planner:
 
         def rate(rows: Ints) -> Floats:
             forecast = belief.forecast(rows)
-            gains, chances = np.array([promise(forecast, g, worthwhile) for g in goals]).swapaxes(0, 1)
+            gains, chances = np.array([promise(forecast, g, worthwhile) for g in goals]).swapaxes(
+                0, 1
+            )
             works = failures.log_chance(rows) - 1e3 * ~self._buildable(rows)
             gain = logsumexp(gains, axis=0) - _IMAGE_POWER * np.log1p(self._price(rows, mine))
             return np.array([gain, chances.max(axis=0)]) + works
@@ -123,7 +128,9 @@ class Planner:
                 value /= np.median(widths[widths > 0]) if (widths > 0).any() else 1.0
             value *= 1.0 if limit.floor or limit.is_period else 1 - self._problem.budget.margin
             figure = self._figures.index(limit.figure)
-            bounds.append(Bound(figure, float(belief.scaled(limit.figure, value)), 1 - 2 * limit.floor))
+            bounds.append(
+                Bound(figure, float(belief.scaled(limit.figure, value)), 1 - 2 * limit.floor)
+            )
         expected = np.concatenate([seen, belief.forecast(pool[:300]).mean], axis=1)
         choices = [bounds]
         if self._front:
@@ -157,7 +164,9 @@ class Planner:
         keys, first = np.unique(self._space.keys(codes), return_index=True)
         return codes[np.sort(first[~np.isin(keys, taken)])].astype(np.int64)
 
-    def _climb(self, pool: Ints, rate: Callable[[Ints], Floats], taken: Ints) -> tuple[Ints, Floats]:
+    def _climb(
+        self, pool: Ints, rate: Callable[[Ints], Floats], taken: Ints
+    ) -> tuple[Ints, Floats]:
         """Adds the neighbours of the most promising, so that no space needs listing."""
         rated = rate(pool)
         climbers = max(2, _CLIMBERS * 8 // max(len(self._space.knobs), 8))
@@ -175,7 +184,9 @@ class Planner:
         if self._tally is None:
             return np.ones(len(codes), dtype=bool)
         work = self._tally(self._space.batch(codes))
-        fits = [work.totals[name] <= (self._problem.budget.ceiling(name) or np.inf) for name in _SIZES]
+        fits = [
+            work.totals[name] <= (self._problem.budget.ceiling(name) or np.inf) for name in _SIZES
+        ]
         return np.asarray(np.all([work.obstacle < 0, *fits], axis=0))
 
     def _price(self, codes: Ints, mine: Ints) -> Floats:
@@ -183,5 +194,7 @@ class Planner:
         problem = self._problem
         in_image = np.array([knob.name in problem.build_knobs for knob in self._space.knobs])
         images, built = (self._space.keys(rows * in_image) for rows in (codes, mine))
-        shares = np.where(np.isin(images, built[-1:]), 0.0, np.where(np.isin(images, built), 0.25, 1))
+        shares = np.where(
+            np.isin(images, built[-1:]), 0.0, np.where(np.isin(images, built), 0.25, 1)
+        )
         return problem.image_cost * shares

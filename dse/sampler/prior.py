@@ -62,7 +62,7 @@ def _features(knob: Knob) -> Floats:
 class Prior:
     def __init__(self, expectation: Expectation, explained: set[str], plain: bool) -> None:
         """`plain` leaves out the freedoms that a device profile cannot express."""
-        self.expectation, knobs = expectation, expectation.knobs
+        self.expectation, self._plain, knobs = expectation, plain, expectation.knobs
         described = expectation.amounts(Batch(knobs, np.zeros((1, len(knobs)), dtype=int)))
         self._kept = [
             row for row, amount in enumerate(described) if not plain or _has_a_figure(amount)
@@ -75,7 +75,9 @@ class Prior:
         )
         self._channel = np.array([_CHANNELS.index(amount.channel) for amount in self.amounts])
         self._summing = (self._channel == np.arange(len(_CHANNELS))[:, None]).astype(float)
-        self._own = {k: _features(knob) for k, knob in enumerate(knobs) if knob.name not in explained}
+        self._own = {
+            k: _features(knob) for k, knob in enumerate(knobs) if knob.name not in explained
+        }
         self.size = len(self.factors) + len(_EFFECTS) * sum(f.shape[1] for f in self._own.values())
 
     @classmethod
@@ -163,7 +165,8 @@ class Prior:
         asleep = c.pop("sleep_clock_w") + c.pop("sleep_share") * c["static_w"]
         # Not all firmware honours a minimum stay, and a slope needs a rounded edge.
         gap = np.maximum((period or 0.0) - c["clocked_s"] - c["memory_s"] - c["other_s"], 0.0)
-        awake = c.pop("stays_awake") * expit((stay - gap) / (0.05 * stay + _TINY)) * (stay > 0)
+        honoured = np.maximum(c.pop("stays_awake"), self._plain)
+        awake = honoured * expit((stay - gap) / (0.05 * stay + _TINY)) * (stay > 0)
         asleep = asleep + awake * np.maximum(c["waiting_w"] + c["static_w"] - asleep, 0.0)
         whole = {name: c.pop(name)[None] for name in _CHANNELS[:4]}
         terms = physics.Terms(

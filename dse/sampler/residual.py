@@ -100,7 +100,9 @@ class Kernel:
         bounds = np.column_stack([self.logs - 2.5 * doubt, self.logs + 4 * doubt])
         options = {"maxfun": 20, "ftol": 1e-3}
         return Kernel(
-            minimize(cost, start.logs, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+            minimize(
+                cost, start.logs, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+            ).x
         )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from dse.budget import Overrides
+from dse.report import write_report
 from dse.search.builds import build_finalists
 from dse.search.options import SearchOptions
 from dse.space import MAX_LISTED
@@ -17,6 +18,8 @@ from dse.study.file import Study
 from dse.study.setup import Setup, set_up
 from dse.verdict import require_figures
 from power.errors import InputError
+
+REPORT_FILE = "report.html"
 
 
 class Progress(Protocol):
@@ -32,7 +35,8 @@ def run_study(study: Study, options: SearchOptions, progress: Progress) -> Run:
     earlier = _earlier_plan(folder)
     setup = set_up(study, progress.say)
     workload = setup.workload(earlier)
-    plan = setup.plan(workload, setup.target(workload, folder / "work", options.seed), folder)
+    target = setup.target(workload, folder / "work", options.seed)
+    plan = setup.plan(workload, target, folder)
     if earlier and earlier.source != plan.source and earlier.conditions != plan.conditions:
         raise InputError(
             f"{folder}: holds the run of another study, {earlier.source}; give another --out"
@@ -40,12 +44,16 @@ def run_study(study: Study, options: SearchOptions, progress: Progress) -> Run:
     if setup.is_physical or options.trials or setup.space.bound > MAX_LISTED:
         from dse.search.sampled import run_sampled  # Optuna takes most of a second to import.
 
-        run = run_sampled(setup, plan, earlier, folder, options, progress)
+        run = run_sampled(
+            setup, setup.problem(plan, target), plan, earlier, folder, options, progress
+        )
     else:
         run = _cover(setup, plan, folder)
     _place_winner(run)
     # A table keeps the period at which it was measured, whatever the study asks for.
-    return run.under(Overrides(period=study.workload.period))
+    run = run.under(Overrides(period=study.workload.period))
+    write_report(run, folder / REPORT_FILE)
+    return run
 
 
 def _earlier_plan(folder: Path) -> Plan | None:

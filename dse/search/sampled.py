@@ -30,6 +30,7 @@ MAX_SEEDS = 1000
 
 def run_sampled(
     setup: Setup,
+    problem: Problem,
     plan: Plan,
     earlier: Plan | None,
     folder: Path,
@@ -46,9 +47,6 @@ def run_sampled(
             f"Changed since the last run: {', '.join(changed)}. "
             "Its trials stay stored, but are not used."
         )
-    has_power = not setup.is_physical or setup.study.sections.get("meter") is not None
-    expected = setup.rows.results.columns if setup.rows else ["average_power"] * has_power
-    objective = plan.budget.objective(expected)
     folder.mkdir(parents=True, exist_ok=True)
     if earlier is None:
         files.save(folder / PLAN_FILE, PLAN, plan)
@@ -59,7 +57,7 @@ def run_sampled(
         progress.update(Run.of_records(folder, plan, records))
 
     with ExitStack() as stack:
-        figures = list(dict.fromkeys(["latency", objective]))
+        figures = list(dict.fromkeys(["latency", problem.objective]))
         database = stack.enter_context(open_database(address, plan, figures, options.bench))
         files.save(folder / PLAN_FILE, PLAN, plan)
         # Workers that share a folder must not share their images.
@@ -68,17 +66,6 @@ def run_sampled(
         worker = Worker(setup, plan, folder, database, target, stack, on_record)
         for config, result in seeds:
             worker.import_row(config, result)
-        problem = Problem(
-            setup.space,
-            plan.budget.within_period(plan.workload.period if plan.period_binds else None),
-            objective,
-            setup.study.search.aim,
-            setup.study.device,
-            setup.costs,
-            plan.workload,
-            target.build_knobs,
-            target.image_seconds / max(target.trial_seconds, 1e-3),
-        )
         plan = replace(plan, ending=Search(worker, problem, options).run())
         if setup.is_physical or (setup.model and not setup.rows):
             sign_off(worker)

@@ -3,6 +3,8 @@
 import time
 from dataclasses import replace
 
+import numpy as np
+
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
 from dse.search.options import SearchOptions
@@ -69,11 +71,11 @@ class Search:
         """What the sampler learns from. Repeats would make a finished search start again."""
         seen = [r for r in records if r.role in ("search", "seed")]
         results = self._worker.run_of(seen).results
-        settled = self._worker.run_of(records).results
-        if len(settled) != len(results):
-            return results
         # But what failed in sign-off is no answer, and the search must look further.
-        return replace(results, failure_codes=settled.failure_codes, failures=settled.failures)
+        settled = self._worker.run_of(records).results
+        keys = self._problem.space.keys
+        lost = np.isin(keys(results.batch.codes), keys(settled.batch.codes[~settled.ok]))
+        return replace(results, failure_codes=np.where(lost, 0, -1), failures=("failed",))
 
     def _choose(
         self, results: Results, busy: Ints, trials: list[Record]

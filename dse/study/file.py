@@ -121,7 +121,9 @@ def load_study(
         study = Study(path, "table", Budget(), Workload(), sections=sections)
     if table:
         if study.kind != "table":
-            raise InputError(f"{path}: --column, --sheet and --voltage are only for tables")
+            raise InputError(
+                f"{path}: --column, --sheet, --decimal and --voltage are only for tables"
+            )
         target = {**(study.sections["target"] or {}), **table}
         study = replace(study, sections={**study.sections, "target": target})
     overrides = overrides or Overrides()

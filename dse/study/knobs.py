@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -21,6 +22,7 @@ _PHYSICAL = (
     "overlap", "buffers", "cpu_cores",
 )  # fmt: skip
 _RANGE = ("from", "to", "step")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -98,6 +100,29 @@ class KnobReader:
             hint = choices_hint(str(value), map(str, legal))
             raise InputError(f"{where}: {show_value(name, written)} is not on offer here; {hint}")
         return value
+
+    def settings(self, texts: Mapping[str, str], knobs: tuple[Knob, ...]) -> dict[str, Value]:
+        """Values as typed on the command line, of these knobs."""
+        by_name, found = {knob.name: knob for knob in knobs}, {}
+        for name, text in texts.items():
+            where = f"--set {name}"
+            if name not in by_name:
+                raise InputError(f"{where}: there is no such knob; {choices_hint(name, by_name)}")
+            shown = {show_value(name, value).lower(): value for value in by_name[name].values}
+            if text in by_name[name].values or text.lower() in shown:
+                found[name] = text if text in by_name[name].values else shown[text.lower()]
+            elif name in CLOCKS:
+                found[name] = self.value(name, text, where)
+            elif by_name[name].is_numeric and _NUMBER.fullmatch(text):
+                number = float(text)
+                found[name] = self.value(
+                    name, int(number) if number.is_integer() else number, where
+                )
+            elif self._legal(name):
+                found[name] = self.value(name, text, where)
+            else:
+                raise InputError(f"{where}: there is no {text}; {choices_hint(text, shown)}")
+        return found
 
     def _legal(self, name: str) -> tuple[Value, ...] | None:
         if name in self.offered:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dse.sampler.problem import Problem
 from dse.space import Space
 from dse.store.plan import Plan, digest
 from dse.study.file import Study
@@ -67,6 +68,21 @@ class Setup:
             return _measuring(study, context)
         except InputError as error:
             raise _located(error, study) from None
+
+    def problem(self, plan: Plan, target: Target) -> Problem:
+        has_power = not self.is_physical or self.study.sections.get("meter") is not None
+        expected = self.rows.results.columns if self.rows else ["average_power"] * has_power
+        return Problem(
+            self.space,
+            plan.budget.within_period(plan.workload.period if plan.period_binds else None),
+            plan.budget.objective(expected),
+            self.study.search.aim,
+            self.study.device,
+            self.costs,
+            plan.workload,
+            target.build_knobs,
+            target.image_seconds / max(target.trial_seconds, 1e-3),
+        )
 
     def plan(self, workload: Workload, target: Target, folder: Path) -> Plan:
         study = self.study
@@ -161,7 +177,10 @@ def _of_table(
 ) -> Setup:
     from targets.table import TableSettings, read_table
 
-    table = read_table(study.required(TableSettings, "target"))
+    table = read_table(
+        study.required(TableSettings, "target"),
+        study.workload.period or study.budget.ceiling("latency"),
+    )
     for line in table.readings:
         say(line)
     written = study.sections.get("space") or {}

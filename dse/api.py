@@ -1,0 +1,64 @@
+"""The commands `run` and `best`, for programs."""
+
+import logging
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dse.budget import Overrides
+from dse.points import answer, trials_frame
+from dse.search.options import SearchOptions
+from dse.search.runner import run_study
+from dse.store.folder import Run, load_run
+from dse.study.file import load_study
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_log = logging.getLogger("dse")
+
+
+class _Logged:
+    def say(self, line: str) -> None:
+        _log.info(line)
+
+    def update(self, run: Run) -> None:
+        _log.debug("%d trials", len(run.results))
+
+
+def run(
+    study: str | PathLike[str],
+    *,
+    out: str | PathLike[str] | None = None,
+    trials: int | None = None,
+    seed: int = 0,
+    sampler: str = "physics",
+    device: str | None = None,
+    storage: str | None = None,
+    bench: str | None = None,
+    **budget: str,
+) -> "pd.DataFrame":
+    """Run or resume a study or a table, write its report, and return a row for each trial.
+
+    `budget` takes the period and the study's budget keys, like `latency="3 ms"`. The frame's
+    `attrs["run"]` is the run folder.
+    """
+    options = SearchOptions(Path(out) if out else None, trials, seed, sampler, storage, bench)
+    loaded = load_study(Path(study), Overrides.parse(**budget), device)
+    return _frame(run_study(loaded, options, _Logged()))
+
+
+def trials(run: str | PathLike[str]) -> "pd.DataFrame":
+    """A row for each trial of a stored run."""
+    return _frame(load_run(Path(run)))
+
+
+def best(run: str | PathLike[str], **budget: str) -> dict[str, Any]:
+    """What `dse best --json` prints: the verdict, under the same or another budget."""
+    return answer(load_run(Path(run)).under(Overrides.parse(**budget)))
+
+
+def _frame(run: Run) -> "pd.DataFrame":
+    frame = trials_frame(run)
+    frame.attrs["run"] = str(run.folder)
+    return frame

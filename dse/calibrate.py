@@ -1,0 +1,138 @@
+"""A device profile fitted to a run's trials, and how well it predicts a trial left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import tomlkit
+
+from dse.predict import posed
+from dse.sampler.belief import Belief
+from dse.sampler.planner import MOST_LEARNT, counts_wake
+from dse.sampler.prior import Prior
+from dse.store.folder import Run
+from power.errors import InputError
+from power.quantities import Dimension, show
+from targets.device import Device
+from targets.knobs import Floats
+from targets.rated import Rated
+from targets.result import Results
+
+_CHECKED = ("latency", "active_power", "average_power", "energy")
+_FOLDS = 30
+_PINNED = 0.6
+"""A figure counts as fitted when the trials cut its doubt to this share."""
+_DIMENSIONS: dict[str, Dimension] = {
+    "energy_per_cycle": "energy", "idle_energy_per_cycle": "energy", "wake_energy": "energy",
+    "wake_time": "time", "power": "power", "static": "power", "unused_domains": "power",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Calibration:
+    text: str
+    fitted: dict[str, tuple[str, str]]
+    """Each figure that the trials pin down, before and after."""
+    errors: dict[str, tuple[float, float]]
+    """The median and the largest error, as shares, on trials left out one at a time."""
+    trials: int
+
+
+def calibrate(run: Run) -> Calibration:
+    device = run.device
+    if device is None:
+        raise InputError(f"{run.folder}: has no device to calibrate; name one with --device")
+    if run.plan.kind == "estimate":
+        raise InputError(f"{run.folder}: an estimate only repeats its profile; fit measurements")
+    problem, results = posed(run, run.plan.knobs)
+    rng = np.random.default_rng(0)
+    results = results.take(rng.permutation(np.flatnonzero(results.ok))[:MOST_LEARNT])
+    prior = Prior.of(problem, counts_wake(results), plain=True)
+    if prior is None or len(results) < 2 or not results.columns.keys() & set(_CHECKED):
+        raise InputError(
+            f"{run.folder}: a fit needs two good trials with latency or power, and a knob that "
+            "the device knows, such as core_clock; measure more"
+        )
+    belief = Belief(prior, problem.space.knobs, results, [])
+    document: Any = tomlkit.parse(device.text)
+    fitted = {}
+    # Cycles that a stage table states are the model's, and no rate of the profile explains them.
+    timed = run.plan.costs is not None and "stage table" not in run.plan.conditions
+    for key, value, loading in _figures(prior, device, belief.theta, timed):
+        before = device.figures()[key]
+        doubt = float(np.linalg.norm(loading @ belief.doubt[: len(loading)]))
+        pinned = doubt < _PINNED * np.linalg.norm(loading)
+        if value and (pinned or before.basis != "published" or not before.value):
+            within = min(max(float(np.expm1(doubt)), 0.01), 1.0)
+            _write(document, key, Rated(value, "fitted" if pinned else "assumed", within))
+            if pinned:
+                fitted[key] = (str(_written(key, before.value)), str(_written(key, value)))
+    provenance = run.results.result(run.verdict.best or 0).figures.get("latency")
+    kind = provenance.provenance if provenance else "measured"
+    document["name"] = f"{device.name}-fitted"
+    document["sources"] = [
+        *device.sources,
+        f"Fitted on {len(results)} {kind} trials of {run.plan.name}",
+    ]
+    return Calibration(tomlkit.dumps(document), fitted, _errors(prior, results), len(results))
+
+
+def _figures(
+    prior: Prior, device: Device, theta: Floats, timed: bool
+) -> Iterator[tuple[str, float, Floats]]:
+    """Each figure that the fit moves: its key, its new value, and its loading on the factors."""
+    old, theta = device.figures(), theta[: len(prior.factors)]
+    rows = list(zip(prior.amounts, prior.loadings, strict=True))
+    of_time = np.any([loading for amount, loading in rows if amount.channel == "clocked_s"], axis=0)
+    loadings = {amount.key: loading * ~of_time for amount, loading in rows if amount.key in old}
+
+    def of(*names: str) -> Floats:
+        return np.asarray(prior.loadings.max(axis=0) * np.isin(prior.factors, names))
+
+    for name in device.backends if timed else ():
+        rates = [key for key in old if key.startswith(f"backends.{name}.cycles_per_")]
+        rates += ["npu.cycle_scale"] * (name == "npu" and "npu.cycle_scale" in old)
+        loadings |= dict.fromkeys(
+            rates if f"time.{name}" in prior.factors else (), of("time", f"time.{name}")
+        )
+    leak = np.exp(loadings["power.static"] @ theta)
+    for key, loading in loadings.items():
+        value = old[key].value * np.exp(loading @ theta)
+        if key.startswith("memories."):
+            value = old[key].value * leak + prior.expectation.held_w * np.exp(loading @ theta)
+        yield key, float(value), loading
+    doubt = prior.expectation.exponent_doubt
+    loading = doubt * np.isin(prior.factors, "exponent")
+    yield (
+        "power.voltage_exponent",
+        old["power.voltage_exponent"].value * float(1 + loading @ theta),
+        loading,
+    )
+
+
+def _written(key: str, value: float) -> str | float:
+    dimension = _DIMENSIONS.get(key.rpartition(".")[2])
+    return show(value, dimension) if dimension else float(f"{value:.4g}")
+
+
+def _write(document: Any, key: str, figure: Rated) -> None:
+    *tables, name = key.split(".")
+    marked = tomlkit.inline_table()
+    marked.update(
+        {figure.basis: _written(key, figure.value), "within": show(figure.spread, "share", 2)}
+    )
+    reduce(lambda table, inner: table[inner], tables, document)[name] = marked
+
+
+def _errors(prior: Prior, results: Results) -> dict[str, tuple[float, float]]:
+    """Each trial in turn is predicted by a fit of the others."""
+    names = [name for name in _CHECKED if name in results.columns]
+    rows, errors = np.arange(len(results)), []
+    for row in rows[:_FOLDS]:
+        theta = Belief(prior, results.batch.knobs, results.take(rows != row), []).theta
+        guessed = np.exp(prior.logs(prior.inputs(results.batch.codes[[row]]), theta, names)[:, 0])
+        errors.append(np.abs(guessed / [results.values(name)[row] or np.nan for name in names] - 1))
+    known = {name: e[np.isfinite(e)] for name, e in zip(names, np.array(errors).T, strict=True)}
+    return {name: (float(np.median(e)), float(e.max())) for name, e in known.items() if len(e)}

@@ -1,0 +1,53 @@
+"""Before anything long starts: how long it would be, and whether the bench works."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dse.sampler.planner import Planner
+from dse.sampler.problem import Problem
+from dse.space import MAX_LISTED
+from dse.study.setup import Setup
+from targets.knobs import Batch, Config
+from targets.result import Results
+from targets.target import Target
+
+_USUAL_TRIALS, _USUAL_IMAGES = 20, 12
+"""A little above what the search benchmark needs to stop by itself."""
+_SIGN_OFF_TRIALS = 3 * 3
+"""For each repeat: three finalists, each measured about three times as long as in the search."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    configurations: int
+    """In a space too large to list, before its rules exclude any."""
+    images: int
+    minutes: float
+    """Of a usual search, with its sign-off."""
+    minutes_for_all: float
+
+
+def effort(setup: Setup, target: Target) -> Effort:
+    space = setup.space
+    in_image = np.array([knob.name in target.build_knobs for knob in space.knobs])
+    count, images = space.bound, math.prod(np.array(space.shape)[in_image].tolist())
+    if space.bound <= MAX_LISTED:
+        codes = space.listed.codes
+        count, images = len(codes), len(np.unique(space.keys(codes * in_image)))
+    images *= bool(target.image_seconds)
+
+    def minutes(trials: int, images: int) -> float:
+        trials += _SIGN_OFF_TRIALS * setup.study.search.repeats
+        return (trials * target.trial_seconds + images * target.image_seconds) / 60
+
+    usual = minutes(min(count, _USUAL_TRIALS), min(images, _USUAL_IMAGES))
+    return Effort(count, images, usual, minutes(count, images))
+
+
+def first_trial(problem: Problem) -> Config:
+    """The configuration with which a search would start."""
+    nothing = Results.of(Batch.of([], problem.space.knobs), [])
+    codes = Planner(problem, 0).propose(nothing, nothing.batch.codes, nothing.batch.codes).codes
+    return problem.space.batch(codes).config(0)

@@ -1,0 +1,99 @@
+"""`dse check`: validates a study, counts its work, and tries one configuration on its bench."""
+
+import math
+import shutil
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dse.cli import options as o
+from dse.cli.output import Json, print_json
+from power.errors import BenchError, InputError
+
+if TYPE_CHECKING:
+    from dse.study.setup import Setup
+
+
+def check(
+    study: o.StudyFile,
+    settings: o.Settings = None,
+    offline: Annotated[bool, typer.Option("--offline", help="Leave the bench alone.")] = False,
+    device: o.Device = None,
+    as_json: Json = False,
+) -> None:
+    """Validate a study, count its work, and prove its bench.
+
+    With --set, run that one configuration and show its transcript.
+    """
+    from dse.study.file import load_study
+    from dse.study.setup import set_up
+
+    setup = set_up(load_study(study, device=device), lambda line: print(line, file=sys.stderr))
+    # After a fault of the bench the folder stays, since the message points to its logs.
+    folder = Path(tempfile.mkdtemp(prefix="dse-check-"))
+    try:
+        found = _checked(setup, o.pairs(settings, "--set"), offline, folder, not as_json)
+    except InputError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
+    if as_json:
+        print_json(found)
+
+
+def _checked(
+    setup: "Setup", texts: dict[str, str], offline: bool, folder: Path, aloud: bool
+) -> dict[str, Any]:
+    from dse.check import effort, first_trial
+    from dse.points import point
+    from dse.report.wording import counted, printable, show_in_full
+    from dse.search.worker import evaluate
+    from dse.study.knobs import KnobReader
+    from targets.knobs import show_config
+
+    def say(line: str) -> None:
+        if aloud:
+            print(printable(line), flush=True)
+
+    workload = setup.workload()
+    target = setup.target(workload, folder / "work")
+    plan, counts = setup.plan(workload, target, folder), effort(setup, target)
+    found: dict[str, Any] = {"kind": plan.kind, **asdict(counts), "bench": None, "point": None}
+    size = counted(counts.configurations, "configuration")
+    say(f"{setup.study.path} is valid: {size} of {counted(len(plan.knobs), 'knob')}.")
+    if setup.is_physical:
+        images = f", with {counted(counts.images, 'image')}" if counts.images else ""
+        usual, whole = (math.ceil(m) for m in (counts.minutes, counts.minutes_for_all))
+        say(f"A search should take up to {counted(usual, 'minute')}.")
+        say(f"Trying everything would take about {counted(whole, 'minute')}{images}.")
+    if offline or not (setup.is_physical or texts):
+        return found
+    problem = setup.problem(plan, target)
+    config = {
+        **first_trial(problem),
+        **KnobReader("", setup.study.device).settings(texts, plan.knobs),
+    }
+    if config not in setup.space:
+        raise InputError(f"--set: {show_config(config)} is not in the study's space; add it there")
+    say(f"Trying {show_config(config)}")
+    with target:
+        if not texts:
+            found["bench"] = target.check(config, folder)
+            for name, text in found["bench"].items():
+                say(f"  {name:9} {text}")
+            return found
+        result = evaluate(setup, plan, target, config, folder, final=False)
+    transcript = result.files.get("transcript") or result.files.get("log")
+    text = (folder / transcript).read_text("utf-8", errors="replace") if transcript else ""
+    for line in text.splitlines():
+        say(f"  | {line}")
+    if result.failure:
+        raise BenchError(f"the trial failed: {result.failure}")
+    for line in [*(show_in_full(*named) for named in result.figures.items()), *result.warnings]:
+        say(f"  {line}")
+    judged = [problem.objective, *(limit.figure for limit in plan.budget.limits)]
+    return found | {"point": point(config, result, judged), "transcript": text}

@@ -1,0 +1,135 @@
+"""`dse predict`, `dse suggest` and `dse fit`: what a run's trials say beyond themselves."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dse.cli import options as o
+from dse.cli.output import Json, print_json, warn
+from power.errors import InputError
+
+if TYPE_CHECKING:
+    from dse.store.folder import Run
+
+
+def _load(folder: Path, device: str | None) -> "Run":
+    from dse.store.folder import load_run
+    from dse.study.offered import device_knobs
+    from dse.study.rows import offered_beside
+    from targets.device import load_device
+
+    run = load_run(folder)
+    if device is None:
+        return run
+    if run.plan.costs:
+        raise InputError("--device: this run's model was costed for its own; give it to dse run")
+    profile, plan = load_device(device), run.plan
+    if plan.kind == "table" and not plan.profile:
+        offered = {knob.name: knob for knob in device_knobs(profile)}
+        plan = replace(plan, offered=offered_beside(plan.offered or plan.knobs, offered, {}))
+    return replace(run, plan=replace(plan, profile=profile.text))
+
+
+def predict(
+    run: o.RunFolder, settings: o.Settings = None, device: o.Device = None, as_json: Json = False
+) -> None:
+    """Figures for a configuration, with 90% intervals. Knobs not set keep the winner's values."""
+    from dse import predict as model
+    from dse.points import point
+    from dse.report.wording import printable, show_in_full
+    from dse.study.knobs import KnobReader
+    from targets.knobs import show_config
+
+    loaded = _load(run, device)
+    if not len(loaded.results):
+        raise InputError(f"{run}: has no trials yet; run the study first")
+    knobs = loaded.plan.offered or loaded.plan.knobs
+    changes = KnobReader("--set", loaded.device).settings(o.pairs(settings, "--set"), knobs)
+    config = loaded.results.batch.config(loaded.verdict.best or 0) | changes
+    result = model.predict(loaded, config)
+    if loaded.device is None and "core_clock" in changes:
+        warn("no device is named, so its voltage steps are guessed; --device gives them")
+    if as_json:
+        print_json(point(config, result, loaded.verdict.judged) | {"failure": result.failure})
+        return
+    print(printable(show_config(config)))
+    for name, figure in result.figures.items():
+        if not name.startswith(("time.", "energy.")):
+            print(f"  {printable(show_in_full(name, figure))}")
+    if result.failure:
+        print(f"  fails: {printable(result.failure)}")
+
+
+def suggest(
+    run: o.RunFolder,
+    count: Annotated[int, typer.Option(metavar="N", min=1, max=20, help="How many.")] = 3,
+    device: o.Device = None,
+    as_json: Json = False,
+) -> None:
+    """The next few configurations to measure by hand, the most promising first."""
+    from dse import predict as model
+    from dse.points import point
+    from dse.report.wording import printable, show_in_full
+    from targets.knobs import show_config
+
+    loaded = _load(run, device)
+    if loaded.plan.kind == "estimate":
+        raise InputError(f"{run}: is an estimate, with no measurements; start with its winner")
+    found, settled = model.suggest(loaded, count)
+    judged = loaded.verdict.judged
+    if as_json:
+        print_json({"settled": settled, "suggestions": [point(*one, judged) for one in found]})
+        return
+    for number, (config, result) in enumerate(found, start=1):
+        print(f"{number}. {printable(show_config(config))}")
+        for name in filter(result.figures.__contains__, judged):
+            print(f"     {printable(show_in_full(name, result.figures[name]))}")
+    if not found:
+        print("Every configuration has been tried. A device or a study's [space] offers more.")
+    elif settled:
+        print("None is likely to beat the present best by over 1%, so you could stop here.")
+    elif loaded.plan.kind == "table":
+        print("Add what you measure to the table, and give it to dse run again.")
+
+
+def fit(
+    run: o.RunFolder,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="FILE", help="The profile to write.")
+    ] = None,
+    device: o.Device = None,
+    as_json: Json = False,
+) -> None:
+    """Calibrate the device profile on a run, and report its leave-one-out error."""
+    from dse.calibrate import calibrate
+    from dse.report.terminal import aligned
+    from dse.report.wording import label
+    from dse.store.files import replacing
+
+    if out and out.is_file() and "[clock]" not in out.read_text("utf-8", errors="replace"):
+        raise InputError(f"{out}: is there already, and is no profile; give another name")
+    done = calibrate(_load(run, device))
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(out) as file:
+            file.write(done.text.encode())
+    if as_json:
+        errors = {name: {"median": m, "largest": top} for name, (m, top) in done.errors.items()}
+        fitted = {key: {"before": old, "after": new} for key, (old, new) in done.fitted.items()}
+        profile = str(out) if out else None
+        print_json(
+            {"trials": done.trials, "leave_one_out": errors, "fitted": fitted, "profile": profile}
+        )
+        return
+    print(f"Fitted on {done.trials} trials:")
+    rows = [("", key, old, "->", new) for key, (old, new) in done.fitted.items()]
+    print(*(f"  {line}" for line in aligned(rows) or ["no single figure is pinned down"]), sep="\n")
+    print("Leave-one-out error, with this model's own cycles fitted too:")
+    rows = [
+        (label(n), f"median {m:.1%}", "", "largest", f"{top:.1%}")
+        for n, (m, top) in done.errors.items()
+    ]
+    print(*(f"  {line}" for line in aligned(rows)), sep="\n")
+    print(f"Profile: {out}" if out else "Give -o board.toml to keep the profile.")

@@ -1,0 +1,43 @@
+"""The studies that come with the package, and copying one to start from."""
+
+import re
+from pathlib import Path
+
+import studies
+from power.errors import InputError, choices_hint
+
+_HOME = Path(studies.__file__).parent
+_BORROWED = re.compile(r'"\.\./([\w-]+/)([\w.-]+)')
+"""A file of another example, which is written once."""
+
+
+def examples() -> dict[str, str]:
+    """Each one's name, and the first line of its study file."""
+    files = sorted(_HOME.glob("*/study.toml"), key=lambda path: path.parent.name)
+    return {f.parent.name: f.read_text("utf-8").partition("\n")[0].lstrip("# ") for f in files}
+
+
+def copy_example(name: str, folder: Path) -> list[Path]:
+    """The files written. Nothing is written if one of them would replace the user's own."""
+    if name not in examples():
+        raise InputError(f"--example: there is no {name}; {choices_hint(name, examples())}")
+    home = _HOME / name
+    contents = {
+        path.relative_to(home): path.read_bytes()
+        for path in sorted(home.rglob("*"))
+        if path.is_file() and not {"__pycache__", "runs"} & set(path.relative_to(home).parts)
+    }
+    study = contents[Path("study.toml")].decode()
+    contents |= {
+        Path(file): (_HOME / other / file).read_bytes() for other, file in _BORROWED.findall(study)
+    }
+    contents[Path("study.toml")] = _BORROWED.sub(r'"\2', study).encode()
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file; give a folder")
+    for path, content in contents.items():
+        if (folder / path).exists() and (folder / path).read_bytes() != content:
+            raise InputError(f"{folder / path}: is there already; give another folder")
+    for path, content in contents.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content)
+    return [folder / path for path in contents]

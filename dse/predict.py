@@ -1,0 +1,109 @@
+"""What a run's trials say of configurations that were not tried, and which to try next."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dse.sampler.planner import MOST_LEARNT, Planner
+from dse.sampler.problem import Problem
+from dse.sampler.residual import Geometry
+from dse.space import Space
+from dse.store.folder import Run
+from power.errors import InputError
+from targets.estimate import Estimate
+from targets.knobs import Batch, Config, Ints, Knob, show_value
+from targets.result import FIGURE_UNITS, Figure, Result, Results
+
+_Z90 = 1.645
+_OF_THE_BUILD = ("ram", "flash", "metrics.operators", "metrics.delegated")
+
+
+def posed(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
+    """The run as a problem over these knobs, and its results coded by them and any more values."""
+    batch = run.results.batch
+    by_name = {knob.name: knob for knob in knobs}
+    wide = tuple(
+        Knob(own.name, tuple(dict.fromkeys((*by_name[own.name].values, *own.values)))).in_order()
+        for own in batch.knobs
+    )
+    columns = [batch.lookup(knob.name, knob.values.index) for knob in wide]
+    # A table may have rows at values that the study no longer offers: they teach, but no more.
+    retired = tuple(
+        {knob.name: gone}
+        for knob in wide
+        if (gone := tuple(value for value in knob.values if value not in by_name[knob.name].values))
+    )
+    plan = run.plan
+    problem = Problem(
+        Space(wide, plan.rules + retired), run.budget, run.verdict.objective, "best", run.device,
+        plan.costs, plan.workload,
+    )  # fmt: skip
+    codes = np.array(columns, dtype=np.int64).reshape(len(wide), len(batch)).T
+    return problem, replace(run.results, batch=Batch(wide, codes))
+
+
+def predict(run: Run, config: Config) -> Result:
+    """A configuration's own figures if it was tried; else estimates, with 90 % intervals."""
+    tried = np.flatnonzero(run.results.batch.matches(config))
+    if len(tried):
+        return run.result(int(tried[0]))
+    plan = run.plan
+    costed = {name for piece in plan.costs.pieces for name in piece.when} if plan.costs else ()
+    for knob in plan.offered or plan.knobs:
+        if knob.name in costed and config[knob.name] not in knob.values:
+            raise InputError(
+                f"--set {knob.name}: the model was not costed at "
+                f"{show_value(knob.name, config[knob.name])}; add that to the study's [space]"
+            )
+    problem, results = posed(run, Batch.of([config], plan.knobs).knobs)
+    compiled = Result()
+    if run.device and plan.costs:
+        estimate = Estimate(run.device, plan.costs, plan.workload, problem.space.knobs)
+        compiled = estimate.explain(config)
+    if plan.kind == "estimate" or compiled.failure:
+        return compiled
+    if not results.ok.any():
+        raise InputError(f"{run.folder}: no trial has figures to predict from; run some first")
+    sizes = {name: compiled.figures[name] for name in _OF_THE_BUILD if name in compiled.figures}
+    codes = Batch.of([config], problem.space.knobs).codes
+    return Result(_forecast(problem, results, codes)[0] | sizes)
+
+
+def _forecast(problem: Problem, results: Results, codes: Ints) -> list[dict[str, Figure]]:
+    names = [name for name in results.columns if name in FIGURE_UNITS or "metrics." in name]
+    belief = Planner(problem, 0).belief(results.take(_telling(results, codes)), names)
+    forecast = belief.forecast(codes)
+    spread = _Z90 * np.sqrt(forecast.variance)
+    ends = np.array([forecast.mean, forecast.mean - spread, forecast.mean + spread])
+    found: list[dict[str, Figure]] = [{} for _ in codes]
+    for index, name in enumerate(names):
+        numbers = belief.unscaled(name, ends[:, index])
+        for figures, (value, low, high) in zip(found, numbers.T.tolist(), strict=True):
+            absent = name == "wake" and value < 1e-20
+            figures[name] = Figure(*((0.0,) * 3 if absent else (value, low, high)), "estimated")
+    return found
+
+
+def _telling(results: Results, codes: Ints) -> Ints:
+    """The good trials; of very many, those nearest to these codes and a spread of others."""
+    rows = np.flatnonzero(results.ok)
+    if len(rows) <= MOST_LEARNT:
+        return rows
+    apart = Geometry(results.batch.knobs).between(results.batch.codes[rows], codes[:1])[0]
+    nearest = rows[np.argsort(apart.sum(axis=0)[:, 0])[: MOST_LEARNT // 2]]
+    return np.union1d(nearest, np.random.default_rng(0).choice(rows, MOST_LEARNT // 2))
+
+
+def suggest(run: Run, count: int, seed: int = 0) -> tuple[list[tuple[Config, Result]], bool]:
+    """What to measure next, each with its forecast; and whether the answer is settled anyway."""
+    problem, results = posed(run, run.plan.offered or run.plan.knobs)
+    planner = Planner(problem, seed)
+    chosen, settled = results.batch.codes[:0], True
+    for index in range(count):
+        proposal = planner.propose(results, chosen, chosen[:0])
+        settled = settled if index else proposal.is_settled
+        chosen = np.concatenate([chosen, proposal.codes[:1]])
+    known = len(chosen) and results.ok.any()
+    forecasts = _forecast(problem, results, chosen) if known else [{}] * len(chosen)
+    batch = problem.space.batch(chosen)
+    return [(batch.config(row), Result(found)) for row, found in enumerate(forecasts)], settled
