@@ -97,12 +97,18 @@ def _figures(
         loadings |= dict.fromkeys(
             rates if f"time.{name}" in prior.factors else (), of("time", f"time.{name}")
         )
-    leak = np.exp(loadings["power.static"] @ theta)
-    for key, loading in loadings.items():
-        value = old[key].value * np.exp(loading @ theta)
-        if key.startswith("memories."):
-            value = old[key].value * leak + prior.expectation.held_w * np.exp(loading @ theta)
-        yield key, float(value), loading
+    values = {key: old[key].value * float(np.exp(row @ theta)) for key, row in loadings.items()}
+    # Trials show only how memories differ, so what they all add is part of the static power.
+    leak = float(np.exp(loadings["power.static"] @ theta))
+    added = {
+        key: prior.expectation.held_w * float(np.exp(row @ theta))
+        for key, row in loadings.items()
+        if key.startswith("memories.")
+    }
+    common = min(added.values(), default=0.0)
+    values |= {key: old[key].value * leak + watts - common for key, watts in added.items()}
+    values["power.static"] += common
+    yield from ((key, values[key], loading) for key, loading in loadings.items())
     doubt = prior.expectation.exponent_doubt
     loading = doubt * np.isin(prior.factors, "exponent")
     yield (

@@ -1,5 +1,6 @@
 """What a run's trials say of configurations that were not tried, and which to try next."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from dse.store.folder import Run
 from power.errors import InputError
 from targets.estimate import Estimate
 from targets.knobs import Batch, Config, Ints, Knob, show_value
-from targets.result import FIGURE_UNITS, Figure, Result, Results
+from targets.result import FIGURE_UNITS, Column, Result, Results
 
 _Z90 = 1.645
 _OF_THE_BUILD = ("ram", "flash", "metrics.operators", "metrics.delegated")
@@ -26,7 +27,6 @@ def posed(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
         Knob(own.name, tuple(dict.fromkeys((*by_name[own.name].values, *own.values)))).in_order()
         for own in batch.knobs
     )
-    columns = [batch.lookup(knob.name, knob.values.index) for knob in wide]
     # A table may have rows at values that the study no longer offers: they teach, but no more.
     retired = tuple(
         {knob.name: gone}
@@ -38,8 +38,7 @@ def posed(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
         Space(wide, plan.rules + retired), run.budget, run.verdict.objective, "best", run.device,
         plan.costs, plan.workload,
     )  # fmt: skip
-    codes = np.array(columns, dtype=np.int64).reshape(len(wide), len(batch)).T
-    return problem, replace(run.results, batch=Batch(wide, codes))
+    return problem, replace(run.results, batch=_recoded(batch, wide))
 
 
 def predict(run: Run, config: Config) -> Result:
@@ -65,23 +64,34 @@ def predict(run: Run, config: Config) -> Result:
     if not results.ok.any():
         raise InputError(f"{run.folder}: no trial has figures to predict from; run some first")
     sizes = {name: compiled.figures[name] for name in _OF_THE_BUILD if name in compiled.figures}
-    codes = Batch.of([config], problem.space.knobs).codes
-    return Result(_forecast(problem, results, codes)[0] | sizes)
+    wanted = Batch.of([config], problem.space.knobs)
+    return Result({**_forecast(problem, results, wanted).result(0).figures, **sizes})
 
 
-def _forecast(problem: Problem, results: Results, codes: Ints) -> list[dict[str, Figure]]:
-    names = [name for name in results.columns if name in FIGURE_UNITS or "metrics." in name]
-    belief = Planner(problem, 0).belief(results.take(_telling(results, codes)), names)
-    forecast = belief.forecast(codes)
-    spread = _Z90 * np.sqrt(forecast.variance)
-    ends = np.array([forecast.mean, forecast.mean - spread, forecast.mean + spread])
-    found: list[dict[str, Figure]] = [{} for _ in codes]
-    for index, name in enumerate(names):
-        numbers = belief.unscaled(name, ends[:, index])
-        for figures, (value, low, high) in zip(found, numbers.T.tolist(), strict=True):
-            absent = name == "wake" and value < 1e-20
-            figures[name] = Figure(*((0.0,) * 3 if absent else (value, low, high)), "estimated")
-    return found
+def forecast(run: Run, batch: Batch, figures: Sequence[str]) -> Results:
+    """Estimates with 90 % intervals, for a batch over the run's knobs. It needs a good trial."""
+    problem, results = posed(run, batch.knobs)
+    return _forecast(problem, results, _recoded(batch, problem.space.knobs), figures)
+
+
+def _forecast(
+    problem: Problem, results: Results, batch: Batch, figures: Sequence[str] = ()
+) -> Results:
+    names = figures or [n for n in results.columns if n in FIGURE_UNITS or n.startswith("metrics.")]
+    belief = Planner(problem, 0).belief(results.take(_telling(results, batch.codes)), names)
+    found = belief.forecast(batch.codes)
+    columns = {}
+    for name, mean, spread in zip(names, found.mean, _Z90 * np.sqrt(found.variance), strict=True):
+        ends = belief.unscaled(name, np.array([mean, mean - spread, mean + spread]))
+        # Physics gives a figure that is absent, such as wake-up without sleep, as nearly zero.
+        value, low, high = np.where(np.abs(ends[0]) < 1e-20, 0.0, ends)
+        columns[name] = replace(Column.of(value, "estimated"), low=low, high=high)
+    return Results(batch, columns, np.full(len(batch), -1))
+
+
+def _recoded(batch: Batch, knobs: tuple[Knob, ...]) -> Batch:
+    columns = [batch.lookup(knob.name, knob.values.index) for knob in knobs]
+    return Batch(knobs, np.array(columns, dtype=np.int64).reshape(len(knobs), len(batch)).T)
 
 
 def _telling(results: Results, codes: Ints) -> Ints:
@@ -103,7 +113,8 @@ def suggest(run: Run, count: int, seed: int = 0) -> tuple[list[tuple[Config, Res
         proposal = planner.propose(results, chosen, chosen[:0])
         settled = settled if index else proposal.is_settled
         chosen = np.concatenate([chosen, proposal.codes[:1]])
-    known = len(chosen) and results.ok.any()
-    forecasts = _forecast(problem, results, chosen) if known else [{}] * len(chosen)
     batch = problem.space.batch(chosen)
-    return [(batch.config(row), Result(found)) for row, found in enumerate(forecasts)], settled
+    expected = Results.of(batch, [Result()] * len(batch))
+    if len(batch) and results.ok.any():
+        expected = _forecast(problem, results, batch)
+    return [(batch.config(row), expected.result(row)) for row in range(len(batch))], settled

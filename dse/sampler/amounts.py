@@ -188,7 +188,7 @@ class Expectation:
         share = batch.lookup("sleep", lambda name: shares.get(name, 1.0))
         clocks = np.maximum(t.sleep_scaled_w - share * t.static_w, 0.0)
         for name in self._values("sleep") or ("",):
-            now, key = _has(batch, "sleep", name), f"sleep.{name}"
+            now, key = _has(batch, "sleep", name).astype(float), f"sleep.{name}"
             if name == "none":
                 yield Amount("sleep_clock_w", now * clocks, {**draw, "idle": 0.5})
                 yield Amount("sleep_share", now * share, {})

@@ -35,7 +35,8 @@ class Forecast:
     """Loadings on independent errors that the figures have in common."""
 
     def covariance(self, a: int, b: int) -> Floats:
-        return self.variance[a] if a == b else np.einsum("nd,nd->n", self.shared[a], self.shared[b])
+        apart = np.einsum("nd,nd->n", self.shared[a], self.shared[b])
+        return np.asarray(self.variance[a] if a == b else apart)
 
 
 @dataclass(frozen=True, eq=False)

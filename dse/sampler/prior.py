@@ -108,7 +108,7 @@ class Prior:
         return cls(expectation, explained, plain)
 
     def knows(self, figure: str) -> bool:
-        return figure in FIGURES or (figure.startswith("time.") and self._timed(figure).any())
+        return figure in FIGURES or (figure.startswith("time.") and any(self._timed(figure)))
 
     def inputs(self, codes: Ints) -> Inputs:
         found = self.expectation.amounts(Batch(self.expectation.knobs, codes))
@@ -123,7 +123,7 @@ class Prior:
         amounts = self._scaled(inputs, theta)
         played = self._play(self._summing @ amounts)
         values = [played[f] if f in FIGURES else self._timed(f) @ amounts for f in figures]
-        return np.log(np.maximum(values, _TINY))
+        return np.asarray(np.log(np.maximum(values, _TINY)))
 
     def slopes(self, inputs: Inputs, theta: Floats, figures: Sequence[str]) -> Floats:
         """The derivatives of `logs`, with one more axis, over theta."""

@@ -13,7 +13,7 @@ from dse.space import MAX_LISTED
 from dse.store import files
 from dse.store.arrays import save_arrays
 from dse.store.folder import ARRAYS_FILE, PLAN, PLAN_FILE, Run, load_plan
-from dse.store.plan import Plan
+from dse.store.plan import Plan, Record
 from dse.study.file import Study
 from dse.study.setup import Setup, set_up
 from dse.verdict import require_figures
@@ -79,7 +79,7 @@ def _cover(setup: Setup, plan: Plan, folder: Path) -> Run:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / PLAN_FILE).is_file():
         files.save(folder / PLAN_FILE, PLAN, plan)
-    builds = []
+    builds: list[Record] = []
     if not rows:
         results, builds = build_finalists(setup, plan.workload, budget, results, folder)
     save_arrays(folder / ARRAYS_FILE, plan.series, results, builds)

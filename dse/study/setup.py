@@ -166,7 +166,8 @@ def set_up(study: Study, say: Callable[[str], None]) -> Setup:
     costs = model.costs(space.knobs) if model else None
     notes = costs.notes if costs else ()
     if costs and study.kind == "estimate":
-        named = {name for item in (*costs.pieces, *costs.obstacles) for name in item.when}
+        named = {name for piece in costs.pieces for name in piece.when}
+        named |= {name for obstacle in costs.obstacles for name in obstacle.when}
         idle = [k.name for k in space.knobs if not is_physical(k.name) and k.name not in named]
         notes += tuple(f"The estimate knows no effect of the knob {name}." for name in idle)
     return Setup(study, space, model, costs, notes=notes)
