@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field, PrivateAttr, model_validator
+from pydantic import BaseModel, Field, PrivateAttr, field_validator, model_validator
 
 from power.errors import InputError, choices_hint
 from power.settings import Hertz, Section, Volts, read_section
@@ -25,6 +25,11 @@ from targets.rated import (
 from targets.tomlfile import parse_toml, read_text
 
 PROFILES = Path(__file__).parent / "profiles"
+_ETHOS_U = [
+    f"ethos-u{product}-{2**power}"
+    for product, powers in ((55, range(5, 9)), (65, range(8, 10)), (85, range(7, 12)))
+    for power in powers
+]
 VelaTiming = Literal[
     "clock_scale", "burst_length", "read_latency", "write_latency", "max_reads", "max_writes",
     "ports_used",
@@ -83,6 +88,8 @@ class Backend(Section):
     energy_per_cycle: RatedJoules
     """Of the whole chip while this backend works."""
     cycles_per_mac: RatedNumber
+    cycles_per_float_mac: RatedNumber | None = None
+    """If that differs from an int8 one."""
     cycles_per_element: RatedNumber
     cycles_per_quantize: RatedNumber | None = None
     """To quantize or dequantize one element, if that differs from other work on one."""
@@ -133,6 +140,13 @@ class Npu(Section):
     """The most that it can address of tensors copied to it. Shared buffers are not limited."""
     per_tensor: bool = False
     """Whether its delegate is known to leave per-channel quantized operators on the CPU."""
+
+    @field_validator("kind")
+    @classmethod
+    def _known_ethos_u(cls, kind: str) -> str:
+        if kind.lower().startswith("ethos") and kind not in _ETHOS_U:
+            raise ValueError(f"{kind} is no Ethos-U; {choices_hint(kind, _ETHOS_U)}")
+        return kind
 
 
 class Device(Section):

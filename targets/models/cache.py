@@ -7,7 +7,8 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+import weakref
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -24,9 +25,11 @@ FORMAT = 1
 RESULT = "result.json"
 _TOOLS = ("ethos-u-vela", "executorch", "torch", "torchao", "eiq-neutron-sdk")
 _HERE = Path(__file__).parent
+_START = "import sys; sys.path.append(sys.argv[1]); from targets.models.worker import main; main()"
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+_adapter = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -58,75 +61,105 @@ def tool_versions() -> dict[str, str]:
 
 @cache
 def _own_code() -> list[str]:
-    shaping = [_HERE / f"{name}.py" for name in ("program", "vela", "neutron", "kernels")]
+    shaping = [
+        _HERE / f"{name}.py" for name in ("program", "request", "vela", "neutron", "kernels")
+    ]
     return [digest_file(path) for path in sorted([*shaping, *_HERE.glob("lowering/*.py")])]
 
 
 def _entry(*key: object) -> Path:
     root = os.environ.get("DSE_CACHE") or platformdirs.user_cache_dir("mcu-dse", appauthor=False)
-    text = json.dumps([tool_versions(), _own_code(), *key], sort_keys=True)
+    text = json.dumps(to_jsonable_python([tool_versions(), _own_code(), *key]), sort_keys=True)
     return Path(root).resolve() / f"v{FORMAT}" / hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def ask(
-    task: str, requests: Sequence[object], kind: type[T], content: object, folder: Path, doing: str
-) -> list[Answer[T]]:
-    """The answers of `module:function`, run in `folder` on the files that `content` identifies."""
-    plain = [to_jsonable_python(request) for request in requests]
-    entries = [_entry(task, content, request) for request in plain]
-    found = {entry: _read(entry, folder) for entry in entries}
-    jobs = dict(zip(entries, plain, strict=True))
-    while waiting := [entry for entry, stored in found.items() if stored is None]:
-        log.info("%s", doing)
-        last_words = _work(task, [(jobs[entry], str(entry)) for entry in waiting], folder)
-        for entry in waiting:
-            found[entry] = _read(entry, folder)
-            if found[entry] is None:
-                found[entry] = {"failure": f"the compiler crashed: {last_words}", "files": {}}
-                break
-    adapter: TypeAdapter[T | None] = TypeAdapter(kind | None)
-    return [
-        Answer(adapter.validate_python(s.get("value")), s.get("failure", ""), entry, s["files"])
-        for entry in entries
-        if (s := found[entry])
-    ]
+class Compiler:
+    """Its worker starts on the first miss and stays, since importing torch takes seconds."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+        self._worker: _Worker | None = None
+
+    def ask(self, task: str, request: object, kind: type[T], key: object, doing: str) -> Answer[T]:
+        """The answer of `module:function` to a request, which `key` identifies by content."""
+        entry = _entry(task, key)
+        stored = self._read(entry)
+        if stored is None:
+            if doing:
+                log.info("%s", doing)
+            stored = self._compute(task, request, entry)
+        value = _adapter(kind).validate_python(stored["value"]) if "value" in stored else None
+        return Answer(value, stored.get("failure", ""), entry, stored.get("files", {}))
+
+    def _read(self, entry: Path) -> dict[str, Any] | None:
+        try:
+            stored: dict[str, Any] = json.loads((entry / RESULT).read_bytes())
+            files = stored["files"].items()
+            if all(digest_file(self._folder / name) == was for name, was in files) and all(
+                (entry / name).stat().st_size == size for name, size in stored["kept"].items()
+            ):
+                return stored
+        except (OSError, ValueError, KeyError):
+            pass
+        return None
+
+    def _compute(self, task: str, request: object, entry: Path) -> dict[str, Any]:
+        try:
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            shutil.rmtree(entry, ignore_errors=True)
+        except OSError as error:
+            hint = "set DSE_CACHE to a writable folder"
+            raise BenchError(f"{entry.parent}: {error.strerror}; {hint}") from None
+        worker, self._worker = self._worker or _Worker(self._folder), None
+        try:
+            reply = worker.do({"task": task, "request": request, "entry": str(entry)})
+        except BaseException:
+            worker.stop()
+            raise
+        if reply is None:
+            return {"failure": f"the compiler crashed: {worker.last_words()}"}
+        self._worker = worker
+        if "error" in reply:
+            raise InputError(reply["error"])
+        if "fault" in reply:
+            raise BenchError(reply["fault"])
+        return reply
 
 
-def _read(entry: Path, folder: Path) -> dict[str, Any] | None:
-    try:
-        stored: dict[str, Any] = json.loads((entry / RESULT).read_bytes())
-        fresh = all(digest_file(folder / name) == was for name, was in stored["files"].items())
-    except (OSError, ValueError):
-        stored, fresh = {}, False
-    if not fresh or "error" in stored:
-        shutil.rmtree(entry, ignore_errors=True)
-    if "error" in stored:
-        raise InputError(stored["error"])
-    return stored if fresh else None
-
-
-def _work(task: str, jobs: list[tuple[object, str]], folder: Path) -> str:
-    """Runs the worker until it ends or crashes, and returns its last line."""
-    root = Path(jobs[0][1]).parent
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        output = (root / "worker.log").open("a+b")
-    except OSError as error:
-        raise BenchError(f"{root}: {error.strerror}; set DSE_CACHE to a writable folder") from None
-    start = (
-        "import sys; sys.path.append(sys.argv[1]); from targets.models.worker import main; main()"
-    )
-    with output:
-        output.truncate(0)
-        done = subprocess.run(
-            [sys.executable, "-P", "-c", start, str(_HERE.parents[1])],
-            input=json.dumps({"task": task, "jobs": jobs}).encode(),
-            stdout=output,
-            stderr=subprocess.STDOUT,
+class _Worker:
+    def __init__(self, folder: Path) -> None:
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, str(_HERE.parents[1])],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._output,
             cwd=folder,
             env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONUTF8": "1"},
-            check=False,
         )
-        output.seek(0)
-        lines = output.read().decode(errors="replace").strip().splitlines()
-    return f"{lines[-1][:300] if lines else ''} (exit status {done.returncode})".strip()
+        self.stop = weakref.finalize(self, _stop, self._process, self._output)
+
+    def do(self, order: object) -> dict[str, Any] | None:
+        """None if the worker died."""
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        try:
+            self._process.stdin.write(json.dumps(to_jsonable_python(order)).encode() + b"\n")
+            self._process.stdin.flush()
+            reply: dict[str, Any] = json.loads(self._process.stdout.readline())
+        except (OSError, ValueError):
+            return None
+        return reply
+
+    def last_words(self) -> str:
+        self._process.kill()
+        status = self._process.wait()
+        self._output.seek(0)
+        lines = self._output.read().decode(errors="replace").strip().splitlines()
+        return f"{lines[-1][:300] if lines else ''} (exit status {status})".strip()
+
+
+def _stop(process: "subprocess.Popen[bytes]", output: Any) -> None:
+    process.kill()
+    process.communicate()
+    output.close()

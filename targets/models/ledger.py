@@ -1,7 +1,7 @@
 """Collects a model's costs over a space: work, hand-overs, and what each memory has to hold."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -11,8 +11,17 @@ from targets.costs import Cost, Costs, Obstacle, Stage
 from targets.device import Device
 from targets.knobs import Config, Knob, Value
 
-Use = tuple[Config, float]
-"""Bytes that are taken by every configuration with these values."""
+_INSTEAD = {"quantize": "element", "float_mac": "mac"}
+"""The rate that applies where a backend has none of its own."""
+
+
+class _Use(NamedTuple):
+    """Bytes that are taken by every configuration with the values in `when`."""
+
+    when: Config
+    size: float
+    purpose: tuple[str, ...]
+    """No configuration has two uses with one purpose."""
 
 
 class Total(NamedTuple):
@@ -43,7 +52,7 @@ class Ledger:
         self._figures = device.figures()
         self._pieces: list[Cost] = []
         self._obstacles: list[Obstacle] = []
-        self._uses: dict[str, list[Use]] = defaultdict(list)
+        self._uses: dict[str, list[_Use]] = defaultdict(list)
         self._notes: dict[str, None] = {}
 
     def each(self, *names: str) -> Iterator[dict[str, Value]]:
@@ -51,6 +60,11 @@ class Ledger:
         present = [name for name in dict.fromkeys(names) if name in self.space]
         for values in product(*(self.space[name] for name in present)):
             yield dict(zip(present, values, strict=True))
+
+    def on(self, when: Config, stage: str, backend: str) -> Config:
+        """`when`, with a stage on a backend. A finished file leaves no such choice."""
+        knob = f"backend.{stage}"
+        return {**when, knob: backend} if knob in self.space else when
 
     def occurs(self, when: Config) -> bool:
         return all(value in self.space.get(name, ()) for name, value in when.items())
@@ -70,6 +84,13 @@ class Ledger:
                 assumed.append(key)
         return Total(value, doubt / value if value else 0.0, tuple(assumed))
 
+    def cycles(self, backend: str, counts: Mapping[str, float]) -> Total:
+        amounts: dict[str, float] = defaultdict(float)
+        rate = f"backends.{backend}.cycles_per_"
+        for unit, count in counts.items():
+            amounts[rate + (unit if rate + unit in self._figures else _INSTEAD[unit])] += count
+        return self.total(amounts)
+
     def add(self, piece: Cost) -> None:
         if self.occurs(piece.when):
             self._pieces.append(piece)
@@ -81,14 +102,8 @@ class Ledger:
     def work(
         self, part: str, backend: str, when: Config, operators: int = 0, **counts: float
     ) -> None:
-        """Work at the backend's rates, counted in `mac`, `element`, `quantize` and `operator`."""
-        if not self.occurs(when):
-            return
-        if self.device.backends[backend].cycles_per_quantize is None:
-            counts["element"] = counts.get("element", 0) + counts.pop("quantize", 0)
-        cycles, spread, assumed = self.total(
-            {f"backends.{backend}.cycles_per_{unit}": count for unit, count in counts.items()}
-        )
+        """Work at the backend's rates, counted in their units: `mac`, `element` and so on."""
+        cycles, spread, assumed = self.cycles(backend, counts)
         self.add(
             Cost(part, backend, when, cycles, operators=operators, spread=spread, assumed=assumed)
         )
@@ -105,39 +120,67 @@ class Ledger:
             cpu, here = self.device.cpu_backend, {**when, **buffers}
             self.add(Cost("handover", cpu, here, cycles, spread=spread, assumed=assumed))
 
-    def traffic(self, part: str, backend: str, when: Config, knob: str, size: float) -> None:
+    def traffic(
+        self, part: str, backend: str, when: Config, knob: str, size: float, *, timed: bool = True
+    ) -> None:
         """Moving `size` bytes to or from the memory that `knob` chooses."""
-        for place in self.each(knob) if size and self.occurs(when) else ():
+        for place in self._places(when, knob) if size and knob in self.space else ():
             key = f"memories.{place[knob]}"
             here = {**when, **place}
             joules, _, assumed = self.total({f"{key}.energy_per_byte": size})
             if joules:
                 self.add(Cost(part, backend, here, memory_j=joules, assumed=assumed))
-            if self.device.memories[str(place[knob])].bandwidth:
+            if timed and self.device.memories[str(place[knob])].bandwidth:
                 rate, spread, assumed = self.total({f"{key}.bandwidth": 1})
                 self.add(Cost(part, backend, here, 0, size / rate, spread=spread, assumed=assumed))
 
-    def hold(self, part: str, backend: str, when: Config, knob: str, size: float) -> None:
-        """Bytes in the memory that `knob` chooses. Weights in RAM are in the image as well."""
+    def hold(self, part: str, user: str, when: Config, knob: str, size: float) -> None:
+        """Bytes for the `cpu` or the `npu`, in the memory that `knob` chooses or names."""
         if not size or not self.occurs(when):
             return
-        if knob == "weights":
-            self.store(part, backend, when, size)
-        for place in self.each(knob):
-            name = str(place.get(knob, ""))
-            here = {**when, **place}
-            if not (name and self.device.memories[name].read_only):
-                self.add(Cost(part, backend, here, ram=size))
-            self._uses[name].append((here, size))
-        if backend == "npu" and when.get("buffers") != "shared":
+        cpu, purpose = self.device.cpu_backend, (part, user, knob)
+        if knob == "weights":  # Those that are copied to RAM are in the image as well.
+            self.store(part, when, size, user)
+        for place in self._places(when, knob):
+            name, here = str(place.get(knob, knob)), {**when, **place}
+            if not (name in self.device.memories and self.device.memories[name].read_only):
+                self.add(Cost(part, cpu, here, ram=size))
+            self._uses[name].append(_Use(here, size, purpose))
+        if user == "npu":
             copied = {"buffers": "copy"} if "buffers" in self.space else {}
-            self._uses["npu"].append(({**when, **copied}, size))
+            if self.occurs(copied):
+                self._uses["npu"].append(_Use({**when, **copied}, size, purpose))
 
-    def store(self, part: str, backend: str, when: Config, size: float) -> None:
+    def hold_largest(
+        self, when: Config, knob: str, purpose: str, needs: Mapping[tuple[str, str], float]
+    ) -> None:
+        """Memory that stages use in turn, given what each needs on each backend."""
+        for here, size in self._largest(when, needs, 0.0):
+            self.hold("io", purpose, here, knob, size)
+
+    def store(self, part: str, when: Config, size: float, purpose: str = "program") -> None:
         """Bytes of the image."""
-        self.add(Cost(part, backend, when, flash=size))
+        if size and self.occurs(when):
+            self.add(Cost(part, self.device.cpu_backend, when, flash=size))
+            self._uses["image"].append(_Use(when, size, (part, purpose)))
+
+    def _places(self, when: Config, knob: str) -> Iterator[Config]:
         if self.occurs(when):
-            self._uses["image"].append((when, size))
+            yield from [{knob: when[knob]}] if knob in when else self.each(knob)
+
+    def _largest(
+        self, when: Config, needs: Mapping[tuple[str, str], float], least: float
+    ) -> Iterator[tuple[Config, float]]:
+        """Decides the neediest stage first, until those that are left cannot raise the maximum."""
+        needs = {pair: size for pair, size in needs.items() if size > least}
+        if not needs:
+            yield when, least
+            return
+        stage, neediest = max(needs, key=needs.__getitem__)
+        others = {pair: size for pair, size in needs.items() if pair[0] != stage}
+        for backend in map(str, self.space.get(f"backend.{stage}", [neediest])):
+            own = max(least, needs.get((stage, backend), 0.0))
+            yield from self._largest(self.on(when, stage, backend), others, own)
 
     def close(self, stages: Sequence[Stage]) -> Costs:
         for name, (title, size) in self._limits().items():
@@ -164,15 +207,16 @@ class Ledger:
             limits["npu"] = ("memory that the NPU can address", self.device.npu.memory_limit.value)
         return limits
 
-    def _overflows(self, uses: list[Use], room: float, chosen: Config) -> Iterator[Config]:
+    def _overflows(self, uses: list[_Use], room: float, chosen: Config) -> Iterator[Config]:
         """The settings under which `uses` exceed `room`, naming few more knobs than matter."""
-        room -= sum(size for when, size in uses if when.items() <= chosen.items())
-        undecided = [(when, size) for when, size in uses if not when.items() <= chosen.items()]
+        room -= sum(use.size for use in uses if use.when.items() <= chosen.items())
+        undecided = [use for use in uses if not use.when.items() <= chosen.items()]
+        at_most = {use.purpose: use for use in sorted(undecided, key=lambda use: use.size)}
         if room < 0:
             yield chosen
-        elif sum(size for _, size in undecided) > room:
-            largest, _ = max(undecided, key=lambda use: use[1])
-            name = next(name for name in largest if name not in chosen)
+        elif sum(use.size for use in at_most.values()) > room:
+            largest = max(at_most.values(), key=lambda use: use.size)
+            name = next(name for name in largest.when if name not in chosen)
             for value in self.space[name]:
-                possible = [use for use in undecided if use[0].get(name, value) == value]
+                possible = [use for use in undecided if use.when.get(name, value) == value]
                 yield from self._overflows(possible, room, {**chosen, name: value})

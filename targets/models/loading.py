@@ -1,17 +1,42 @@
 """Picks the kind of model from its source."""
 
+import re
 from pathlib import Path
 
 from power.errors import InputError
 from targets.device import Device
 from targets.model import Model
 from targets.models.settings import ModelSettings
-from targets.models.stage_model import StageModel
+
+_TORCH_ONLY = ("stages", "calibration", "quantized_io")
+_TO_CONVERT = (".pt", ".pth", ".ckpt", ".safetensors", ".onnx", ".h5", ".keras", ".pb", ".tosa")
 
 
 def load_model(settings: ModelSettings, device: Device, folder: Path = Path()) -> Model:
     """Nothing is compiled until the model is asked for its knobs or costs."""
-    path = folder / settings.source
+    named = re.fullmatch(r"(.*\.py)(?::(.*))?", settings.source, re.IGNORECASE)
+    file = named[1] if named else settings.source
+    path = folder / file
     if not path.is_file():
         raise InputError(f"{path}: no such model file; check the path")
+    suffix = path.suffix.lower()
+    if named and not named[2]:
+        raise InputError(f"{path}: name the function that builds the model, like {file}:build")
+    if named or suffix == ".pt2":
+        from targets.models.torch_model import TorchModel
+
+        return TorchModel(file, named[2] if named else "", settings, device, folder)
+    if suffix in _TO_CONVERT:
+        raise InputError(
+            f"{path}: a {suffix} file cannot be compiled here; give a file.py:function that "
+            "loads it, or a .pt2, .pte or .tflite file"
+        )
+    for key in (key for key in _TORCH_ONLY if getattr(settings, key)):
+        raise InputError(f"model.{key}: only a PyTorch model has this, and not {file}; remove it")
+    if suffix in (".tflite", ".lite", ".pte"):
+        from targets.models.file_models import PteModel, TfliteModel
+
+        return (PteModel if suffix == ".pte" else TfliteModel)(path, settings, device)
+    from targets.models.stage_model import StageModel
+
     return StageModel(path, device)

@@ -4,10 +4,11 @@ import importlib.util
 from collections.abc import Sequence
 from dataclasses import replace
 
-from targets.models.program import IO, Operator, Program, Tensor, live_bytes
+from targets.models.program import IO, SEAM, Operator, Program, Tensor, live_bytes
+from targets.models.request import Request
 
 WITH_SDK = "Partitioned by ExecuTorch's NXP backend; Neutron's cycles are from the device profile."
-WITHOUT_SDK = (
+_WITHOUT_SDK = (
     "Partitioned by Neutron's documented operator support, not by NXP's SDK, which may refuse "
     "more; Neutron's cycles are from the device profile."
 )
@@ -28,11 +29,24 @@ _TFLITE = """
     SUB SUM TANH TRANSPOSE TRANSPOSE_CONV
 """
 _SUPPORTED = {*_ATEN.split(), *_TFLITE.split()}
+_KERNELS = "quantized_decomposed::"
 _RECURRENT = ("(GRU)", "(LSTM)", "(RNN)", "(GRUCell)", "(LSTMCell)")
 
 
-def has_sdk() -> bool:
-    return importlib.util.find_spec("eiq_neutron_sdk") is not None
+def on_paper(kind: str) -> bool:
+    """Whether there is no compiler for this kind of NPU, so that only its partitions are known."""
+    if kind.startswith("neutron"):
+        return importlib.util.find_spec("eiq_neutron_sdk") is None
+    return bool(kind) and not kind.startswith("ethos-u")
+
+
+def paper_note(kind: str) -> str:
+    if kind.startswith("neutron"):
+        return _WITHOUT_SDK
+    return (
+        f"There is no compiler for {kind}: it is taken to run the operators that Neutron does, "
+        "at the device profile's cycles."
+    )
 
 
 def sdk_target(kind: str) -> str:
@@ -48,27 +62,33 @@ def refusal(op: Operator) -> str:
 
 
 def numbered(operators: Sequence[Operator]) -> list[Operator]:
-    """Makes each run of operators on the NPU a partition."""
+    """Makes each run of operators on the NPU a partition. Quantizing can be done before or after."""
     partition = max((op.partition for op in operators if op.partition is not None), default=-1)
     done: list[Operator] = []
+    running = False
     for op in operators:
-        if op.backend == "npu":
-            partition += not (done and done[-1].backend == "npu")
+        partition += op.backend == "npu" and not running
+        running = running if op.is_glue and op.backend != "npu" else op.backend == "npu"
         done.append(replace(op, partition=partition) if op.backend == "npu" else op)
     return done
 
 
-def partition_float(program: Program, stages: set[str], quantized_io: bool) -> Program:
+def partition_float(program: Program, request: Request) -> Program:
     """What quantizing and lowering these stages of a float program would give."""
+    stages = {stage for stage, backend in request.backends.items() if backend == "npu"}
+    made = {tensor.name for op in program.operators if op.origin != SEAM for tensor in op.outputs}
     operators: list[Operator] = []
     held: dict[str, set[bool]] = {}  # by tensor: whether it exists as int8, as float, or both
     for op in _fused(program.operators, stages):
-        reason = refusal(op) if op.stage in stages else op.reason
-        on_npu = op.stage in stages and not reason and not op.converts
+        asked = op.stage in stages and op.origin != SEAM
+        reason = refusal(op) if asked else op.reason
+        on_npu = asked and not reason
         for tensor in (tensor for tensor in op.inputs if not tensor.constant):
-            forms = held.setdefault(tensor.name, {on_npu and quantized_io})
+            forms = held.setdefault(
+                tensor.name, {on_npu and request.quantized_io and tensor.name not in made}
+            )
             if on_npu not in forms:
-                operators.append(_requantize(tensor, op.stage, on_npu))
+                operators += _crossing(tensor, op.stage, on_npu, request.layout)
                 forms.add(on_npu)
         held |= {tensor.name: {on_npu} for tensor in op.outputs}
         if on_npu:
@@ -76,10 +96,17 @@ def partition_float(program: Program, stages: set[str], quantized_io: bool) -> P
             op = replace(op, backend="npu", inputs=inputs, outputs=outputs)
         operators.append(replace(op, reason=reason))
     used = {tensor.name for op in operators for tensor in op.inputs}
-    for op in [op for op in operators if op.backend == "npu" and not quantized_io]:
-        operators += [_requantize(t, op.stage, False) for t in op.outputs[:1] if t.name not in used]
-    arena = live_bytes(operators)
-    return replace(program, operators=tuple(numbered(operators)), arena=arena, notes=(WITHOUT_SDK,))
+    for op in [op for op in operators if op.backend == "npu" and not request.quantized_io]:
+        if op.outputs and op.outputs[0].name not in used:
+            operators += _crossing(op.outputs[0], op.stage, False, request.layout)
+    on_cpu = {op.name for op in operators if op.backend != "npu"}
+    return replace(
+        program,
+        operators=tuple(numbered(operators)),
+        arena=live_bytes(operators),
+        notes=(paper_note(request.npu),),
+        kernels=tuple(name for name in program.kernels if name.partition(".")[0] in on_cpu),
+    )
 
 
 def _fused(operators: Sequence[Operator], stages: set[str]) -> list[Operator]:
@@ -97,8 +124,11 @@ def _int8(tensor: Tensor) -> Tensor:
     return replace(tensor, itemsize=1)
 
 
-def _requantize(tensor: Tensor, stage: str, to_int8: bool) -> Operator:
+def _crossing(tensor: Tensor, stage: str, to_npu: bool, layout: str) -> list[Operator]:
+    """What takes a tensor to the NPU or back."""
     wide, narrow = (replace(tensor, itemsize=4),), (_int8(tensor),)
-    if to_int8:
-        return Operator("quantized_decomposed::quantize_per_tensor", stage, IO, wide, narrow)
-    return Operator("quantized_decomposed::dequantize_per_tensor", stage, IO, narrow, wide)
+    turned = [Operator("aten::permute_copy", stage, "npu", narrow, narrow)]
+    turned *= tensor.has_layout and layout == "npu"
+    if to_npu:
+        return [Operator(f"{_KERNELS}quantize_per_tensor", stage, IO, wide, narrow), *turned]
+    return [*turned, Operator(f"{_KERNELS}dequantize_per_tensor", stage, IO, narrow, wide)]

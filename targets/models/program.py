@@ -12,6 +12,9 @@ MAX_OPERATORS = 50_000
 IO = "io"
 """In place of a backend: a quantize or dequantize kernel, which `backend.io` chooses."""
 
+SEAM = "between backends"
+"""The origin of a layout conversion that joins two parts, or a part and the model's caller."""
+
 _QUANTIZE = re.compile(r"(^|:)(de)?quantize(_per_|$)", re.IGNORECASE)
 _COPY = re.compile(
     r"(^|:)(view|reshape|(un)?squeeze|expand_dims|slice|select|split|cat|clone|alias|et_view)",
@@ -66,6 +69,15 @@ class Operator:
         return self.name.startswith("dim_order_ops::") and self.partition is None
 
     @property
+    def is_glue(self) -> bool:
+        """Whether lowering added it around the model's own operators."""
+        return self.converts or (self.quantizes and "::" in self.name and self.partition is None)
+
+    @property
+    def is_float(self) -> bool:
+        return all(tensor.itemsize >= 4 for tensor in self.outputs)
+
+    @property
     def copies(self) -> bool:
         return bool(_COPY.search(self.name))
 
@@ -80,7 +92,7 @@ class Operator:
 
 @dataclass(frozen=True)
 class Link:
-    """A tensor that one stage passes to another."""
+    """A tensor that one stage passes to another. The model's caller is the stage `""`."""
 
     source: str
     target: str
@@ -108,6 +120,10 @@ class Program:
     copies_io: bool = True
     """Whether a delegate's inputs and outputs are copied."""
     notes: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    """The ExecuTorch kernels that it calls, like `aten::add.out`."""
+    scratch: int = 0
+    """Bytes that delegates without a graph need for themselves."""
 
 
 def count_macs(name: str, inputs: Sequence[Tensor], output: Tensor, transposed: bool) -> int:
@@ -130,8 +146,9 @@ def count_macs(name: str, inputs: Sequence[Tensor], output: Tensor, transposed: 
         re.search(r"linear$|linear_|fully_connected|lstm|rnn|gru|svdf", name)
         and "bilin" not in name
     ):
-        weights_ = [tensor for tensor in matrices[1:] if tensor.constant] or matrices[1:2]
-        return output.elements // output.shape[-1] * sum(tensor.elements for tensor in weights_)
+        constants = [tensor for tensor in matrices[1:] if tensor.constant]
+        used = constants if re.search("lstm|rnn|gru|svdf", name) else matrices[1:2]
+        return output.elements // output.shape[-1] * sum(tensor.elements for tensor in used)
     return 0
 
 

@@ -22,12 +22,10 @@ class Source:
 
 @dataclass(frozen=True)
 class Outline:
-    parameters: tuple[str, ...]
-    """The arguments of the function that builds the model."""
+    parameters: dict[str, Value | None]
+    """The arguments of the function that builds the model, with their defaults."""
     stages: tuple[Stage, ...]
     links: tuple[Link, ...]
-    has_layout: bool
-    """Whether any tensor that enters or leaves a stage differs between NCHW and NHWC."""
     warnings: tuple[str, ...]
 
 
@@ -43,14 +41,12 @@ class Request:
     vela_ini: str = ""
     quantized_io: bool = False
     io: str = "portable"
-    check: bool = False
-    """Whether to compare the program's outputs with the float model's."""
 
 
 @dataclass(frozen=True)
 class Lowered:
     program: Program
-    sqnr_db: float | None = None
+    sqnr_db: float
 
 
 def is_channels_last(backend: str, layout: str) -> bool:

@@ -14,3 +14,5 @@ class ModelSettings(Section):
     """A .npy or .npz file of example inputs, stacked along a first axis."""
     quantized_io: bool = False
     """Whether the firmware passes int8 tensors, which saves quantizing them."""
+    kernels: tuple[str, ...] = ()
+    """Kernels that the firmware adds to the runtime's own, like `aten::avg_pool3d.out`."""

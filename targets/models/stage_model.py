@@ -123,7 +123,6 @@ class StageModel:
                     ledger.hand_over(dict(zip(names, pair, strict=True)), size)
 
     def _add_memory(self, ledger: Ledger) -> None:
-        cpu = self._device.cpu_backend
         sized = [row for row in self._rows if row.weights or row.output]
         shaping = [name for row in sized for name in row.when if name not in _PLACEMENT]
         for when in ledger.each(*shaping):
@@ -131,10 +130,10 @@ class StageModel:
             outputs = [0.0]
             for stage in dict.fromkeys(row.stage for row in rows):
                 own = [row for row in rows if row.stage == stage]
-                ledger.hold(stage, cpu, when, "weights", max(row.weights for row in own))
+                ledger.hold(stage, "cpu", when, "weights", max(row.weights for row in own))
                 outputs.append(max(row.output for row in own))
             live = max(map(sum, zip(outputs, [*outputs[1:], 0.0], strict=True)))
-            ledger.hold("io", cpu, when, "arena", live)
+            ledger.hold("io", "cpu", when, "arena", live)
 
 
 _PLACEMENT = ("layout", "weights", "arena", "buffers")

@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from power.errors import InputError
 from targets.device import Device, Memory
+from targets.knobs import Config
 
 INI = "system.ini"
 # Vela silently assumes a bus twice as wide for an Ethos-U55 whose section is named otherwise.
@@ -34,6 +36,8 @@ class Layer:
     cycles: int
     waiting: int
     """The part of them spent waiting for the memory on the NPU's second port."""
+    staging: int
+    """Bytes of SRAM in use while it runs."""
 
 
 @dataclass(frozen=True)
@@ -54,22 +58,28 @@ def is_ethos_u(device: Device) -> bool:
     return device.npu is not None and device.npu.kind.startswith("ethos-u")
 
 
-def _fast_memory(device: Device) -> str:
-    return next(n for n, m in device.memories.items() if not (m.read_only or m.bandwidth))
+def fast_memory(device: Device) -> str:
+    """The SRAM on the NPU's first port."""
+    for name, memory in device.memories.items():
+        if not (memory.read_only or memory.bandwidth):
+            return name
+    raise InputError(f"{device.name}: an Ethos-U needs SRAM; add [memories.sram] with its size")
 
 
-def unplaceable(device: Device, weights: str, arena: str) -> str:
-    """Why Vela has no memory mode for a placement; empty if it has."""
-    assert device.npu is not None
-    if arena == _fast_memory(device) or (weights == arena and "u55" not in device.npu.kind):
+def unplaceable(device: Device, place: Config) -> str:
+    """Why Vela has no memory mode for the `weights` and `arena` knobs; empty if it has."""
+    if device.npu is None or not is_ethos_u(device):
+        return ""
+    fast, weights, arena = fast_memory(device), place["weights"], place["arena"]
+    if arena == fast or (weights == arena and "u55" not in device.npu.kind):
         return ""
     return f"{device.npu.kind} cannot have its arena in {arena} and its weights in {weights}"
 
 
-def system_ini(device: Device, weights: str, arena: str, clock: float) -> str:
+def system_ini(device: Device, place: Config, clock: float) -> str:
     """Vela's configuration. It depends on the clock only through a memory whose own is fixed."""
     assert device.npu is not None
-    fast = _fast_memory(device)
+    fast, weights, arena = fast_memory(device), str(place["weights"]), place["arena"]
     second = device.memories[weights]
     area = "OffChipFlash" if second.read_only or weights == fast else "Dram"
     bus = 8 if "u55" in device.npu.kind else 16
@@ -149,7 +159,7 @@ def _estimate(folder: Path, log: str, dedicated: bool) -> Estimate:
     for row in _rows(folder, "*per-layer.csv"):
         cycles = int(float(row["Op Cycles"]))
         busy = max(int(float(row[key])) for key in ("NPU", "SRAM AC", "OnFlash AC"))
-        layers.append(Layer(row["Name"], cycles, max(cycles - busy, 0)))
+        layers.append(Layer(row["Name"], cycles, max(cycles - busy, 0), int(row["Staging Usage"])))
 
     def total(key: str, *areas: str) -> float:
         return sum(float(summary[f"{area}_{key}"]) for area in areas)

@@ -81,11 +81,21 @@ def cadence(model: GraphModule, samples: Sequence[Sample], core: str) -> Exporte
 
 def xnnpack(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+
+    return delegate(_plain_int8(model, samples), XnnpackPartitioner())
+
+
+def simulated_int8(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
+    """Rounds as a typical int8 backend does, where the real one is not installed."""
+    edge = to_edge(_plain_int8(model, samples), compile_config=UNCHECKED)
+    return edge.exported_program()  # type: ignore[no-any-return]
+
+
+def _plain_int8(model: GraphModule, samples: Sequence[Sample]) -> ExportedProgram:
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnn
 
     config = xnn.get_symmetric_quantization_config(is_per_channel=True)
-    program = quantize(model, samples, xnn.XNNPACKQuantizer().set_global(config))
-    return delegate(program, XnnpackPartitioner())
+    return quantize(model, samples, xnn.XNNPACKQuantizer().set_global(config))
 
 
 def neutron(model: GraphModule, samples: Sequence[Sample], target: str) -> ExportedProgram:
@@ -104,9 +114,10 @@ def neutron(model: GraphModule, samples: Sequence[Sample], target: str) -> Expor
     return delegate(program, partitioner, transform_passes=NeutronEdgePassManager())
 
 
-OFF_THE_NPU: dict[str, Callable[[GraphModule, Sequence[Sample], str], ExportedProgram]] = {
+BY_NAME: dict[str, Callable[[GraphModule, Sequence[Sample], str], ExportedProgram]] = {
     "portable": portable,
     "cmsis_nn": cortex_m,
     "dsp": cadence,
     "xnnpack": xnnpack,
+    "simulated_int8": simulated_int8,
 }

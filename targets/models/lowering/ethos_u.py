@@ -1,10 +1,11 @@
 """Lowers a model to Ethos-U, keeping each partition's TOSA graph and why operators were refused."""
 
 import contextlib
+import copy
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -22,8 +23,15 @@ from targets.models.lowering.backends import delegate, quantize
 from targets.models.lowering.source import Sample
 from targets.models.lowering.stages import read_mark
 
-TOSA: dict[bytes, bytes] = {}
-"""The graph behind each compiled partition. ExecuTorch's own dump keeps only the last's cycles."""
+
+class Partition(NamedTuple):
+    tosa: bytes
+    flags: tuple[str, ...]
+    ini: str
+
+
+PARTITIONS: dict[bytes, Partition] = {}
+"""What each command stream came from. ExecuTorch's own dump keeps only the last one's cycles."""
 
 
 def lower(model: GraphModule, samples: Sequence[Sample], npu: str, ini: str) -> ExportedProgram:
@@ -35,13 +43,24 @@ def lower(model: GraphModule, samples: Sequence[Sample], npu: str, ini: str) -> 
         return delegate(program, EthosUPartitioner(spec))
 
 
+def placed(lowered: Any, ini: str) -> Any:
+    """A delegate for other memories. Only Vela runs again, which saves a whole lowering."""
+    partition = PARTITIONS[lowered.processed_bytes]
+    if partition.ini == ini:
+        return lowered
+    moved = copy.copy(lowered)
+    with _watched(ini):
+        moved._processed_bytes = backend.vela_compile(partition.tosa, partition.flags)
+    return moved
+
+
 @contextlib.contextmanager
 def _watched(ini: str) -> Iterator[None]:
     compile_tosa = backend.vela_compile
 
     def compile_and_keep(graph: bytes, flags: list[str], **_: Any) -> bytes:
         compiled: bytes = compile_tosa(graph, list(flags), intermediate_path=".")
-        TOSA[compiled] = graph
+        PARTITIONS[compiled] = Partition(graph, tuple(flags), ini)
         return compiled
 
     def keep_reason(_: Any, node: Node, reason: str) -> None:
@@ -76,7 +95,7 @@ def layer_stages(graph: bytes) -> dict[str, str]:
 
 def run(compiled: bytes, inputs: Sequence[torch.Tensor], like: Sequence[Any]) -> list[torch.Tensor]:
     """A partition in Arm's reference model. Like the NPU, it sees memory and not dimension order."""
-    graph = TOSA[compiled]
+    graph = PARTITIONS[compiled].tosa
     block = _block(graph)
     tensors = map(block.Tensors, range(block.TensorsLength()))
     shapes = {t.Name(): [t.Shape(i) for i in range(t.ShapeLength())] for t in tensors}

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from targets.models.kernels import backend_of
 from targets.models.lowering.stages import describe, read_mark
 from targets.models.lowering.stitch import Stitched
-from targets.models.program import IO, Operator, Tensor, count_macs
+from targets.models.program import Operator, Tensor, count_macs
 
 Tensors = dict[Node, list[Tensor]]
 
@@ -127,7 +127,7 @@ def _with_stages(operators: list[Operator], first: str) -> list[Operator]:
 
 
 def _reason(op: Operator, asked: str) -> str:
-    if op.backend in (asked, IO) or op.converts:
+    if op.backend == asked or op.is_glue:
         return ""
     if asked != "npu":
         return f"{asked} has no int8 kernel for it with these arguments"

@@ -15,6 +15,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from power.errors import InputError, choices_hint
+from targets.knobs import Value
 from targets.models.request import Source
 
 MAX_SAMPLES = 256
@@ -27,7 +28,7 @@ Sample = tuple[torch.Tensor, ...]
 class Loaded:
     graph: torch.fx.GraphModule
     samples: list[Sample]
-    parameters: tuple[str, ...]
+    parameters: dict[str, Value | None]
     warnings: tuple[str, ...]
 
 
@@ -46,7 +47,7 @@ def load(source: Source) -> Loaded:
 
 
 def _load(source: Source) -> Loaded:
-    parameters: tuple[str, ...] = ()
+    parameters: dict[str, Value | None] = {}
     if source.function:
         function = _function(source)
         parameters = _parameters(function, source)
@@ -86,7 +87,7 @@ def _function(source: Source) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
-def _parameters(function: Callable[..., Any], source: Source) -> tuple[str, ...]:
+def _parameters(function: Callable[..., Any], source: Source) -> dict[str, Value | None]:
     every = inspect.signature(function).parameters.values()
     named = [p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     for parameter in named:
@@ -94,7 +95,7 @@ def _parameters(function: Callable[..., Any], source: Source) -> tuple[str, ...]
             raise InputError(
                 f"{source.file}: give the argument {parameter.name} of {source.function} a default"
             )
-    return tuple(parameter.name for parameter in named)
+    return {p.name: p.default if isinstance(p.default, Value) else None for p in named}
 
 
 def _flat(inputs: object, where: str) -> Sample:

@@ -27,6 +27,8 @@ class Cut:
 def mark_stages(graph: GraphModule, starts: Sequence[str]) -> dict[str, list[Node]]:
     """The operators of each stage. A stage lasts from its module's first call to the next's."""
     nodes = [node for node in graph.graph.nodes if node.op == "call_function"]
+    if not nodes:
+        raise InputError("the model computes nothing; check its forward method")
     called = dict.fromkeys(path for node in nodes for path, _ in _modules(node))
     for start in set(starts) - set(called):
         raise InputError(f"model.stages: {start} is no module; {choices_hint(start, called)}")
@@ -45,13 +47,13 @@ def mark_stages(graph: GraphModule, starts: Sequence[str]) -> dict[str, list[Nod
         # The module stack is the one mark that survives every backend's passes.
         path, kind = modules[-1] if modules else ("", "")
         origin = f"{path} ({kind.rpartition('.')[2]})" if path else ""
-        node.meta["nn_module_stack"] = {"stage": (f"<{stage}>{origin}", "stage")}
+        node.meta["nn_module_stack"] = {"stage": (f"<stage:{stage}>{origin}", "stage")}
     return stages
 
 
 def read_mark(stack: object) -> tuple[str, str]:
     """The stage and the origin in a module stack, or in its text."""
-    found = re.search(r"<(\w+)>([^'\"]*)", str(stack))
+    found = re.search(r"<stage:(\w*)>([^'\"]*)", str(stack))
     return (found[1], found[2]) if found else ("", "")
 
 
@@ -67,13 +69,16 @@ def _stage_name(path: str) -> str:
 
 def links_between(stages: dict[str, list[Node]]) -> tuple[tuple[Stage, ...], tuple[Link, ...]]:
     home = {node: stage for stage, nodes in stages.items() for node in nodes}
+    graph = next(iter(home)).graph
+    home |= dict.fromkeys([*graph.find_nodes(op="placeholder"), graph.output_node()], "")
     links = dict.fromkeys(
         Link(home[given], stage, describe(given.name, given.meta["val"]))
         for node, stage in home.items()
         for given in node.all_input_nodes
         if home.get(given, stage) != stage and isinstance(given.meta.get("val"), torch.Tensor)
     )
-    after = {name: [link.source for link in links if link.target == name] for name in stages}
+    inner = [link for link in links if link.source]
+    after = {name: [link.source for link in inner if link.target == name] for name in stages}
     return tuple(Stage(name, tuple(dict.fromkeys(after[name]))) for name in stages), tuple(links)
 
 
@@ -81,7 +86,8 @@ def describe(name: str, value: torch.Tensor, constant: bool = False) -> Tensor:
     return Tensor(name, tuple(map(int, value.shape)), value.element_size(), constant)
 
 
-def cut(whole: GraphModule, nodes: Sequence[Node]) -> Cut:
+def cut(whole: GraphModule, nodes: Sequence[Node], channels_last: bool) -> Cut:
+    """With `channels_last`, convolutions and other stages get that order whatever came before."""
     inside = set(nodes)
     graph = torch.fx.Graph()
     taken = {given for node in nodes for given in node.all_input_nodes} - inside
@@ -97,6 +103,23 @@ def cut(whole: GraphModule, nodes: Sequence[Node]) -> Cut:
         copies[node] = graph.node_copy(node, copies.__getitem__)
         if node.target is torch.ops.aten.view.default:  # which channels-last tensors refuse
             copies[node].target = torch.ops.aten.reshape.default
+        if channels_last and _is_passed_on(node):
+            order = {"memory_format": torch.channels_last}
+            copies[node] = graph.call_method("contiguous", (copies[node],), order)
+            copies[node].meta["nn_module_stack"] = node.meta["nn_module_stack"]
     outputs = [node for node in nodes if node.users.keys() - inside]
     graph.output(tuple(copies[node] for node in outputs))
     return Cut(GraphModule(attributes, graph), inputs, outputs)
+
+
+def _is_passed_on(node: Node) -> bool:
+    """Whether it is an image that a convolution, another stage or the caller takes."""
+    value = node.meta.get("val")
+    if not isinstance(value, torch.Tensor) or not describe("", value).has_layout:
+        return False
+    stage, _ = read_mark(node.meta["nn_module_stack"])
+    return any(
+        ("conv" in str(user.target) and user.args[0] is node)
+        or read_mark(user.meta.get("nn_module_stack"))[0] != stage
+        for user in node.users
+    )

@@ -20,7 +20,8 @@ from torch.utils import _pytree as pytree
 from power.errors import InputError
 from targets.models.lowering.backends import UNCHECKED
 from targets.models.lowering.source import Sample
-from targets.models.lowering.stages import Cut
+from targets.models.lowering.stages import Cut, describe
+from targets.models.program import SEAM
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,7 @@ class Stitched:
             given = self._add_part(part.program, copies, [values[n] for n in part.cut.inputs])
             values.update(zip(part.cut.outputs, given, strict=True))
         results = [values[node] for node in pytree.tree_leaves(whole.graph.output_node().args)]
-        self.graph.output(
-            tuple(self._ordered(n, arranged(n.meta["val"], channels_last)) for n in results)
-        )
+        self.graph.output(tuple(self._for_caller(node, channels_last) for node in results))
 
     @property
     def outputs(self) -> list[Node]:
@@ -130,12 +129,22 @@ class Stitched:
                 copies[node].meta["val"] = self._fake(node.meta.get("val"))
         return [copies[node] for node in pytree.tree_leaves(program.graph.output_node().args)]
 
+    def _for_caller(self, node: Node, channels_last: bool) -> Node:
+        value = node.meta["val"]
+        if value.dim() == 4 and not describe("", value).has_layout:
+            return node
+        return self._ordered(node, arranged(value, channels_last))
+
     def _ordered(self, node: Node, like: torch.Tensor) -> Node:
         """The node's tensor in the dimension order of `like`, converted on the CPU if need be."""
         order = list(like.dim_order())
         if list(node.meta["val"].dim_order()) == order:
             return node
+        if node.op == "placeholder" and not node.users and not describe("", like).has_layout:
+            node.meta["val"] = self._fake(like)  # the same bytes in either order
+            return node
         clone = ops.edge.dim_order_ops._clone_dim_order.default
         converted = self.graph.call_function(clone, (node,), {"dim_order": order})
         converted.meta["val"] = self._fake(like)
+        converted.meta["nn_module_stack"] = {"stage": (f"<stage:>{SEAM}", "stage")}
         return converted

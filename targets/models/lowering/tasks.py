@@ -3,7 +3,6 @@
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import torch
 from executorch.exir import EdgeProgramManager, ExecutorchBackendConfig
@@ -17,13 +16,15 @@ from targets.models.lowering.io_kernels import move_quantizing, quantize_io
 from targets.models.lowering.listing import list_operators
 from targets.models.lowering.numerics import sqnr_db
 from targets.models.lowering.source import Sample, load
-from targets.models.lowering.stages import Cut, cut, describe, links_between, mark_stages
+from targets.models.lowering.stages import Cut, cut, links_between, mark_stages
 from targets.models.lowering.stitch import Part, Stitched, arranged
 from targets.models.program import NpuGraph, Operator, Program, weight_bytes
 from targets.models.request import PTE, Lowered, Outline, Request, Source, is_channels_last
 from targets.models.worker import watching_files
 
 CHECKED_SAMPLES = 4
+_KEPT_MODELS = 4
+_ETHOS_U = "EthosUBackend"
 
 
 class _Model:
@@ -42,16 +43,29 @@ class _Model:
         for sample in self.loaded.samples[:count]:
             interpreter = Interpreter(self.loaded.graph, garbage_collect_values=False)
             with torch.no_grad():
-                interpreter.run(*sample, enable_io_processing=False)
+                interpreter.run(*(t.clone() for t in sample), enable_io_processing=False)
             found.append(tuple(interpreter.env[node] for node in nodes))
         return found
 
-    def part(self, names: list[str], request: Request) -> Part:
-        backend = request.backends[names[0]]
-        channels_last = is_channels_last(backend, request.layout)
-        key = (*names, backend, channels_last, request.vela_ini if backend == "npu" else "")
+    def stitched(self, request: Request, npu_as: str) -> Stitched:
+        """Lowers each run of stages that share a backend, those on the NPU as `npu_as`."""
+        parts = []
+        for backend, run in groupby(self.stages, request.backends.__getitem__):
+            last = is_channels_last(backend, request.layout)
+            parts.append(self._part([*run], npu_as if backend == "npu" else backend, last, request))
+        example = self.loaded.samples[0]
+        return Stitched(self.loaded.graph, parts, example, request.layout == "channels_last")
+
+    def sqnr_db(self, stitched: Stitched) -> float:
+        results = pytree.tree_leaves(self.loaded.graph.graph.output_node().args)
+        samples = self.loaded.samples[:CHECKED_SAMPLES]
+        return sqnr_db(stitched, samples, self.values(results, CHECKED_SAMPLES))
+
+    def _part(self, names: list[str], backend: str, channels_last: bool, request: Request) -> Part:
+        key = (*names, backend, channels_last)
         if key not in self._parts:
-            piece = cut(self.loaded.graph, [node for name in names for node in self.stages[name]])
+            nodes = [node for name in names for node in self.stages[name]]
+            piece = cut(self.loaded.graph, nodes, channels_last)
             samples = [
                 tuple(arranged(tensor, channels_last) for tensor in sample)
                 for sample in self.values(piece.inputs)
@@ -60,52 +74,47 @@ class _Model:
         return self._parts[key]
 
 
-_latest: list[_Model] = []
+_recent: list[_Model] = []
 
 
 def _model(source: Source) -> _Model:
-    if not _latest or _latest[0].source != source:
-        _latest[:] = [_Model(source)]
-    return _latest[0]
+    model = next((model for model in _recent if model.source == source), None) or _Model(source)
+    _recent[:] = [model, *(other for other in _recent if other is not model)][:_KEPT_MODELS]
+    return model
 
 
 def outline(source: Source, folder: Path) -> Outline:
     model = _model(source)
-    graph = model.loaded.graph.graph
-    stages, links = links_between(model.stages)
-    ends = [*graph.find_nodes(op="placeholder"), *graph.output_node().all_input_nodes]
-    tensors = [*(link.tensor for link in links), *(describe("", n.meta["val"]) for n in ends)]
-    has_layout = any(tensor.has_layout for tensor in tensors)
-    return Outline(model.loaded.parameters, stages, links, has_layout, model.loaded.warnings)
+    return Outline(model.loaded.parameters, *links_between(model.stages), model.loaded.warnings)
 
 
 def lower(request: Request, folder: Path) -> Lowered:
     model = _model(request.source)
-    whole, samples = model.loaded.graph, model.loaded.samples
-    runs = groupby(model.stages, request.backends.__getitem__)
-    parts = [model.part(list(names), request) for _, names in runs]
-    stitched = Stitched(whole, parts, samples[0], request.layout == "channels_last")
-    on_paper = request.npu.startswith("neutron") and not neutron.has_sdk()
-    sqnr = None
-    if request.check and not on_paper:
-        results = pytree.tree_leaves(whole.graph.output_node().args)
-        sqnr = sqnr_db(stitched, samples[:CHECKED_SAMPLES], model.values(results, CHECKED_SAMPLES))
+    on_paper = neutron.on_paper(request.npu)
+    stitched = model.stitched(request, "portable" if on_paper else "npu")
+    sqnr = model.sqnr_db(model.stitched(request, "simulated_int8") if on_paper else stitched)
     scales = quantize_io(stitched) if request.quantized_io else {}
     operators = list_operators(stitched, request.backends)
-    graphs = _keep_graphs(stitched, operators, folder)
+    graphs = _place_graphs(stitched, operators, request.vela_ini, folder)
     delegated = sum(len(lowered.processed_bytes) for lowered in stitched.delegates.values())
     move_quantizing(stitched, request.io)
     manager = EdgeProgramManager(stitched.program(), scales or None, backends.UNCHECKED)
     built = manager.to_executorch(ExecutorchBackendConfig(extract_delegate_segments=False))
-    arena = sum(built.executorch_program.execution_plan[0].non_const_buffer_sizes)
-    stored = delegated + weight_bytes([op for op in operators if op.partition is None])
-    stages, _ = links_between(model.stages)
-    program = Program(stages, tuple(operators), arena, max(len(built.buffer) - stored, 0), graphs)
+    plans = built.executorch_program.execution_plan
+    plan = next(plan for plan in plans if plan.name == "forward")
+    # XNNPACK keeps its weights beside its delegates, and not inside them.
+    outside = [op for op in operators if op.partition is None or op.backend == "xnnpack"]
+    program = Program(
+        links_between(model.stages)[0],
+        tuple(operators),
+        arena=sum(plan.non_const_buffer_sizes),
+        overhead=max(len(built.buffer) - delegated - weight_bytes(outside), 0),
+        graphs=graphs,
+        kernels=tuple(f"{op.name}.{op.overload}".rstrip(".") for op in plan.operators),
+    )
     if on_paper:
-        on_npu = {stage for stage, backend in request.backends.items() if backend == "npu"}
-        return Lowered(neutron.partition_float(program, on_npu, request.quantized_io))
-    if request.check:
-        (folder / PTE).write_bytes(built.buffer)
+        return Lowered(neutron.partition_float(program, request), sqnr)
+    (folder / PTE).write_bytes(built.buffer)
     if request.npu.startswith("neutron"):
         program = replace(program, notes=(neutron.WITH_SDK,))
     return Lowered(program, sqnr)
@@ -115,28 +124,27 @@ def _lower_part(
     piece: Cut, samples: list[Sample], backend: str, request: Request
 ) -> ExportedProgram:
     if backend != "npu":
-        return backends.OFF_THE_NPU[backend](piece.module, samples, request.cpu)
+        return backends.BY_NAME[backend](piece.module, samples, request.cpu)
     if request.npu.startswith("ethos-u"):
         from targets.models.lowering import ethos_u
 
         return ethos_u.lower(piece.module, samples, request.npu, request.vela_ini)
-    if neutron.has_sdk():
-        return backends.neutron(piece.module, samples, neutron.sdk_target(request.npu))
-    return backends.portable(piece.module, samples, request.cpu)
+    return backends.neutron(piece.module, samples, neutron.sdk_target(request.npu))
 
 
-def _keep_graphs(
-    stitched: Stitched, operators: list[Operator], folder: Path
+def _place_graphs(
+    stitched: Stitched, operators: list[Operator], ini: str, folder: Path
 ) -> tuple[NpuGraph, ...]:
+    """Compiles each Ethos-U partition for the memories asked for, and keeps its graph."""
     graphs = []
-    lowered: Any
-    for index, lowered in enumerate(stitched.delegates.values()):
-        if lowered.backend_id == "EthosUBackend":
+    for index, (name, lowered) in enumerate(stitched.delegates.items()):
+        if lowered.backend_id == _ETHOS_U:
             from targets.models.lowering import ethos_u
 
-            tosa = ethos_u.TOSA[lowered.processed_bytes]
-            stages = [op.stage for op in operators if op.partition == index or not index]
+            stitched.delegates[name] = ethos_u.placed(lowered, ini)
+            tosa = ethos_u.PARTITIONS[lowered.processed_bytes].tosa
+            inside = [op for op in operators if op.partition == index] or operators
             file = folder / f"partition{index}.tosa"
             file.write_bytes(tosa)
-            graphs.append(NpuGraph(file.name, stages[0], ethos_u.layer_stages(tosa)))
+            graphs.append(NpuGraph(file.name, inside[0].stage, ethos_u.layer_stages(tosa)))
     return tuple(graphs)

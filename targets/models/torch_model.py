@@ -1,0 +1,222 @@
+"""A PyTorch model. It is lowered once for each backend, and mixed assignments are composed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from power.errors import BenchError, InputError
+from power.imports import require
+from targets.costs import Stage
+from targets.device import Device
+from targets.knobs import BACKENDS, CLOCKS, Config, Knob, show_config
+from targets.models import neutron, vela
+from targets.models.cache import Answer, digest_file, tool_versions
+from targets.models.charges import Share, charge
+from targets.models.compiled import Compiled, CompiledModel, no_kernel
+from targets.models.ledger import Ledger, device_knobs
+from targets.models.request import PTE, Lowered, Outline, Request, Source
+from targets.models.seams import add_seams
+from targets.models.settings import ModelSettings
+
+MAX_VARIANTS = 64
+WRONG_DB = 5.0
+"""Below this the error is over half the size of the signal, whatever the budget allows."""
+DOUBTFUL_DB = 20.0
+_TASKS = "targets.models.lowering.tasks"
+_NOT_ARGUMENTS = {*CLOCKS, "layout", "weights", "arena", "buffers", "sleep", "overlap"}
+
+
+class TorchModel(CompiledModel):
+    def __init__(
+        self, file: str, function: str, settings: ModelSettings, device: Device, folder: Path
+    ) -> None:
+        super().__init__(settings, device, folder)
+        require("executorch", "executorch", f"{file}, a PyTorch model,")
+        self._source = Source(file, function, settings.stages, settings.calibration)
+        self._digests = {}
+        for name in filter(None, (file, settings.calibration)):
+            if not (folder / name).is_file():
+                raise InputError(f"{folder / name}: no such file; check the path")
+            self._digests[name] = digest_file(folder / name)
+
+    def knobs(self) -> tuple[Knob, ...]:
+        return self._knobs
+
+    @cached_property
+    def _knobs(self) -> tuple[Knob, ...]:
+        outline = self._default.value
+        assert outline is not None
+        offered = {*self._device.backends} - (set() if self._device.npu else {"npu"})
+        backends = tuple(name for name in BACKENDS if name in offered)
+        knobs = [Knob(f"backend.{stage.name}", backends) for stage in outline.stages]
+        if "npu" in backends:
+            kernels = [name for name in ("cmsis_nn", "dsp") if name in backends]
+            knobs.append(Knob("backend.io", (*kernels, "portable")))
+        if any(len(link.tensor.shape) == 4 for link in outline.links):
+            layouts = ("npu", "cpu", "channels_last")
+            knobs.append(Knob("layout", layouts if "npu" in backends else layouts[1:]))
+        defaults = [(name, outline.parameters[name]) for name in self._arguments]
+        arguments = [Knob(name, (value,)) for name, value in defaults if value is not None]
+        return (*knobs, *device_knobs(self._device), *arguments)
+
+    def conditions(self) -> Mapping[str, str]:
+        files = self._default.files | self._digests
+        return {
+            **{f"model file {name}": digest[:12] for name, digest in sorted(files.items())},
+            "model settings": self._settings.model_dump_json(exclude_defaults=True),
+            **tool_versions(),
+        }
+
+    @cached_property
+    def _default(self) -> Answer[Outline]:
+        return self._outline(self._source)
+
+    @property
+    def _arguments(self) -> list[str]:
+        assert self._default.value is not None
+        return [name for name in self._default.value.parameters if name not in _NOT_ARGUMENTS]
+
+    def _variant(self, config: Config) -> Source:
+        """Defaults are left out, so that naming one does not lower the model again."""
+        assert self._default.value is not None
+        defaults = self._default.value.parameters
+        named = [name for name in self._arguments if name in config]
+        changed = {name: config[name] for name in named if config[name] != defaults[name]}
+        return replace(self._source, arguments=changed)
+
+    def _outline(self, source: Source) -> Answer[Outline]:
+        key, doing = (self._digests, source), f"exporting {_title(source)}"
+        answer = self._compiler.ask(f"{_TASKS}:outline", source, Outline, key, doing)
+        if answer.value is None:
+            raise BenchError(f"{source.file}: cannot be exported: {answer.failure}")
+        return answer
+
+    def _compile(self, config: Config) -> Compiled:
+        source = self._variant(config)
+        try:
+            outline = self._outline(source).value
+        except InputError as error:
+            return Compiled(failure=str(error))
+        assert outline is not None
+        first = self._knobs[0].values[0]
+        backends = {s.name: str(config.get(f"backend.{s.name}", first)) for s in outline.stages}
+        request = self._request(source, backends, config)
+        answer = self._lower(request)
+        if answer.value is None:
+            return Compiled(failure=f"the build failed: {answer.failure}")
+        program, sqnr = answer.value.program, answer.value.sqnr_db
+        warnings, failure = list(outline.warnings), None
+        if lacking := self._lacking(program.kernels):
+            failure = no_kernel(lacking)
+        elif sqnr < WRONG_DB:
+            failure = f"wrong output: {sqnr:.1f} dB SQNR against the float model"
+        elif sqnr < DOUBTFUL_DB:
+            warnings.append(f"SQNR is only {sqnr:.1f} dB; check the quantized model's accuracy")
+        file: Path | None = answer.folder / PTE
+        if neutron.on_paper(request.npu):
+            file = None
+            warnings.append(
+                f"no compiler for {request.npu} is installed: there is no .pte, "
+                "and SQNR is that of a typical int8 quantization"
+            )
+        return Compiled(program, answer.folder, file, sqnr, failure, tuple(warnings))
+
+    def _request(self, source: Source, backends: dict[str, str], config: Config) -> Request:
+        """What cannot change the build is left out, so that equal builds are made once."""
+        layout = str(config.get("layout", "npu"))
+        request = Request(source, backends, layout, self._device.cpu.core, "")
+        request = replace(request, quantized_io=self._settings.quantized_io)
+        if "npu" not in backends.values():
+            return replace(request, layout="cpu" if layout == "npu" else layout)
+        assert self._device.npu is not None
+        ini = self._npu.ini(config) if vela.is_ethos_u(self._device) else ""
+        return replace(
+            request, npu=self._device.npu.kind, vela_ini=ini, io=str(config["backend.io"])
+        )
+
+    def _lower(self, request: Request) -> Answer[Lowered]:
+        backends = " + ".join(dict.fromkeys(request.backends.values()))
+        doing = f"lowering {_title(request.source)} for {backends}"
+        key = (self._digests, request)
+        return self._compiler.ask(f"{_TASKS}:lower", request, Lowered, key, doing)
+
+    def _enter(self, ledger: Ledger) -> Sequence[Stage]:
+        names = [name for name in self._arguments if name in ledger.space]
+        if math.prod(len(ledger.space[name]) for name in names) > MAX_VARIANTS:
+            raise InputError(
+                f"space: {', '.join(names)} make over {MAX_VARIANTS} models, "
+                "each of which is compiled; give them fewer values"
+            )
+        stages: dict[str, Stage] = {}
+        errors = []
+        for variant in ledger.each(*names):
+            source = self._variant(variant)
+            try:
+                outline = self._outline(source).value
+            except InputError as error:
+                errors.append(error)
+                ledger.refuse(variant, str(error))
+                continue
+            assert outline is not None
+            for stage in outline.stages:
+                stages.setdefault(stage.name, stage)
+                ledger.space.setdefault(f"backend.{stage.name}", self._knobs[0].values[:1])
+            for layout in ledger.each("layout"):
+                when = {**variant, **layout}
+                shares = self._shares(ledger, when, source, outline)
+                charge(ledger, self._npu, when, shares, seams=False)
+                add_seams(ledger, when, outline, shares)
+        if not stages:
+            raise errors[0]
+        return list(stages.values())
+
+    def _shares(
+        self, ledger: Ledger, when: Config, source: Source, outline: Outline
+    ) -> list[Share]:
+        """A lowering for each backend, of all the stages that may use it."""
+        shares: list[Share] = []
+        names = [stage.name for stage in outline.stages]
+        for backend in BACKENDS:
+            able = [name for name in names if backend in ledger.space[f"backend.{name}"]]
+            waiting = [able] if able else []
+            while waiting:
+                group = waiting.pop()
+                assigned = {name: backend if name in group else "portable" for name in names}
+                answer = self._lower(self._probe(ledger, when, source, assigned))
+                if answer.value:
+                    share = Share(
+                        answer.value.program, answer.folder, dict.fromkeys(group, backend)
+                    )
+                    self._refuse_lacking(ledger, when, share)
+                    shares.append(share)
+                elif len(group) > 1:  # Find the stages that are to blame.
+                    waiting += [[name] for name in group]
+                else:
+                    reason = f"{backend} cannot build {group[0]}: {answer.failure}"
+                    ledger.refuse(ledger.on(when, group[0], backend), reason)
+        return shares
+
+    def _probe(
+        self, ledger: Ledger, when: Config, source: Source, backends: dict[str, str]
+    ) -> Request:
+        """Placement, I/O kernels and conversions on the CPU are worked out, not lowered for."""
+        places = list(ledger.each("weights", "arena"))
+        place = next((p for p in places if not vela.unplaceable(self._device, p)), None)
+        config = self._complete(place or {}) | {
+            "backend.io": ledger.space.get("backend.io", [""])[0]
+        }
+        converts = when.get("layout", "npu") == "npu" or "npu" not in backends.values()
+        config["layout"] = "npu" if converts else "channels_last"
+        return self._request(source, backends, config)
+
+    def _refuse_lacking(self, ledger: Ledger, when: Config, share: Share) -> None:
+        for kernel in self._lacking(share.program.kernels):
+            calls = [op for op in share.program.operators if op.name == kernel.partition(".")[0]]
+            for stage in {op.stage for op in calls if op.partition is None} & {*share.backends}:
+                ledger.refuse(ledger.on(when, stage, share.backends[stage]), no_kernel([kernel]))
+
+
+def _title(source: Source) -> str:
+    return source.file + (f" ({show_config(source.arguments)})" if source.arguments else "")
