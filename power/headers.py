@@ -40,7 +40,7 @@ def header_of(index: int, text: str) -> Header:
     words = words_of(name)
     if unit is None and words and (len(words) == 1 or words[-1] in _SPELT_OUT or name[-1] in ")]"):
         unit = find_unit(_SPELT_OUT.get(words[-1], words[-1])) if words[-1] != "min" else None
-        unit = None if len(name) == 1 and name.lower() in _NAMES else unit
+        unit = None if len(name) == 1 and name not in "AVWs" else unit
     if unit is None and (joined := re.fullmatch(r"(\w*[a-z]{2})(Ms|Us|[mun][AWV])", name)):
         words, unit = words_of(joined[1]), find_unit(joined[2])
     named = [role for role, known in _WORDS.items() if known & set(words)]

@@ -79,5 +79,5 @@ def save_plot(blocks: Iterable[Trace], analysis: Analysis, path: Path) -> None:
     for axes, span in zip(panels, spans, strict=True):
         _draw(axes, blocks, analysis, span)
     figure.legend(*panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    figure.suptitle(f"{analysis.source[-80:]} ({analysis.provenance})", parse_math=False)
+    figure.suptitle(f"{analysis.source[-80:]}: {analysis.provenance}", parse_math=False)
     figure.savefig(path, dpi=130)

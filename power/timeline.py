@@ -62,7 +62,8 @@ class _Timeline:
         spans = np.diff(stamps[firsts], append=end)
         gap, usual = _gaps(spans, self.step * counts[0], self.exact)
         if self.gaps is None and gap.any():
-            by_design = gap.sum() >= 3 and spans[gap].sum() > 0.3 * spans.sum()
+            long = spans[spans > 2.5 * np.median(spans)]
+            by_design = len(long) >= 3 and long.sum() - long.max() > 0.3 * spans.sum()
             self.gaps = "bursts" if by_design else "isolated"
         gap &= self.gaps not in ("held", "bursts")
         steps = np.where(gap, usual, spans) / counts

@@ -147,4 +147,5 @@ def hold(values: NDArray[Any], known: Mask, before: Any) -> NDArray[Any]:
     """Each value that is not known replaced by the last one that was, at first by `before`."""
     if known.all():
         return values
-    return np.concatenate([np.array([before], values.dtype), values[known]])[np.cumsum(known)]
+    choices = np.concatenate([np.array([before], values.dtype), values[known]])
+    return np.asarray(choices[np.cumsum(known)])

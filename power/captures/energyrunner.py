@@ -13,6 +13,7 @@ from power.errors import InputError
 from power.trace import BLOCK_SAMPLES, Floats, Trace
 
 _SUFFIX = "-energy.bin"
+_NO_WINDOWS = "no file of timestamps is beside it, so the benchmark's windows are unknown"
 
 
 def recognizes(specimen: Specimen) -> bool:
@@ -39,11 +40,9 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
     log = "".join(text_of(read_small(file)) for file in logs if file.is_file())
     counts = {int(n) for n in re.findall(r"(?:m-infer-start-|# Inferences : +)(\d{1,9})", log)}
     millivolts = re.search(r"m-voltage-mv\[([1-9]\d{2,4})\]", log)
-    edges, warnings = _edges(path), ()
+    edges = _edges(path)
     if len(edges) and not hints.inferences and (len(counts) != 1 or 0 in counts):
         raise InputError("no log beside it tells the inferences in a window; give --inferences")
-    if not len(edges):
-        warnings = ("no file of timestamps is beside it, so the benchmark's windows are unknown",)
     with path.open("rb") as file:
         rate = float(np.frombuffer(file.read(5)[1:].ljust(4, b"\0"), "<f4")[0])
         if not 1 <= rate <= 1e9:
@@ -60,6 +59,6 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
                 power=power * 1e-6 * rate,
                 marker=inside if len(edges) else None,
                 inferences=max(counts, default=1) if len(edges) else 1,
-                warnings=warnings,
+                warnings=() if len(edges) else (_NO_WINDOWS,),
             ).supplied_at(int(millivolts[1]) / 1000 if millivolts else None)
             count += len(power)

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def _readings(raw: IO[bytes], name: str, scale: float) -> Iterator[Readings]:
             raw.read(_SUMMARY_BYTES * summaries)
         count = len(data) // size * base + max(len(data) % size - _STAMP_BYTES, 0) // 4
         data += bytes(-len(data) % size)
-        rows = np.frombuffer(data, np.dtype([("stamp", ">f8"), ("values", ">u4", base)]))
+        rows: Any = np.frombuffer(data, np.dtype([("stamp", ">f8"), ("values", ">u4", base)]))
         with np.errstate(all="ignore"):
             stamps = rows["stamp"].repeat(base)[:count] * 1e-6
         yield {"time": stamps, name: rows["values"].ravel()[:count] * scale}

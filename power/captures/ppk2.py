@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
         rate = _rate(parse_json(read_member(archive, "metadata.json"), "metadata.json"))
         count, was_high = 0, False
         while len(data := raw.read(BLOCK_SAMPLES * _RECORD.itemsize)) >= _RECORD.itemsize:
-            records = np.frombuffer(data, _RECORD, len(data) // _RECORD.itemsize)
+            records: Any = np.frombuffer(data, _RECORD, len(data) // _RECORD.itemsize)
             values, pins = records["microamperes"], records["pins"]
             lost = ~np.isfinite(values) | ((values == _LOST[0]) & (pins == _LOST[1]))
             current, marker = np.where(lost, np.nan, values).astype(float) * 1e-6, None

@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 _ENTRY_POINTS = "mcu_dse.meters"
 _DRIVERS = {
     "ppk2": ("ppk2:Ppk2", "Nordic Power Profiler Kit II"),
+    "powershield": ("powershield:PowerShield", "ST X-NUCLEO-LPM01A, up to 50 mA"),
+    "stlink-v3pwr": ("stlink_v3pwr:StlinkV3pwr", "ST STLINK-V3PWR (experimental)"),
+    "keithley-2400": ("scpi:Scpi", "Keithley 2400 source meter"),
+    "keithley-2450": ("scpi:Scpi", "Keithley 2450 source meter"),
+    "scpi": ("scpi:Scpi", "any SCPI instrument, from a description"),
+    "lines": ("lines:LineMeter", "a sketch that prints readings: INA219, INA226, INA228"),
+    "currentranger": ("currentranger:CurrentRanger", "LowPowerLab CurrentRanger"),
+    "command": ("command:CommandMeter", "any program that writes a capture file"),
 }
 
 
@@ -45,8 +53,8 @@ def open_meter(settings: "MeterSettings", folder: Path = Path()) -> "Iterator[Me
         if settings.port == "sim":
             from power.simulators import serve
 
-            server = stack.enter_context(serve(settings.kind))
-            settings = settings.model_copy(update={"port": server.url})
+            server = stack.enter_context(serve(settings.kind, supply=settings.voltage))
+            settings = settings.simulated_at(server.url)
         meter = driver_of(settings.kind)(settings, folder)
         stack.callback(meter.close)
         meter.open()

@@ -101,8 +101,12 @@ class SerialMeter(Meter):
     baud = 115200
     pins: ClassVar[tuple[str, ...] | None] = ()
     """The inputs that can be the marker; None if the user names them."""
-    supply: ClassVar[tuple[float, float] | None] = None
+    pin_gives_events = False
+    """Whether it sees only the pin fall. The marker is then high from one fall to the next."""
+    supply: tuple[float, float] | None = None
     """The lowest and highest voltage with which it can power the board."""
+    only_supplies = False
+    """Whether it can only measure a board that it powers."""
     link: Link
 
     def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
@@ -115,6 +119,11 @@ class SerialMeter(Meter):
             if self.supply is None:
                 raise InputError(f"a {kind} meter cannot power the board; leave powers_board out")
             self.check_voltage(*self.supply)
+        elif self.only_supplies and settings.port != "sim":
+            raise InputError(
+                f"a {kind} meter only measures a board that it powers; disconnect the board's own "
+                "supply, and say powers_board = true or --powers-board"
+            )
 
     def check_voltage(self, lowest: float = 0.0, highest: float = math.inf) -> float:
         kind, voltage = self.settings.kind, self.settings.voltage
@@ -150,7 +159,7 @@ class SerialMeter(Meter):
             if self.greet():
                 self.set_up()
                 return
-            self.close()
+            self.link.close()
         raise BenchError(f"{wanted}: no {kind} meter answers; check the port, kind and cable")
 
     def close(self) -> None:

@@ -38,7 +38,7 @@ class Ppk2(SerialMeter):
     stated_accuracy = ACCURACY
     rate = RATE
     pins = tuple(f"D{n}" for n in range(8))
-    supply = (0.8, 5.0)
+    supply: tuple[float, float] = (0.8, 5.0)
 
     def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
         super().__init__(settings, folder)

@@ -52,7 +52,7 @@ def calibration_table(metadata: Mapping[str, float], voltage: float) -> Floats:
 
 
 def _counters(words: Words) -> Bytes:
-    return words.view(np.uint8)[2::4] >> 2
+    return np.asarray(words.view(np.uint8)[2::4] >> 2, np.uint8)
 
 
 def _follows(words: Words) -> Mask:

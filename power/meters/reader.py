@@ -89,7 +89,7 @@ def _main(url: str, baud: int) -> None:
                 _reply(reader.take(argument))
     if farewell:
         reader.write(farewell)
-        time.sleep(0.05)  # for the bytes to leave
+        time.sleep(0.05 + len(farewell) * 10 / baud)  # for the bytes to leave
     os._exit(0)
 
 

@@ -32,8 +32,6 @@ class Recording:
         self._samples = 0.0
         self._least_lag = math.inf
         self._last_arrival = time.perf_counter()
-        self.ended = False
-        """Set by `count` when the stream says that it is over."""
         self.samples_behind = 0
         self.duration = 0.0
         """How much of the stream was asked for. The rest was read only to check the clock."""
@@ -52,7 +50,7 @@ class Recording:
                 lags.append((arrival, arrival - self._samples / self._rate))
                 self._least_lag = min(self._least_lag, lags[-1][1])
         silence = time.perf_counter() - self._last_arrival
-        if not lags and silence > PATIENCE / 2 + 2 / self._rate and not self.ended:
+        if not lags and silence > PATIENCE / 2 + 2 / self._rate:
             raise MeasurementError(
                 f"{self._link.port}: the meter fell silent after {self._samples:,.0f} samples; "
                 "check its cable"
@@ -61,14 +59,14 @@ class Recording:
 
     def await_first(self) -> None:
         deadline = time.perf_counter() + PATIENCE + 2 / self._rate
-        while not self._samples and not self.ended:
+        while not self._samples:
             if not self._pull() and time.perf_counter() > deadline:
                 raise MeasurementError(f"{self._link.port}: the meter sends no samples")
 
     def run(self, duration: float | None) -> None:
         """Read until `duration` from the start, or else the present, is covered."""
         now, behind = time.perf_counter(), math.inf
-        while not self.ended:
+        while True:
             lags = self._pull()
             end = now if duration is None else self._least_lag + duration
             for arrival, lag in lags:
@@ -85,6 +83,12 @@ class Recording:
                 return
             if duration and end - time.perf_counter() > 0.1:
                 time.sleep(0.05)
+
+    def extend(self, samples: int) -> None:
+        """Read so many more."""
+        wanted = self._samples + samples
+        while self._samples < wanted:
+            self._pull()
 
     def blocks(self) -> Iterator[bytes]:
         position = 0

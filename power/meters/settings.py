@@ -30,6 +30,11 @@ class MeterSettings(Section):
         driver_of(self.kind)(self)
         return self
 
+    def simulated_at(self, url: str) -> Self:
+        """For a simulator, which may power its board without being told to."""
+        supplies = getattr(driver_of(self.kind)(self), "only_supplies", False)
+        return self.model_copy(update={"port": url, "powers_board": self.powers_board or supplies})
+
     def conditions(self) -> dict[str, str]:
         """The settings on which figures depend, by readable name."""
         options = json.dumps(self.options, sort_keys=True, default=str)

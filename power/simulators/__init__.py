@@ -10,6 +10,13 @@ __all__ = ["SIMULATORS", "Endpoint", "Faults", "Load", "Server", "Simulator", "p
 
 SIMULATORS = {
     "ppk2": "ppk2:Ppk2",
+    "powershield": "powershield:PowerShield",
+    "stlink-v3pwr": "powershield:StlinkV3pwr",
+    "keithley-2400": "scpi:Keithley2400",
+    "keithley-2450": "scpi:Keithley2450",
+    "scpi": "scpi:Supply",
+    "lines": "lines:LabelledSketch",
+    "currentranger": "lines:CurrentRanger",
 }
 
 
@@ -20,6 +27,7 @@ def serve(
     gain: float = 1.0,
     faults: Faults | None = None,
     seed: int = 0,
+    supply: float | None = None,
     port: int = 0,
 ) -> Server[Simulator]:
     """A simulated meter that reads `gain` times the load. `with` serves it, in a thread."""
@@ -27,4 +35,6 @@ def serve(
         raise InputError(f"there is no simulated {kind} meter; {choices_hint(kind, SIMULATORS)}")
     module, name = SIMULATORS[kind].split(":")
     simulator = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    return Server(simulator(load or pulses(), gain, faults or Faults(), seed), port)
+    meter = simulator(load or pulses(), gain, faults or Faults(), seed)
+    meter.voltage = supply or meter.voltage
+    return Server(meter, port)

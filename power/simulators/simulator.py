@@ -1,5 +1,6 @@
 """What the simulated meters share: a load, a sample clock and faults."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -80,6 +81,17 @@ class Simulator(Endpoint):
         current, pins = self.load(times)
         return current * self.gain * self.powered, pins
 
+    def sense_finely(self, times: Floats, points: int) -> tuple[Floats, Pins]:
+        """A row for each sample, of points across the time that it lasts."""
+        offsets = ((np.arange(points) + 0.5) / points - 0.5) / self.rate
+        current, pins = Simulator.sense(self, (times[:, None] + offsets).ravel())
+        return current.reshape(-1, points), pins.reshape(-1, points)
+
+    @property
+    def struck(self) -> bool:
+        """Whether the faults apply to this capture."""
+        return self.captures > 0 and self.captures % self.faults.every == 0
+
     def stream(self, now: float) -> bytes:
         if self.started is None or (due := int((now - self.started) * self.rate)) <= self.taken:
             return b""
@@ -87,7 +99,7 @@ class Simulator(Endpoint):
         current, pins = self.sense(self.started + (numbers + 0.5) / self.rate)
         faults = self.faults
         strike = round(faults.after * self.rate)
-        if not self.captures or self.captures % faults.every or due <= strike:
+        if not self.struck or due <= strike:
             return self.encode(numbers, current, pins)
         if faults.unplug:
             raise UnpluggedError
@@ -96,3 +108,17 @@ class Simulator(Endpoint):
         before = self.encode(numbers[early], current[early], pins[early])
         after = self.encode(numbers[late], current[late], pins[late])
         return before + after[faults.lose_bytes if numbers[0] <= strike else 0 :]
+
+
+class LineSimulator(Simulator):
+    """One whose commands are lines of text."""
+
+    _pending = b""
+
+    @abstractmethod
+    def answer(self, line: str, now: float) -> bytes: ...
+
+    def receive(self, data: bytes, now: float) -> bytes:
+        *lines, self._pending = re.split(rb"[\r\n]", self._pending[:1000] + data)
+        texts = [line.decode(errors="replace").strip() for line in lines]
+        return b"".join(self.answer(text, now) for text in texts if text)

@@ -49,7 +49,7 @@ def parse_infer(lines: Sequence[str], inferences: int, baud: int) -> Report:
 
 def parse_log(text: str) -> list[Timing]:
     """Each timed run of inferences in a saved transcript, such as EnergyRunner's log.txt."""
-    found = []
+    found: list[Timing] = []
     for reply in re.split(r"(?=m-infer-start-\d{1,9}\b)", text)[1:]:
         lines = [line.strip() for line in reply.splitlines()]
         end = next((n for n, line in enumerate(lines) if "m-results-" in line), len(lines))

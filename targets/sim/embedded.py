@@ -77,5 +77,5 @@ def simulated_bench(
             "values": {},
             "timeout": settings.timeout + (settings.sim.delay or 0.0),
         }
-        pointed = meter.model_copy(update={"port": urls[meter.kind]}) if meter else None
+        pointed = meter.simulated_at(urls[meter.kind]) if meter else None
         yield settings.model_copy(update=changes), pointed

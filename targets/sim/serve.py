@@ -76,7 +76,9 @@ def serve_bench(
         urls["probe"] = stack.enter_context(Server(_Probe(firmware), next(ports))).url
         gain = 1 + specimen.silicon.settings.gain_error
         for kind in meters:
-            server = serve(kind, load, gain=gain, seed=specimen.seed, port=next(ports))
+            server = serve(
+                kind, load, gain=gain, seed=specimen.seed, supply=supply, port=next(ports)
+            )
             urls[kind] = stack.enter_context(server).url
             chip.meters.append(server.simulator)
         yield urls

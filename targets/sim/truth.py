@@ -98,7 +98,7 @@ class Silicon:
         steps = [step for step in device.clock.steps if clock <= step.up_to.value]
         volts = (steps or device.clock.steps[-1:])[0].voltage.value
         exponent = power.voltage_exponent.value * self._stray("exponent")
-        scale = (volts / power.reference_voltage) ** exponent
+        scale: float = (volts / power.reference_voltage) ** exponent
         memory = device.memories.get(str(config.get("weights")))
         leak = power.static.value + (memory.power.value if memory else 0)
         leak += power.unused_domains.value if config.get("unused_domains") == "on" else 0

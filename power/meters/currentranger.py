@@ -1,0 +1,58 @@
+"""LowPowerLab's CurrentRanger (CurrentRanger_R3.ino). Any letter sent is a command."""
+
+import re
+import time
+
+from power.errors import BenchError, MeasurementError
+from power.meters.lines import LineMeter
+from power.meters.link import PATIENCE
+from power.meters.printed import numbers
+from power.timeline import Readings
+
+_ASK_LOGGING, _TOGGLE_LOGGING, _NEXT_FORMAT = b"U", b"u", b"f"
+_FORMATS = 5
+_OVERLOAD = 3140
+"""In the range's unit: the sketch's ADC_OVERLOAD of 3900 counts."""
+
+
+class CurrentRanger(LineMeter):
+    pins = ()
+    preset = {"baud": 230400, "columns": ["current [A]"]}
+
+    def _await(self, pattern: str) -> str | None:
+        deadline = time.perf_counter() + PATIENCE
+        while time.perf_counter() < deadline:
+            for _, line in self.receive():
+                if re.fullmatch(pattern, line):
+                    return line
+        return None
+
+    def greet(self) -> bool:
+        self.identity = "CurrentRanger"
+        self.link.write(_ASK_LOGGING)
+        state = self._await("USB_LOGGING_(EN|DIS)ABLED")
+        if state is None:
+            return False
+        if state.endswith("DISABLED"):
+            self.link.write(_TOGGLE_LOGGING)
+        self.link.write_at_end(_TOGGLE_LOGGING)
+        self._use_exponents()
+        return super().greet()
+
+    def _use_exponents(self) -> None:
+        """The other formats are bare numbers, in a unit that cannot be asked for."""
+        if "e" in (self._await(r"-?[\d.]+(e-\d)?") or ""):
+            return
+        for _ in range(_FORMATS):
+            self.link.write(_NEXT_FORMAT)
+            if self._await(r"LOGGING_FORMAT_\w+") == "LOGGING_FORMAT_EXPONENT":
+                return
+        raise BenchError(f"{self.link.port}: the CurrentRanger keeps its format; update it")
+
+    def keep_awake(self) -> None:
+        self.link.write(_ASK_LOGGING)  # it switches itself off after ten idle minutes
+
+    def vet(self, texts: list[str], readings: Readings) -> None:
+        if (abs(numbers([text.partition("e")[0] for text in texts])) >= _OVERLOAD).any():
+            raise MeasurementError(f"{self.identity}: the current went over range; switch range")
+        super().vet(texts, readings)

@@ -1,0 +1,159 @@
+"""ST's PowerShield (X-NUCLEO-LPM01A), driven through the text shell of ST's manual UM2269."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from power.errors import BenchError, InputError, MeasurementError
+from power.meters.link import PATIENCE
+from power.meters.meter import SerialMeter
+from power.meters.recording import Recording
+from power.meters.settings import MeterSettings
+from power.meters.st_decoder import STRETCH, BinaryDecoder, StDecoder, TextDecoder
+from power.quantities import show
+from power.settings import Hertz, Section, read_section
+from power.trace import Capture, Trace
+
+_RATES = (1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
+_FASTEST_TEXT = 5000
+
+
+class _Options(Section):
+    encoding: Literal["binary", "ascii"] | None = None
+    rate: Hertz | None = None
+
+
+class PowerShield(SerialMeter):
+    baud = 3_686_400
+    pins: ClassVar[tuple[str, ...]] = ("D7",)
+    pin_gives_events = True
+    supply: tuple[float, float] = (1.8, 3.3)
+    only_supplies = True
+    rate: float
+    rated_current = 0.05
+    stamped = True
+    """Whether a time stamp is known to follow every thousand samples."""
+
+    def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
+        super().__init__(settings, folder)
+        options = read_section(_Options, settings.options, "", "options")
+        self.text = (options.encoding or ("ascii" if settings.marker else "binary")) == "ascii"
+        rates = [rate for rate in _RATES if rate <= _FASTEST_TEXT or not self.text]
+        self.rate = options.rate or rates[-1]
+        if self.rate not in rates:
+            allowed = ", ".join(show(rate, "frequency") for rate in rates)
+            raise InputError(f"options.rate: in this encoding, choose from {allowed}")
+        if settings.marker and not self.text:
+            raise InputError('options.encoding: only "ascii" carries the marker pin')
+        self._millivolts = round(self.check_voltage(*self.supply) * 1000)
+        self._clean = True
+
+    def ask(self, command: str, timeout: float = PATIENCE) -> str | None:
+        """The line that acknowledges a command. None if it is refused or not answered."""
+        self.link.write(f"{command}\r\n".encode())
+        word = re.escape(command.split()[0]).encode()
+        pattern = rb"\b(ack|err|error):? (?:%s|STLINK)[^\n]*\n" % word
+        reply = self.link.expect(pattern, timeout)
+        return reply[0].decode(errors="replace").strip() if reply and reply[1] == b"ack" else None
+
+    def tell(self, *commands: str) -> None:
+        for command in commands:
+            if self.ask(command) is None:
+                detail = self.link.drain().decode(errors="replace").strip()[:100] or "no detail"
+                raise BenchError(
+                    f'{self.link.port}: the meter does not accept "{command}" ({detail}); '
+                    "check its firmware's version, or reset it"
+                )
+
+    def quieten(self) -> None:
+        self.link.write(b"\r\nstop\r\n")
+        self.link.drain(0.15)
+
+    def take_control(self) -> str | None:
+        """Its name and number. The first `htc` often fails."""
+        reply = (self.ask("htc", 1.0) or self.ask("htc")) and self.ask("powershield")
+        return reply and f"ST PowerShield {reply.split('powershield')[-1].strip()}"
+
+    def greet(self) -> bool:
+        self.quieten()
+        self.identity = self.take_control() or ""
+        return bool(self.identity)
+
+    def stream_settings(self) -> list[str]:
+        """Every one that shapes the stream, since another program may have left it otherwise."""
+        return [
+            "acqmode dyn", "funcmode optim", "output current", "trigdelay 0", "pwrend on",
+            f"format {'ascii_dec' if self.text else 'bin_hexa'}", f"freq {self.rate / 1000:.0f}k",
+            *["eventsrc d7 fal"] * bool(self.settings.marker),
+        ]  # fmt: skip
+
+    def set_up(self) -> None:
+        self.link.write_at_end(b"\r\nstop\r\npwr off\r\n" + b"hrc\r\n" * self.stamped)
+        self.ask("status", 1.0)  # clears an old error
+        self.tell(f"volt {self._millivolts}m")  # which calibrates; later commands wait for it
+        self.tell(*self.stream_settings(), "acqtime inf", "trigsrc sw", "pwr on")
+
+    def _count(self, data: bytes) -> float:
+        if self.text:
+            return data.count(b"-") + data.count(b"+")
+        return max(len(data) - 9 * data.count(b"\xf0\xf3") - 2 * data.startswith(b"\r\n"), 0) / 2
+
+    def start(self, duration: float | None = None) -> None:
+        if not self._clean:  # over range it latches an error, and cuts the power
+            self.quieten()
+            self.ask("status", 1.0)
+            self.tell("pwr on")
+        self._clean = False
+        self.tell("start")
+        self._recording = Recording(self.link, self.rate, self._count)
+        self._explained(self._recording.await_first)
+
+    def _decoder(self) -> StDecoder:
+        kind = TextDecoder if self.text else BinaryDecoder
+        return kind(self.rate, 2 * self.rated_current, stamped=self.stamped)
+
+    def _explained(self, wait: Callable[[], None]) -> None:
+        """A meter that falls silent has often said why."""
+        try:
+            wait()
+        except MeasurementError:
+            self.link.write(b"stop\r\n")
+            for _ in self._decode(self._recording):
+                pass
+            raise
+
+    def finish(self, duration: float | None) -> Capture:
+        recording = self._recording
+        self._explained(lambda: recording.run(duration))
+        if self.stamped:  # the next stamp vouches for the last samples
+            self._explained(lambda: recording.extend(STRETCH + 20))
+        self.link.write(b"stop\r\n")
+        recording.append(self.link.drain(0.1))
+        self._clean = True
+        return Capture(lambda: self._decode(recording))
+
+    def _decode(self, recording: Recording) -> Iterator[Trace]:
+        decoder, count = self._decoder(), 0
+        wanted = max(round(recording.duration * self.rate), 1)
+        for data in itertools.chain(recording.blocks(), [b""]):
+            try:
+                current = decoder.feed(data, final=not data)[: wanted - count]
+            except MeasurementError as error:
+                self._clean = False
+                limit = show(self.rated_current, "current")
+                raise MeasurementError(f"{self.identity}: {error} (its range is {limit})") from None
+            block = Trace.at_rate(self.rate, count, current=current)
+            if self.settings.marker:
+                passed = np.searchsorted(decoder.events, count + np.arange(len(block)), "right")
+                block = replace(block, marker=passed % 2 == 1)
+            if (current > self.rated_current).any():
+                block = block.warned("the current went over the range that the meter is rated for")
+            if not data and not self.stamped:
+                block = replace(block, unplaced_loss=recording.samples_behind)
+            count += len(block)
+            yield block

@@ -1,0 +1,168 @@
+"""Any SCPI instrument that reads current, from a description of its commands."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from power.errors import BenchError, InputError, MeasurementError
+from power.meters.link import PATIENCE
+from power.meters.meter import SerialMeter
+from power.meters.printed import numbers
+from power.meters.scpi_presets import PRESETS, Description
+from power.meters.settings import MeterSettings
+from power.process import fill
+from power.settings import read_section
+from power.timeline import Readings, arrays_of, timed
+from power.trace import Trace, join
+
+_NO_READING = 9e37
+_MAINS_HZ = 50
+_MAX_REPLY_BYTES = 1 << 26
+
+
+class Scpi(SerialMeter):
+    def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
+        options = PRESETS.get(settings.kind, {}) | settings.options
+        self._about = about = read_section(Description, options, "", "options")
+        self.supply = (0.0, about.highest_voltage) if about.supply else None
+        self.only_supplies = bool(about.supply) and settings.kind in PRESETS
+        super().__init__(settings, folder)
+        if not {"voltage", "power"} & set(about.fields):
+            self.check_voltage()
+        self.baud, self.stated_accuracy = about.baud, about.accuracy
+        self.rate = about.rate or (_MAINS_HZ / about.nplc if about.start else None)
+        self._stopping = threading.Event()
+        self._poller = ThreadPoolExecutor(1)
+        self._began = 0.0
+
+    def _lines(self, commands: Sequence[str], **more: int) -> bytes:
+        about = self._about
+        values = {"voltage": self.settings.voltage, "current_limit": about.current_limit}
+        filled = fill(commands, values | {"nplc": about.nplc} | more)
+        return "".join(command + about.line_end for command in filled).encode()
+
+    def _ask(self, query: str, **more: int) -> str:
+        """A long reply may take minutes at 9600 baud, so only a silence ends the wait."""
+        self.link.write(self._lines([query], **more))
+        reply, heard = bytearray(), time.perf_counter()
+        while not (reply.endswith((b"\r", b"\n")) and reply.strip()):
+            late = time.perf_counter() - heard > PATIENCE
+            if chunks := self.link.read(0.05):
+                reply += b"".join(data for _, data in chunks)
+                heard = time.perf_counter()
+            elif late:
+                raise MeasurementError(f"{self.link.port}: the meter fell silent at {query}")
+            if len(reply) > _MAX_REPLY_BYTES:
+                raise BenchError(f"{self.link.port}: the reply to {query} does not end")
+        return reply.decode(errors="replace").strip("\r\n \x11\x13")
+
+    def greet(self) -> bool:
+        self.link.write(self._lines(["", *self._about.stop]))
+        self.link.drain(0.15)
+        try:
+            self.identity = self._ask("*IDN?")[:120]
+        except MeasurementError:
+            return False
+        return self._about.identity.lower() in self.identity.lower()
+
+    def set_up(self) -> None:
+        about = self._about
+        self.link.write_at_end(self._lines(about.stop + about.release * self.settings.powers_board))
+        # Checked before the supply is switched on, since a refused setting may be its limit.
+        for commands in (about.setup, about.supply if self.settings.powers_board else ()):
+            self.link.write(self._lines(commands))
+            reply = self._ask(about.errors) if about.errors else "0"
+            if reply.lstrip("+").split(",")[0].strip() != "0":
+                raise BenchError(
+                    f"{self.link.port}: the meter refuses a setting ({reply[:100]}); check the "
+                    "options, and that its command set is SCPI"
+                )
+
+    def _poll(self) -> list[str]:
+        replies = [self._ask(self._about.fetch)]
+        while not self._stopping.wait(0.001):
+            replies.append(self._ask(self._about.fetch))
+        return replies
+
+    def start(self, duration: float | None = None) -> None:
+        self._stopping.set()
+        self._poller.submit(self.link.drain, 0.01).result()
+        self._stopping.clear()
+        self._began = time.perf_counter()
+        if self._about.start:
+            self.link.write(self._lines(self._about.start))
+            # Nothing acknowledges a start, so wait until the commands have surely crossed.
+            time.sleep(0.05 + len(self._lines(self._about.start)) * 10 / self.baud)
+            self._began = time.perf_counter()
+        else:
+            self._polled = self._poller.submit(self._poll)
+
+    def finish(self, duration: float | None) -> Trace:
+        time.sleep(max(self._began + (duration or 0) - time.perf_counter(), 0))
+        if self._about.start:
+            time.sleep(2 / (self.rate or 1))  # for the reading in progress
+            return self._buffered(duration)
+        self._stopping.set()
+        width = len(self._about.fields)
+        rows = [reply.split(",") for reply in self._polled.result()]
+        cells = [cell for row in rows for cell in (row if len(row) == width else [""] * width)]
+        rate = len(rows) / (time.perf_counter() - self._began)
+        return Trace.at_rate(rate, **arrays_of(self._readings(cells)), clock="host")
+
+    def _fetch(self) -> list[str]:
+        about, width = self._about, len(self._about.fields)
+        said = numbers([self._ask(about.count)])[0] if about.count else None
+        if said is not None and not 2 <= said < 1e9:
+            raise MeasurementError(f"{self.identity}: it took no readings; capture for longer")
+        for _ in range(2):
+            cells = self._ask(about.fetch, count=int(said or 0)).split(",")
+            if len(cells) == (said or len(cells) // width) * width:
+                return cells
+            self.link.drain()
+        raise MeasurementError(f"{self.identity}: its reply was cut short; check its cable")
+
+    def _buffered(self, duration: float | None) -> Trace:
+        elapsed = time.perf_counter() - self._began
+        self.link.write(self._lines(self._about.stop))
+        readings = self._readings(self._fetch())
+        if "time" in readings:
+            known = ~np.isnan(readings["time"])
+            try:
+                blocks = list(timed([{name: row[known] for name, row in readings.items()}]))
+            except InputError:
+                blocks = []
+            if not blocks:
+                raise MeasurementError(f"{self.identity}: the times of its readings are damaged")
+            trace = join(blocks)
+        else:
+            trace = Trace.at_rate(self.rate or 1, **arrays_of(readings))
+        covered = float(trace.time[-1] - trace.time[0])
+        if covered < 0.9 * (duration or elapsed - 0.25) - 2 / (self.rate or 1):
+            raise MeasurementError(
+                f"{self.identity}: its readings cover only {covered:.3g} s of {elapsed:.3g} s; "
+                "if its buffer is full, raise options.nplc or capture for less"
+            )
+        return trace.between(0, duration) if duration and duration > 2 / (self.rate or 1) else trace
+
+    def _readings(self, cells: list[str]) -> Readings:
+        fields, limit = self._about.fields, self._about.current_limit
+        found: Readings = {
+            name: numbers([cell.strip() for cell in cells[n :: len(fields)]])
+            for n, name in enumerate(fields)
+            if name != "ignore"
+        }
+        over = any((np.abs(row) >= _NO_READING).any() for row in found.values())
+        if over or (limit and "current" in found and (abs(found["current"]) > 0.99 * limit).any()):
+            raise MeasurementError(
+                f"{self.identity}: the current went over range; raise options.current_limit"
+            )
+        return found
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._poller.shutdown()
+        super().close()

@@ -1,0 +1,93 @@
+"""What the SCPI driver needs to know of an instrument, and that for those we know."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from power.process import fill
+from power.settings import Amperes, Hertz, Section, Share
+
+
+class Description(Section):
+    """Commands may hold {voltage}, {current_limit}, {nplc} and, in `fetch`, {count}."""
+
+    identity: str = ""
+    """Text that the reply to *IDN? must hold."""
+    baud: int = Field(9600, ge=50, le=20_000_000)
+    line_end: Literal["\n", "\r", "\r\n"] = "\n"
+    setup: tuple[str, ...] = ()
+    supply: tuple[str, ...] = ()
+    """Sent after `setup`, and only if the meter is told to power the board."""
+    release: tuple[str, ...] = ()
+    """Undoes `supply` at the end."""
+    errors: str = ":SYST:ERR?"
+    """The query whose reply starts with 0 if all is well. Empty if there is none."""
+    start: tuple[str, ...] = ()
+    """Fills the instrument's buffer. Without it, `fetch` is asked again and again."""
+    stop: tuple[str, ...] = ()
+    count: str = ""
+    fetch: str
+    fields: tuple[Literal["time", "current", "voltage", "power", "ignore"], ...] = ("current",)
+    """Of each reading in the reply to `fetch`, in SI."""
+    highest_voltage: float = Field(5.5, gt=0)
+    """A guard against a slip of the finger, in volts."""
+    current_limit: Amperes | None = None
+    nplc: float = Field(1, ge=0.001, le=100)
+    rate: Hertz | None = None
+    """Of buffered readings that have no time."""
+    accuracy: Share | None = Field(None, lt=1)
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if not {"current", "power"} & set(self.fields):
+            raise ValueError("fields must include current or power")
+        if self.start and "time" not in self.fields and self.rate is None:
+            raise ValueError("buffered readings need a time among their fields, or a rate")
+        values = dict.fromkeys(["voltage", "nplc", *["current_limit"] * bool(self.current_limit)])
+        fill([*self.setup, *self.supply, *self.release, *self.start, *self.stop], values)
+        fill([self.fetch], values | ({"count": 0} if self.count else {}))
+        return self
+
+
+# Both stay in one range, since a board browns out while a source meter changes it.
+PRESETS: dict[str, dict[str, object]] = {
+    "keithley-2400": {
+        "identity": "MODEL 24",
+        "line_end": "\r",
+        "current_limit": "100 mA",
+        "setup": [
+            ":ABOR", "*CLS", ":SOUR:FUNC VOLT", ":SOUR:VOLT:MODE FIX", ":SOUR:CLE:AUTO OFF",
+            ":SOUR:DEL 0", ":SENS:FUNC:CONC OFF", ':SENS:FUNC "CURR"', ":SENS:AVER OFF",
+            ":SENS:CURR:PROT {current_limit}", ":SENS:CURR:RANG {current_limit}",
+            ":SENS:CURR:NPLC {nplc}", ":SYST:AZER OFF", ":FORM:DATA ASC", ":FORM:ELEM CURR,TIME",
+            ":TRAC:TST:FORM ABS", ":ARM:COUN 1", ":TRIG:DEL 0", ":TRIG:COUN 2500",
+        ],
+        "supply": [":SOUR:VOLT:RANG {voltage}", ":SOUR:VOLT {voltage}", ":OUTP ON"],
+        "release": [":OUTP OFF"],
+        "start": [
+            ":TRAC:FEED:CONT NEV", ":TRAC:CLE", ":TRAC:POIN 2500", ":TRAC:FEED SENS",
+            ":TRAC:FEED:CONT NEXT", ":INIT",
+        ],
+        "stop": [":ABOR"],
+        "count": ":TRAC:POIN:ACT?",
+        "fetch": ":TRAC:DATA?",
+        "fields": ["current", "time"],
+    },
+    "keithley-2450": {
+        "identity": "MODEL 24",
+        "current_limit": "100 mA",
+        "setup": [
+            ":ABOR", "*CLS", ":SOUR:FUNC VOLT", ':SENS:FUNC "CURR"', ":SENS:CURR:AVER OFF",
+            ":SENS:CURR:RANG {current_limit}", ":SOUR:VOLT:ILIM {current_limit}",
+            ":SENS:CURR:NPLC {nplc}", ":SENS:CURR:AZER OFF", ":SOUR:VOLT:READ:BACK OFF",
+            ":SOUR:VOLT:DEL 0", ":FORM:DATA ASC",
+        ],
+        "supply": [":SOUR:VOLT {voltage}", ":OUTP ON"],
+        "release": [":OUTP OFF"],
+        "start": [':TRAC:CLE "defbuffer1"', ':TRIG:LOAD "DurationLoop", 86400, 0', ":INIT"],
+        "stop": [":ABOR"],
+        "count": ':TRAC:ACT? "defbuffer1"',
+        "fetch": ':TRAC:DATA? 1, {count}, "defbuffer1", REL, READ',
+        "fields": ["time", "current"],
+    },
+}  # fmt: skip

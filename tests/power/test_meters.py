@@ -1,0 +1,228 @@
+"""What every serial meter must do, against its byte-level simulator."""
+
+import contextlib
+import subprocess
+import sys
+import time
+
+import pytest
+
+from power import BenchError, MeasurementError, MeterSettings, analyze, open_meter
+from power.meters import meter_kinds
+from power.simulators import Faults, Server, pulses, serve
+from power.simulators.lines import ColumnSketch
+
+MEAN = 0.4 * 10e-3 + 0.6 * 0.1e-3
+"""Of `pulses()`: 10 mA for 2 ms and 0.1 mA for 3 ms."""
+SUPPLIES = {"powers_board": True}
+COLUMNS = ["time [us]", "voltage [V]", "current [mA]", "marker"]
+METERS = {
+    "ppk2": {"kind": "ppk2"},
+    "powershield": {"kind": "powershield", **SUPPLIES},
+    "powershield-ascii": {"kind": "powershield", "options": {"encoding": "ascii"}, **SUPPLIES},
+    "stlink-v3pwr": {"kind": "stlink-v3pwr", **SUPPLIES},
+    "keithley-2400": {"kind": "keithley-2400", **SUPPLIES},
+    "keithley-2450": {"kind": "keithley-2450", **SUPPLIES},
+    "scpi": {"kind": "scpi", "options": {"fetch": ":MEAS:CURR?"}},
+    "lines": {"kind": "lines"},
+    "lines-columns": {"kind": "lines", "options": {"columns": COLUMNS}},
+    "currentranger": {"kind": "currentranger"},
+}
+every_meter = pytest.mark.parametrize("name", METERS)
+
+
+def server_of(name, load=None, **faults):
+    if name == "lines-columns":
+        return Server(ColumnSketch(load or pulses(), 1.0, Faults(**faults), 0))
+    return serve(METERS[name]["kind"], load, faults=Faults(**faults))
+
+
+@contextlib.contextmanager
+def opened(name, load=None, settings=None, **faults):
+    with server_of(name, load, **faults) as server:
+        given = METERS[name] | {"port": server.url, "voltage": "3.3 V"} | (settings or {})
+        with open_meter(MeterSettings(**given)) as meter:
+            yield meter, server.simulator
+
+
+def strike(simulator, **faults):
+    """Faults that come 0.1 s into the next capture, also on a meter that never stops."""
+    running = simulator.taken / simulator.rate if simulator.started else 0.0
+    simulator.faults = Faults(after=running + 0.1, **faults)
+
+
+def test_every_serial_kind_is_in_the_suite():
+    assert {meter["kind"] for meter in METERS.values()} == meter_kinds().keys() - {"command"}
+
+
+@every_meter
+def test_reads_the_load_despite_stale_bytes_and_split_replies(name):
+    with opened(name, stale=True, split=True) as (meter, _):
+        first = analyze(meter.capture(0.3))
+        meter.start()
+        time.sleep(0.3)
+        second = analyze(meter.stop())
+    for found in (first, second):
+        assert found.mean_current == pytest.approx(MEAN, rel=0.03)
+        assert found.average_power.value == pytest.approx(3.3 * MEAN, rel=0.03)
+        assert (found.provenance, found.lost_samples) == ("simulated", 0)
+
+
+@every_meter
+def test_lost_bytes_give_the_right_mean_or_a_refusal(name):
+    with opened(name) as (meter, simulator):
+        strike(simulator, lose_bytes=3)
+        try:
+            found = analyze(meter.capture(0.3))
+        except MeasurementError:
+            simulator.faults = Faults()
+            found = analyze(meter.capture(0.3))
+    assert found.mean_current == pytest.approx(MEAN, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in METERS if name not in ("scpi", "lines", "currentranger")]
+)
+def test_a_capture_that_lost_a_fifth_is_refused(name):
+    with opened(name) as (meter, simulator):
+        # A multiple of 64, which a PPK2's counter cannot see.
+        strike(simulator, lose_samples=round(0.128 * simulator.rate))
+        with pytest.raises(MeasurementError, match="were lost"):
+            meter.capture(0.6)
+
+
+@every_meter
+def test_over_range_is_refused(name):
+    with (
+        pytest.raises(MeasurementError, match=r"(?i)over ?(range|current|flow)"),
+        opened(name, pulses(5.0, 5.0)) as (meter, _),
+    ):
+        meter.capture(0.1)
+
+
+@pytest.mark.parametrize("name", ["ppk2", "powershield", "keithley-2400", "scpi", "lines"])
+def test_silence_is_refused(name):
+    with opened(name) as (meter, simulator):
+        strike(simulator, silence=True)
+        with pytest.raises(MeasurementError, match=r"silent|cover only"):
+            meter.capture(0.6)
+
+
+@every_meter
+def test_unplugging_ends_the_job(name):
+    with opened(name) as (meter, simulator):
+        strike(simulator, unplug=True)
+        with pytest.raises(BenchError, match="disconnected") as caught:
+            meter.capture(0.6)
+    assert not isinstance(caught.value, MeasurementError)
+
+
+@pytest.mark.parametrize("name", ["ppk2", "powershield", "keithley-2400", "currentranger"])
+def test_a_killed_program_leaves_the_meter_stopped(name):
+    with server_of(name) as server:
+        given = METERS[name] | {"port": server.url, "voltage": "3.3 V"}
+        script = (
+            "import os, power\n"
+            f"with power.open_meter(power.MeterSettings(**{given})) as meter:\n"
+            "    meter.start()\n"
+            "    os._exit(9)"
+        )
+        # The pipe closes once the reader process, which inherits it, has ended too.
+        assert (
+            subprocess.run([sys.executable, "-c", script], stderr=subprocess.PIPE).returncode == 9
+        )
+        deadline = time.monotonic() + 10
+        while server.simulator.started is not None and time.monotonic() < deadline:
+            time.sleep(0.02)
+        assert (server.simulator.captures, server.simulator.started) == (1, None)
+
+
+@pytest.mark.parametrize(("settings", "mode"), [({}, 1), (SUPPLIES, 2)])
+def test_a_ppk2_is_a_source_only_on_request(settings, mode):
+    with opened("ppk2", settings=settings | {"marker": "D0"}) as (meter, simulator):
+        found = analyze(meter.capture(0.1))
+        assert (simulator.mode, simulator.voltage) == (mode, 3.3)
+    assert found.from_marker
+    assert found.energy.value == pytest.approx(10e-3 * 3.3 * 2e-3, rel=0.01)
+
+
+def test_a_powershield_works_again_after_it_has_tripped():
+    with opened("powershield", pulses(0.1)) as (meter, simulator):
+        with pytest.raises(MeasurementError, match="overcurrent"):
+            meter.capture(0.1)
+        simulator.load = pulses()
+        assert analyze(meter.capture(0.1)).mean_current == pytest.approx(MEAN, rel=0.01)
+
+
+def test_a_sketch_whose_current_sticks_at_zero_is_refused():
+    with opened("lines") as (meter, simulator):
+        simulator.line = lambda *_: "Bus Voltage: 3.3 V\nShunt Voltage: 0.4 mV\nCurrent: 0.0 mA\n"
+        time.sleep(0.1)
+        with pytest.raises(MeasurementError, match="stuck at zero"):
+            meter.capture(0.1)
+
+
+def test_a_refused_setting_keeps_the_supply_off():
+    with server_of("keithley-2450") as server:
+        settings = MeterSettings(**METERS["keithley-2400"], port=server.url, voltage="3.3 V")
+        with pytest.raises(BenchError, match="refuses a setting"), open_meter(settings):
+            pass
+        assert not server.simulator.powered
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"kind": "ppk2"}, "there is no default"),
+        ({"kind": "ppk2", "voltage": "6 V"}, "outside the 0.8 V to 5 V"),
+        ({"kind": "ppk2", "voltage": "3 V", "marker": "D8"}, "no pin D8"),
+        ({"kind": "ppk", "voltage": "3 V"}, "did you mean ppk2"),
+        ({"kind": "powershield", "voltage": "3 V"}, "powers_board = true"),
+        ({"kind": "keithley-2400", "voltage": "33 V", **SUPPLIES}, "outside"),
+        ({"kind": "lines", "options": {"columns": ["time", "current"]}}, "with its unit"),
+        ({"kind": "command", "options": {"command": "log"}}, "{file}"),
+    ],
+)
+def test_settings_are_refused_before_a_port_is_opened(given, message):
+    with pytest.raises(ValueError, match=message):
+        MeterSettings(**given)
+
+
+LOGGER = """
+import sys, time
+try:
+    time.sleep(float(sys.argv[2]) if len(sys.argv) > 2 else 600)
+finally:
+    open(sys.argv[1], "w").write("t,amps\\n0,0.001\\n1,0.003\\n")
+"""
+
+
+@pytest.mark.parametrize("ending", [["{duration}"], []][: 1 if sys.platform == "win32" else 2])
+def test_a_command_is_a_meter(tmp_path, ending):
+    (tmp_path / "logger.py").write_text(LOGGER)
+    options = {"command": ["{python}", "logger.py", "{file}", *ending], "units": ["s"]}
+    settings = MeterSettings(kind="command", voltage="2 V", options=options)
+    with open_meter(settings, tmp_path) as meter:
+        found = analyze(meter.capture(0.1 if ending else 1.0))
+    assert (found.average_power.value, found.provenance) == (pytest.approx(4e-3), "measured")
+
+
+PLUG_IN = """
+import numpy, power
+class Constant(power.Meter):
+    def open(self): self.identity = "constant"
+    def close(self): pass
+    def start(self, duration=None): pass
+    def finish(self, duration): return power.Trace.at_rate(1e3, current=numpy.full(100, 2e-3))
+"""
+
+
+def test_a_class_plugs_in_through_an_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "constant_meter.py").write_text(PLUG_IN)
+    about = tmp_path / "constant-1.dist-info"
+    about.mkdir()
+    (about / "METADATA").write_text("Name: constant\nVersion: 1\n")
+    (about / "entry_points.txt").write_text("[mcu_dse.meters]\nmine = constant_meter:Constant\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with open_meter(MeterSettings(kind="mine", voltage="3 V")) as meter:
+        assert analyze(meter.capture(0.1)).average_power.value == pytest.approx(6e-3)
