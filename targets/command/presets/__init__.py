@@ -1,0 +1,1 @@
+"""Readers of the output of well-known benchmark programs. Each raises MeasurementError."""
