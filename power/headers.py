@@ -17,10 +17,11 @@ _WORDS = {
     "marker": {"marker"},
 }
 _NAMES = {"t": "time", "ts": "time", "i": "current", "p": "power", "u": "voltage", "v": "voltage"}
-_SPELT_OUT = {
-    "amps": "A", "amperes": "A", "milliamps": "mA", "microamps": "uA", "watts": "W",
-    "milliwatts": "mW", "volts": "V", "millis": "ms", "micros": "us", "secs": "s",
-}  # fmt: skip
+_SPELT_OUT = re.compile(
+    r"(?:\b(milli|micro|nano|[munμ]) ?|\b)(amps?|amperes?|watts|volts|secs|seconds|(?<=[munμ] )[avws])$"
+)
+_PREFIXES = {"milli": "m", "micro": "u", "nano": "n"}
+_ARDUINO = {"millis": "ms", "micros": "us"}
 _ASIDE = {"min", "max", "minimum", "maximum", "std", "peak", "range", "limit", "set", "delta", "dt"}
 _PREFERRED = ("main", "load", "bus")
 
@@ -35,14 +36,23 @@ class Header:
     unit: Unit | None
 
 
-def header_of(index: int, text: str) -> Header:
+def _name_and_unit(text: str) -> tuple[str, Unit | None]:
+    """Beyond `split_header`: a unit that stands alone, is spelt out, or is split as in `m_a`."""
     name, unit = split_header(text)
+    phrase = " ".join(words_of(text[:300]))
+    if (spelt := _SPELT_OUT.search(phrase)) and not re.search(r"\d ?$", phrase[: spelt.start()]):
+        prefix = spelt[1] or ""
+        return name, find_unit(_PREFIXES.get(prefix, prefix) + spelt[2][0])
+    if unit or phrase == "min" or (len(name) == 1 and name not in "AVWs"):
+        return name, unit
+    if joined := re.fullmatch(r"(\w*[a-z]{2})(Ms|Us|[mun][AWV])", name):
+        return joined[1], find_unit(joined[2])
+    return name, find_unit(_ARDUINO.get(phrase.rpartition(" ")[2], name))
+
+
+def header_of(index: int, text: str) -> Header:
+    name, unit = _name_and_unit(text)
     words = words_of(name)
-    if unit is None and words and (len(words) == 1 or words[-1] in _SPELT_OUT or name[-1] in ")]"):
-        unit = find_unit(_SPELT_OUT.get(words[-1], words[-1])) if words[-1] != "min" else None
-        unit = None if len(name) == 1 and name not in "AVWs" else unit
-    if unit is None and (joined := re.fullmatch(r"(\w*[a-z]{2})(Ms|Us|[mun][AWV])", name)):
-        words, unit = words_of(joined[1]), find_unit(joined[2])
     named = [role for role, known in _WORDS.items() if known & set(words)]
     role = named[-1] if named else _NAMES.get(name.lower())
     if unit and role != "marker":

@@ -36,8 +36,17 @@ _NOT_CONDITIONS = (
 )  # fmt: skip
 
 
-def _with_marker(meter: MeterSettings) -> MeterSettings:
-    pins = getattr(driver_of(meter.kind), "pins", None)
+def _with_marker(meter: MeterSettings, protocol: str) -> MeterSettings:
+    """On the meter's first pin, unless the study names another."""
+    driver = driver_of(meter.kind)
+    pins = getattr(driver, "pins", None)
+    if getattr(driver, "pin_gives_events", False):
+        if meter.marker and protocol != "mlperf":
+            raise InputError(
+                f"meter.marker: a {meter.kind} meter only sees the pin fall, which suits MLPerf's "
+                "energy mode alone; leave it out, and frames are found in the waveform"
+            )
+        pins = pins if protocol == "mlperf" and meter.options.get("encoding") != "binary" else ()
     return meter.model_copy(update={"marker": pins[0]}) if pins and not meter.marker else meter
 
 
@@ -61,7 +70,7 @@ class Bench(Target):
         self, settings: BenchSettings, meter: MeterSettings | None, context: Context
     ) -> None:
         self._settings = settings = _with_port(settings, meter)
-        self._meter_settings = _with_marker(meter) if meter else None
+        self._meter_settings = _with_marker(meter, settings.protocol) if meter else None
         self._context = context
         self._roles = assign_roles(settings, context)
         self._specimen = specimen_of(settings, context) if settings.port == "sim" else None

@@ -135,7 +135,12 @@ class Measurer:
         if not board.marks_frames and report.latency is None:
             return metering.of_pulsed_window(trace, plan.frames, window)
         if board.marks_frames and metering.shows_frames(trace, report, plan.period):
-            return metering.of_marked_frames(trace, plan, board.takes_frames, window)
+            warm_up: int | None = plan.warmup
+            if board.takes_frames:
+                said = report.times.get("inference")
+                warm_up = metering.warm_up_pulses(trace, plan, said.mean if said else None)
+            if warm_up is not None:
+                return metering.of_marked_frames(trace, warm_up, window)
         if report.latency and not board.takes_frames:
             plan = replace(plan, warmup=0, frames=report.latency.frames)
         return metering.of_unmarked_frames(trace, report, plan, elapsed, window)

@@ -5,13 +5,15 @@ from collections.abc import Collection
 from power.meters.meter import Meter
 from power.quantities import show
 from targets.bench.measure import Measurement
+from targets.bench.watts import ASSUMED_ACCURACY
 
 
 def meter_line(meter: Meter | None) -> str:
     if meter is None:
         return "none, so only latency is measured"
-    accuracy = "not stated" if meter.accuracy is None else show(meter.accuracy, "share")
-    return f"{meter.identity}, accuracy {accuracy}"
+    if meter.accuracy is None:
+        return f"{meter.identity}, accuracy assumed to be {show(ASSUMED_ACCURACY, 'share')}"
+    return f"{meter.identity}, accuracy {show(meter.accuracy, 'share')}"
 
 
 def proof_of(

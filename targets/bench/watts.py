@@ -9,6 +9,7 @@ import numpy as np
 
 from power.analysis import Analysis, analyze
 from power.errors import MeasurementError
+from power.frames import Edges
 from power.interval import Interval
 from power.meters.meter import Meter
 from power.quantities import show
@@ -22,6 +23,8 @@ _FIGURES = ("average_power", "active_power", "sleep_power", "peak_power", "energ
 _SAMPLES_TO_RESOLVE = 5
 _FEWEST_SAMPLES = 10
 _TIMER_TOLERANCE = 0.03
+ASSUMED_ACCURACY = 0.05
+"""Of a meter whose accuracy neither its driver nor the study states."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Watts:
 
     def figures(self, provenance: Provenance) -> dict[str, Figure]:
         """A meter within `a` of the truth reads between truth * (1 - a) and truth * (1 + a)."""
-        a = self.analysis.accuracy or 0.0
+        a = ASSUMED_ACCURACY if self.analysis.accuracy is None else self.analysis.accuracy
         return {
             name: Figure(
                 found.value, max(found.low, 0.0) / (1 + a), found.high / (1 - a), provenance
@@ -81,14 +84,26 @@ def shows_frames(trace: Trace, report: Report, period: float | None) -> bool:
     return _edges(trace) > 0 and min(inference.mean, pause) >= _SAMPLES_TO_RESOLVE * _step(trace)
 
 
-def of_marked_frames(trace: Trace, plan: Plan, counted: bool, peak_window: float) -> Watts | None:
+def warm_up_pulses(trace: Trace, plan: Plan, inference: float | None) -> int | None:
+    """How many of the marker's pulses are warm-up. None if measured frames ran into each other.
+
+    A frame that overruns its period leaves no pause to see, so it shares a pulse with the next.
+    """
+    edges = Edges()
+    edges.add(trace.time, np.zeros(0, bool) if trace.marker is None else trace.marker)
+    lengths, expected = edges.frames().lengths, plan.warmup + plan.frames
+    if len(lengths) in (0, expected):
+        return plan.warmup
+    usual = inference or float(np.median(lengths))
+    if len(lengths) < expected and lengths.max() > 1.9 * usual:
+        shared = np.flatnonzero(lengths > 1.5 * usual)
+        return len(lengths) - plan.frames if shared[-1] < len(lengths) - plan.frames else None
+    raise MeasurementError(f"the marker pin shows {len(lengths)} frames, but {expected} were run")
+
+
+def of_marked_frames(trace: Trace, warm_up: int, peak_window: float) -> Watts | None:
     """None if there are too few frames yet."""
-    analysis = _analyze(trace, warm_up=plan.warmup, peak_window=peak_window)
-    expected = plan.warmup + plan.frames
-    if counted and analysis.frames_found not in (0, expected):
-        raise MeasurementError(
-            f"the marker pin shows {analysis.frames_found} frames, but {expected} were run"
-        )
+    analysis = _analyze(trace, warm_up=warm_up, peak_window=peak_window)
     if not (analysis.latency and analysis.worst_latency and analysis.period):
         return None
     seen = Timing(
@@ -101,6 +116,8 @@ def of_pulsed_window(trace: Trace, inferences: int, peak_window: float) -> Watts
     """MLPerf's energy mode: the pin falls once before the inferences and once after them."""
     pin = np.zeros(0, bool) if trace.marker is None else trace.marker
     falls = np.flatnonzero(pin[:-1] & ~pin[1:])
+    if len(falls) == 1 and not pin[0]:  # from a meter that marks the time between two falls
+        falls = np.flatnonzero(np.diff(pin))
     if len(falls) != 2:
         raise MeasurementError(
             f"the firmware is in energy mode, but its timestamp pin fell {len(falls)} times, not "

@@ -1,6 +1,7 @@
 """The simulated board's state, its frames in time, and the current that they draw."""
 
 import math
+import threading
 from collections import deque
 from dataclasses import dataclass, replace
 
@@ -11,7 +12,7 @@ from power.simulators.simulator import Pins
 from targets.bench.template import written
 from targets.knobs import CLOCKS, Floats, Knob, Value
 from targets.sim.settings import Fault
-from targets.sim.truth import JITTER, Behaviour, Silicon
+from targets.sim.truth import JITTER, Behaviour, Phase, Silicon
 
 _COLD_CACHES = 1.08
 _RIPPLE, _RIPPLE_HZ, _NOISE, _FRAME_NOISE = 0.02, 7919.0, 0.01, 0.002
@@ -48,6 +49,10 @@ class Run:
         return self.wake + self.other_work + self.inference
 
 
+def _phases(frame: Behaviour) -> tuple[Phase, ...]:
+    return (frame.wake, frame.other_work, *frame.inference)
+
+
 class Chip:
     def __init__(self, silicon: Silicon, knobs: tuple[Knob, ...], seed: int) -> None:
         self.silicon, self._knobs = silicon, {knob.name: knob for knob in knobs}
@@ -59,6 +64,9 @@ class Chip:
         self.meters: list[Simulator] = []
         self.pulses_marker = False
         """As MLPerf firmware does: the pin rests high, and falls before and after a run."""
+        self.free_period: float | None = None
+        """If it runs frames unasked."""
+        self._free_until, self._free_lock = 0.0, threading.Lock()
         self.hung = False
         self._measured_runs = 0
         self._history: deque[Stretch] = deque(maxlen=_REMEMBERED)
@@ -81,6 +89,7 @@ class Chip:
         self.rest(now)
 
     def rest(self, now: float) -> None:
+        self._free_until = now
         idle = self.silicon.behaviour(self.config).idle_watts
         self._history.append(Stretch(np.array([now]), np.array([idle]), self._pins([False])))
 
@@ -89,6 +98,8 @@ class Chip:
 
     def draw(self, times: Floats) -> tuple[Floats, Pins]:
         """Watts and pins at rising times. Meters ask late, and from their own threads."""
+        if self.free_period is not None and len(times):
+            self._run_freely(float(times[0]), float(times[-1]), self.free_period)
         watts, pins = np.zeros(len(times)), np.zeros(len(times), np.uint8)
         left = len(times)
         for stretch in reversed(list(self._history)):
@@ -100,17 +111,33 @@ class Chip:
         ripple = _RIPPLE * np.sin(2 * math.pi * _RIPPLE_HZ * times)
         return watts * (1 + ripple + self._noise.normal(0, _NOISE, len(times))), pins
 
-    def run(self, now: float, frames: int, period: float, *, sleeps: bool = True) -> Run:
+    def _run_freely(self, first: float, last: float, period: float) -> None:
+        with self._free_lock:
+            if self._free_until <= last:
+                frame = self.silicon.behaviour(self.config)
+                period = max(period, frame.seconds)
+                start = max(self._free_until, first - period)
+                count = math.ceil((last - start + 0.1) / period)
+                seconds = np.tile([phase.seconds for phase in _phases(frame)], (count, 1))
+                self._play(
+                    replace(frame, idle_watts=frame.pause_watts(period)),
+                    seconds,
+                    start,
+                    start,
+                    period,
+                )
+                self._free_until = start + count * period
+
+    def run(self, now: float, frames: int, period: float) -> Run:
         """A run of one frame is the host's unmeasured look, which no fault hits."""
         settings, frame = self.silicon.settings, self.silicon.behaviour(self.config)
-        if not (sleeps and period):
+        if not period:
             frame = replace(frame, wake=replace(frame.wake, seconds=0.0))
         self._measured_runs += frames > 1
         start = now + period + ((settings.delay or 0.0) if frames == 1 else 0.0)
-        phases = (frame.wake, frame.other_work, *frame.inference)
         pace = 1 + self._random.uniform(-JITTER, JITTER, frames)
         pace[0] *= _COLD_CACHES
-        seconds = np.outer(pace, [phase.seconds for phase in phases])
+        seconds = np.outer(pace, [phase.seconds for phase in _phases(frame)])
         seconds[:, 0] = frame.wake.seconds
         end = self._play(frame, seconds, now, start, period)
         parts: dict[str, Floats] = {}
@@ -127,7 +154,7 @@ class Chip:
         """Add frames to the history, and give the time at which they end."""
         count, pause = len(seconds), frame.pause_watts(period)
         lengths = np.column_stack([seconds, np.maximum(period - seconds.sum(axis=1), 0.0)])
-        levels = [phase.watts for phase in (frame.wake, frame.other_work, *frame.inference)]
+        levels = [phase.watts for phase in _phases(frame)]
         heat = 1 + self.silicon.settings.heating * self._measured_runs
         watts = np.outer(
             heat * self._random.normal(1, _FRAME_NOISE, count), [*levels, pause]

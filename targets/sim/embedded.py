@@ -14,7 +14,6 @@ from power.meters.settings import MeterSettings
 from power.simulators import SIMULATORS
 from targets.bench.settings import BenchSettings
 from targets.sim import probe
-from targets.sim.firmware import FIRMWARES
 from targets.sim.serve import Specimen, serve_bench
 from targets.sim.truth import Silicon
 from targets.target import Context
@@ -29,11 +28,10 @@ def specimen_of(settings: BenchSettings, context: Context) -> Specimen:
             "target: the simulated board is made from the study's [model] and [device]; add them, "
             "or name your own board's port in target.port"
         )
-    if settings.protocol not in FIRMWARES:
-        raise InputError(f'target.protocol: the simulated board has no "{settings.protocol}"')
     silicon = Silicon(context.device, context.costs, context.workload, settings.sim)
     seed = context.seed if settings.sim.seed is None else settings.sim.seed
-    return Specimen(silicon, context.knobs, settings.protocol, abs(seed))
+    energy = settings.protocol == "mlperf" and settings.sim.energy_mode
+    return Specimen(silicon, context.knobs, settings.protocol + "-energy" * energy, abs(seed))
 
 
 def probe_command(url: str, *words: str) -> tuple[str, ...]:

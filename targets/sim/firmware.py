@@ -213,9 +213,19 @@ class MlperfEnergy(Mlperf):
         chip.pulses_marker = True
 
 
+class FreeRunning(Firmware):
+    def __init__(self, chip: Chip) -> None:
+        super().__init__(chip)
+        chip.free_period = chip.silicon.workload.period or 0.0
+
+    def answer(self, words: list[str], now: float) -> str:
+        return ""
+
+
 FIRMWARES: dict[str, type[Firmware]] = {
     "agent": Agent,
     "shell": Shell,
     "mlperf": Mlperf,
     "mlperf-energy": MlperfEnergy,
+    "none": FreeRunning,
 }

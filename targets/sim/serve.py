@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from power.simulators import Endpoint, Server, serve
+from power.simulators import Endpoint, Faults, Server, serve
 from power.simulators.simulator import Pins
 from targets.knobs import Floats, Knob
 from targets.sim.chip import Chip
@@ -59,7 +59,11 @@ class _Probe(Endpoint):
 
 @contextmanager
 def serve_bench(
-    specimen: Specimen, meters: Sequence[str], supply: float, first_port: int = 0
+    specimen: Specimen,
+    meters: Sequence[str],
+    supply: float,
+    first_port: int = 0,
+    faults: Faults | None = None,
 ) -> Iterator[dict[str, str]]:
     """Gives the URLs of `board`, `probe` and each kind of meter. The ports count up, if given."""
     chip = Chip(specimen.silicon, specimen.knobs, specimen.seed)
@@ -77,7 +81,13 @@ def serve_bench(
         gain = 1 + specimen.silicon.settings.gain_error
         for kind in meters:
             server = serve(
-                kind, load, gain=gain, seed=specimen.seed, supply=supply, port=next(ports)
+                kind,
+                load,
+                gain=gain,
+                faults=faults,
+                seed=specimen.seed,
+                supply=supply,
+                port=next(ports),
             )
             urls[kind] = stack.enter_context(server).url
             chip.meters.append(server.simulator)

@@ -26,5 +26,7 @@ class SimSettings(Section):
     faults: Share = Field(default=0.0, le=1)
     """The share of measured runs that are hit."""
     fault_kinds: tuple[Fault, ...] = Field(default=FAULTS[:4], min_length=1)
+    energy_mode: bool = False
+    """Whether MLPerf firmware pulses its pin in place of printing times."""
     seed: int | None = Field(default=None, ge=0)
     """Of noise and faults; by default the run's."""

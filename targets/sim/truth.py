@@ -110,8 +110,10 @@ class Silicon:
 
         seconds: dict[tuple[str, str], float] = defaultdict(float)
         joules: dict[tuple[str, str], float] = defaultdict(float)
+        fetching: dict[str, float] = defaultdict(float)
         for piece in (piece for piece in self.costs.pieces if piece.applies(config)):
             key = (piece.part, piece.backend)
+            fetching[piece.part] += piece.memory_j
             if piece.cycles or piece.memory_s:
                 cycles, stall = (
                     piece.cycles * self._stray(*key),
@@ -119,7 +121,9 @@ class Silicon:
                 )
                 seconds[key] += cycles / self._rate(piece.backend, clock, config) + stall
                 joules[key] += cycles * cycle_joules(piece.backend) + stall * waiting
-                joules[key] += piece.memory_j
+        for key, time in seconds.items():
+            of_part = sum(other for (part, _), other in seconds.items() if part == key[0])
+            joules[key] += fetching[key[0]] * time / of_part
         share = self._overlap_share(seconds) if config.get("overlap") == "on" else 1.0
         inference = tuple(
             Phase(key[0], time * share, joules[key] / (time * share) + leak + always_on)

@@ -86,6 +86,8 @@ SAVED = {
     "micro sign": ("t [s];I [µA]\n" + rows("{s:.4f};{ua:.1f}")).encode("cp1252"),
     "units row": "time,current\nms,mA\n" + rows(),
     "units in cells": "time,current\n" + rows("{ms:.1f} ms,{ma:.3f} mA"),
+    "spelt out": "millis,Current (milli amps)\n" + rows(),
+    "split unit": "time_m_s,Current (M A)\n" + rows(),
     "only units": "ms,mA\n" + rows(),
     "suffixes": "index,current_a,time_s\n" + rows("7,{a:.4e},{s:.4f}"),
     "iso stamps": "Timestamp,Current[A]\n" + rows("2024-03-04 13:07:0{s:.4f},{a}"),
@@ -125,6 +127,7 @@ def test_otii_names_the_quantity_in_the_file_name(figures):
     ("content", "message", "hints"),
     [
         ("time [ms],current\n" + rows(), "--unit mA", {"units": ["mA"]}),
+        ("time [ms],current (?A)\n" + rows(), "--unit mA", {"units": ["mA"]}),
         (rows(), "no header", {"units": ["ms", "mA"]}),
         ("a,b\n" + rows(), "--column", {"columns": {"a": "time [ms]", "2": "current_ma"}}),
         (
