@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from targets.costs import Cost
@@ -10,8 +10,11 @@ from targets.device import Device
 from targets.knobs import Config
 from targets.models import vela
 from targets.models.ledger import Ledger
-from targets.models.npu_cycles import NpuCycles, VelaError
+from targets.models.npu_cycles import NpuCycles, VelaError, cycle_scale
 from targets.models.program import IO, SEAM, Operator, Program, live_bytes, weight_bytes
+
+_COARSE = 0.5
+"""How far cycles that were worked out from a command stream may be off."""
 
 Needs = dict[tuple[str, str], float]
 """Bytes, by stage and by the backend that it is asked to run on."""
@@ -19,7 +22,7 @@ Needs = dict[tuple[str, str], float]
 
 @dataclass(frozen=True)
 class Share:
-    """The stages whose costs are read from a program, with the backend that each was lowered for."""
+    """The stages whose costs are read from a program, and the backend that each was built for."""
 
     program: Program
     folder: Path
@@ -97,7 +100,12 @@ def _add_operators(
         if backend == "npu" and by_vela:
             ledger.add(Cost(part, worker, when, operators=count))
             continue
-        ledger.work(part, worker, when, count, **counts_of(group))
+        if cycles := sum(op.cycles for op in group):
+            scale, _, assumed = cycle_scale(ledger)
+            piece = Cost(part, worker, when, cycles * scale, operators=count, spread=_COARSE)
+            ledger.add(replace(piece, assumed=assumed))
+        else:
+            ledger.work(part, worker, when, count, **counts_of(group))
         tensors = [t for op in group for t in (*op.inputs, *op.outputs)]
         ledger.traffic(part, worker, when, "arena", sum(t.size for t in tensors if not t.constant))
         ledger.traffic(part, worker, when, "weights", weight_bytes(group))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from targets.costs import Costs, Stage
 from targets.device import Device
-from targets.knobs import Config, Knob, Value
+from targets.knobs import BACKENDS, Config, Knob, Value, stage_of
 from targets.model import Build
 from targets.models import vela
 from targets.models.cache import Compiler
@@ -18,6 +18,11 @@ from targets.models.ledger import Ledger
 from targets.models.npu_cycles import NpuCycles, npu_clock
 from targets.models.program import Program
 from targets.models.settings import ModelSettings
+
+COARSE = (
+    "The NPU's cycles are worked out coarsely from its command stream; "
+    "Vela's own need the model as it was before compiling."
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Compiled:
     sqnr_db: float | None = None
     failure: str | None = None
     warnings: tuple[str, ...] = ()
+    costed: bool = True
+    """Whether the program's costs on this device can be told."""
 
 
 class CompiledModel(ABC):
@@ -38,6 +45,8 @@ class CompiledModel(ABC):
         self._settings, self._device, self._folder = settings, device, folder
         self._compiler = Compiler(folder)
         self._npu = NpuCycles(device, self._compiler)
+        offered = {*device.backends} - (set() if device.npu else {"npu"})
+        self._backends = tuple(name for name in BACKENDS if name in offered)
 
     @abstractmethod
     def knobs(self) -> tuple[Knob, ...]:
@@ -60,9 +69,9 @@ class CompiledModel(ABC):
 
     def compile(self, config: Config) -> Compiled:
         config = self._complete(config)
-        if "npu" in (value for name, value in config.items() if name.startswith("backend.")):
-            if reason := vela.unplaceable(self._device, config):
-                return Compiled(failure=reason)
+        backends = [value for name, value in config.items() if stage_of(name)]
+        if "npu" in backends and (reason := vela.unplaceable(self._device, config)):
+            return Compiled(failure=reason)
         return self._compile(config)
 
     def costs_of(self, compiled: Compiled, config: Config) -> Costs:
@@ -100,12 +109,32 @@ class CompiledModel(ABC):
     def _complete(self, config: Config) -> dict[str, Value]:
         return {knob.name: knob.values[0] for knob in self.knobs()} | dict(config)
 
+    def _usable_place(self, ledger: Ledger) -> Config:
+        """A placement to compile for, if the space has one. The others only need Vela again."""
+        places = ledger.each("weights", "arena")
+        return next((place for place in places if not vela.unplaceable(self._device, place)), {})
+
     def _lacking(self, kernels: Iterable[str]) -> list[str]:
         return [name for name in missing_kernels(kernels) if name not in self._settings.kernels]
 
 
-def no_kernel(names: Sequence[str]) -> str:
+def unusable(
+    device: Device, program: Program, npus: Iterable[str], opaque: Iterable[str]
+) -> str | None:
+    """Why a finished file cannot be costed on a device."""
+    instead = "give the model as it was before compiling"
+    for name in sorted(opaque):
+        return f"its work is inside {name}, which cannot be read; {instead}"
+    for kind in sorted({*npus} - {device.npu and device.npu.kind}):
+        return f"it was compiled for {kind}, which {device.name} does not have; {instead}"
+    needed = {op.backend for op in program.operators} - {"portable", *device.backends}
+    for backend in sorted(needed):
+        return f"it was compiled for {backend}, which {device.name} does not have; {instead}"
+    return None
+
+
+def no_kernel(names: Sequence[str], runtime: str = "ExecuTorch's runtime") -> str:
     return (
-        f"ExecuTorch's runtime has no kernel for {', '.join(names)}; change the model, "
+        f"{runtime} has no kernel for {', '.join(names)}; change the model, "
         "or write the kernel and list it in model.kernels"
     )

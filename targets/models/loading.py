@@ -6,7 +6,11 @@ from pathlib import Path
 from power.errors import InputError
 from targets.device import Device
 from targets.model import Model
+from targets.models.pte_model import PteModel
 from targets.models.settings import ModelSettings
+from targets.models.stage_model import StageModel
+from targets.models.tflite_model import TfliteModel
+from targets.models.torch_model import TorchModel
 
 _TORCH_ONLY = ("stages", "calibration", "quantized_io")
 _TO_CONVERT = (".pt", ".pth", ".ckpt", ".safetensors", ".onnx", ".h5", ".keras", ".pb", ".tosa")
@@ -23,8 +27,6 @@ def load_model(settings: ModelSettings, device: Device, folder: Path = Path()) -
     if named and not named[2]:
         raise InputError(f"{path}: name the function that builds the model, like {file}:build")
     if named or suffix == ".pt2":
-        from targets.models.torch_model import TorchModel
-
         return TorchModel(file, named[2] if named else "", settings, device, folder)
     if suffix in _TO_CONVERT:
         raise InputError(
@@ -33,10 +35,8 @@ def load_model(settings: ModelSettings, device: Device, folder: Path = Path()) -
         )
     for key in (key for key in _TORCH_ONLY if getattr(settings, key)):
         raise InputError(f"model.{key}: only a PyTorch model has this, and not {file}; remove it")
-    if suffix in (".tflite", ".lite", ".pte"):
-        from targets.models.file_models import PteModel, TfliteModel
-
-        return (PteModel if suffix == ".pte" else TfliteModel)(path, settings, device)
-    from targets.models.stage_model import StageModel
-
+    if suffix == ".pte":
+        return PteModel(path, settings, device)
+    if suffix in (".tflite", ".lite"):
+        return TfliteModel(path, settings, device)
     return StageModel(path, device)

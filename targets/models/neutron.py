@@ -1,6 +1,7 @@
 """eIQ Neutron without NXP's SDK: partitions by the operators that its backends list."""
 
 import importlib.util
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -62,7 +63,7 @@ def refusal(op: Operator) -> str:
 
 
 def numbered(operators: Sequence[Operator]) -> list[Operator]:
-    """Makes each run of operators on the NPU a partition. Quantizing can be done before or after."""
+    """Makes each run of operators on the NPU a partition. Quantizing does not end a run."""
     partition = max((op.partition for op in operators if op.partition is not None), default=-1)
     done: list[Operator] = []
     running = False
@@ -110,10 +111,11 @@ def partition_float(program: Program, request: Request) -> Program:
 
 
 def _fused(operators: Sequence[Operator], stages: set[str]) -> list[Operator]:
-    """Quantizing folds a batch norm into the layer before it."""
+    """Quantizing folds a batch norm and a clamping activation into the layer before them."""
     kept: list[Operator] = []
     for op in operators:
-        if "batch_norm" in op.name and op.stage in stages and kept and kept[-1].macs:
+        follows = kept and kept[-1].macs and op.inputs[:1] == kept[-1].outputs
+        if follows and op.stage in stages and re.search("batch_norm|:relu|hardtanh", op.name):
             kept[-1] = replace(kept[-1], outputs=op.outputs[:1])
         else:
             kept.append(op)

@@ -12,7 +12,7 @@ from targets.device import Device
 from targets.knobs import Config
 from targets.models import vela
 from targets.models.cache import Answer, Compiler, digest_file
-from targets.models.ledger import Ledger
+from targets.models.ledger import Ledger, Total
 from targets.models.program import NpuGraph, Program, weight_bytes
 from targets.rated import SPREADS
 
@@ -33,6 +33,12 @@ def npu_clock(device: Device, config: Config) -> float:
     if device.npu.clock:
         return float(config.get("npu_clock", device.npu.clock.value))
     return float(config.get("core_clock", device.clock.highest)) * device.npu.clock_ratio.value
+
+
+def cycle_scale(ledger: Ledger) -> Total:
+    if ledger.device.npu and ledger.device.npu.cycle_scale:
+        return ledger.total({"npu.cycle_scale": 1})
+    return Total(1.0, SPREADS["assumed"], ("npu.cycle_scale",))
 
 
 class NpuCycles:
@@ -125,10 +131,7 @@ class NpuCycles:
         clocks: list[float],
     ) -> None:
         """The fastest clock's cost holds for any clock; those in the space get a correction."""
-        assert self._device.npu is not None
-        scale, spread, assumed = 1.0, SPREADS["assumed"], ("that Vela's cycles are the chip's",)
-        if self._device.npu.cycle_scale:
-            scale, spread, assumed = ledger.total({"npu.cycle_scale": 1})  # type: ignore[assignment]
+        scale, spread, assumed = cycle_scale(ledger)
         costs = [(b * scale, w * scale / hz) for (b, w), hz in zip(cycles, clocks, strict=True)]
         busy, memory_s = costs[-1]
         ledger.add(Cost(stage, "npu", when, busy, memory_s, spread=spread, assumed=assumed))

@@ -59,6 +59,8 @@ class Operator:
     origin: str = ""
     """The module that it came from."""
     per_channel: bool = False
+    cycles: int = 0
+    """Of an operation in a command stream, which the profile's rates do not describe."""
 
     @property
     def quantizes(self) -> bool:

@@ -48,8 +48,7 @@ class TorchModel(CompiledModel):
     def _knobs(self) -> tuple[Knob, ...]:
         outline = self._default.value
         assert outline is not None
-        offered = {*self._device.backends} - (set() if self._device.npu else {"npu"})
-        backends = tuple(name for name in BACKENDS if name in offered)
+        backends = self._backends
         knobs = [Knob(f"backend.{stage.name}", backends) for stage in outline.stages]
         if "npu" in backends:
             kernels = [name for name in ("cmsis_nn", "dsp") if name in backends]
@@ -100,7 +99,7 @@ class TorchModel(CompiledModel):
         except InputError as error:
             return Compiled(failure=str(error))
         assert outline is not None
-        first = self._knobs[0].values[0]
+        first = self._backends[0]
         backends = {s.name: str(config.get(f"backend.{s.name}", first)) for s in outline.stages}
         request = self._request(source, backends, config)
         answer = self._lower(request)
@@ -162,7 +161,7 @@ class TorchModel(CompiledModel):
             assert outline is not None
             for stage in outline.stages:
                 stages.setdefault(stage.name, stage)
-                ledger.space.setdefault(f"backend.{stage.name}", self._knobs[0].values[:1])
+                ledger.space.setdefault(f"backend.{stage.name}", self._backends[:1])
             for layout in ledger.each("layout"):
                 when = {**variant, **layout}
                 shares = self._shares(ledger, when, source, outline)
@@ -202,9 +201,7 @@ class TorchModel(CompiledModel):
         self, ledger: Ledger, when: Config, source: Source, backends: dict[str, str]
     ) -> Request:
         """Placement, I/O kernels and conversions on the CPU are worked out, not lowered for."""
-        places = list(ledger.each("weights", "arena"))
-        place = next((p for p in places if not vela.unplaceable(self._device, p)), None)
-        config = self._complete(place or {}) | {
+        config = self._complete(self._usable_place(ledger)) | {
             "backend.io": ledger.space.get("backend.io", [""])[0]
         }
         converts = when.get("layout", "npu") == "npu" or "npu" not in backends.values()

@@ -1,5 +1,6 @@
 """Chooses who quantizes and dequantizes in a stitched program, or leaves it to the firmware."""
 
+import torch
 from executorch.exir.dialects._ops import ops
 from torch.fx import Node
 
@@ -13,7 +14,7 @@ from targets.models.program import SEAM
 def move_quantizing(stitched: Stitched, backend: str) -> None:
     """Swaps the portable per-tensor kernels for Cortex-M's or Cadence's, which take the same."""
     if backend == "cmsis_nn":
-        import executorch.backends.cortex_m.ops.operators  # noqa: F401
+        import executorch.backends.cortex_m.passes  # noqa: F401 - registers the operators
 
         library = ops.edge.cortex_m
     elif backend == "dsp":
@@ -23,9 +24,9 @@ def move_quantizing(stitched: Stitched, backend: str) -> None:
         return
     for node in stitched.graph.nodes:
         home, _, name = kernel_name(node).partition("::")
-        if home == "quantized_decomposed" and name.endswith("quantize_per_tensor"):
-            if node.args[5].itemsize <= 2 and node.args[5].is_signed:
-                node.target, node.kwargs = getattr(library, name).default, {}
+        movable = home == "quantized_decomposed" and name.endswith("quantize_per_tensor")
+        if movable and node.args[5] in (torch.int8, torch.int16):
+            node.target, node.kwargs = getattr(library, name).default, {}
 
 
 def quantize_io(stitched: Stitched) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""Readers of compiled model files. They need neither torch nor Vela."""

@@ -1,0 +1,105 @@
+"""Lists the work in an Ethos-U command stream, for files that Vela has compiled already.
+
+Codes are those of Arm's Ethos-U technical reference manuals. Vela cannot read its own output, so
+cycles come from a coarse model of the MAC array, which docs/models.md compares with Vela.
+"""
+
+import struct
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from targets.models.formats.flatbuffer import DamagedError, part_of
+from targets.models.program import MAX_OPERATORS, Operator, Tensor
+
+_CONFIG, _STREAM = 1, 2
+_OPERATIONS = {2: "convolution", 3: "depthwise", 5: "pool", 6: "elementwise", 7: "resize"}
+_IFM_DEPTH, _WIDTH, _HEIGHT, _DEPTH = 0x104, 0x111, 0x112, 0x113
+_KERNEL_WIDTH, _KERNEL_HEIGHT = 0x120, 0x121
+_LONG = 0x4000
+"""Marks a command that has a second word."""
+_PRODUCTS = {0: 55, 1: 65, 2: 85}
+# Fitted to Vela's estimates for the MLPerf Tiny models.
+_STALLS = 1.4
+_MOST_MACS_FED = 400
+_WEIGHTS_PER_CYCLE = 6.5
+_CYCLES_PER_OPERATION = 150
+
+
+@dataclass(frozen=True)
+class Stream:
+    npu: str
+    """The kind that it was compiled for. The driver refuses it on any other."""
+    operators: tuple[Operator, ...]
+
+
+def read_stream(
+    payload: bytes, stage: str, partition: int, call: Operator, weights: Tensor
+) -> Stream:
+    """The first operation gets the inputs and weights of the `call`, and the last its outputs."""
+    words = struct.unpack_from(f"<{len(payload) // 4}I", payload)
+    if payload[:4] != b"COP1":
+        raise DamagedError("an Ethos-U command stream has no header")
+    at, config = 1, 0
+    while words[at] & 0xFF != _STREAM:
+        if words[at] & 0xFF == _CONFIG:
+            config, at = words[at + 1], at + 2
+        at += 1
+    width = 1 << (config & 0xF)
+    found = [
+        Operator(f"ethos-u {name}", stage, "npu", (), (), macs, partition, cycles=cycles)
+        for name, macs, cycles in _operations(words[at + 1 :], width)
+    ] or [Operator("ethos-u copy", stage, "npu", (), (), 0, partition, cycles=1)]
+    found[0] = replace(found[0], inputs=(*call.inputs, weights))
+    found[-1] = replace(found[-1], outputs=call.outputs)
+    return Stream(f"ethos-u{_PRODUCTS.get(config >> 28, 0)}-{width}", tuple(found))
+
+
+def _operations(words: tuple[int, ...], width: int) -> list[tuple[str, int, int]]:
+    """The name, MACs and cycles of each. Registers keep their values from one to the next."""
+    registers: dict[int, int] = defaultdict(int)
+    found = []
+    remaining = iter(words)
+    for word in remaining:
+        code = word & 0xFFFF
+        registers[code] = next(remaining, 0) if code & _LONG else word >> 16
+        if code in _OPERATIONS:
+            found.append((_OPERATIONS[code], *_work(_OPERATIONS[code], registers, width)))
+    if len(found) > MAX_OPERATORS:
+        raise DamagedError("a command stream is too long")
+    return found
+
+
+def _work(name: str, registers: dict[int, int], width: int) -> tuple[int, int]:
+    """The array works on blocks of outputs, and one that is part empty costs as much."""
+    rows, columns, depth, inner, tall, wide = (
+        registers[code] + 1
+        for code in (_HEIGHT, _WIDTH, _DEPTH, _IFM_DEPTH, _KERNEL_HEIGHT, _KERNEL_WIDTH)
+    )
+    outputs, window = rows * columns * depth, tall * wide
+    block_rows, block_columns = 1 + (width >= 256), 1 + (width >= 128)
+    padded = _up(rows, block_rows) * _up(columns, block_columns) * _up(depth, 8)
+    steps = {
+        "convolution": window * _up(inner, 8) // 8,
+        "depthwise": _up(window, 4),
+        "pool": 4 * window,
+    }.get(name, 0)
+    computing = padded * max(steps, 8) * 8 / min(width, _MOST_MACS_FED) * _STALLS
+    decoding = window * inner * depth / _WEIGHTS_PER_CYCLE if name == "convolution" else 0
+    macs = outputs * {"convolution": window * inner, "depthwise": window}.get(name, 0)
+    return macs, round(max(computing, decoding) + _CYCLES_PER_OPERATION)
+
+
+def _up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def vela_blocks(blob: memoryview) -> dict[str, memoryview]:
+    """The named blocks in which ExecuTorch packs Vela's output."""
+    blocks, at = {}, 0
+    while at + 32 <= len(blob):
+        name, size = struct.unpack_from("<16sI", blob, at)
+        blocks[name.rstrip(b"\0").decode(errors="replace")] = part_of(blob, at + 32, size)
+        at += 32 + _up(size, 16)
+    if not blocks.keys() >= {"cmd_data", "weight_data"}:
+        raise DamagedError("an Ethos-U delegate has no command stream")
+    return blocks

@@ -1,0 +1,147 @@
+"""ExecuTorch programs, read without torch. Field numbers are those of its program.fbs."""
+
+import struct
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from power.errors import InputError
+from targets.costs import Stage
+from targets.models.formats.command_stream import read_stream, vela_blocks
+from targets.models.formats.flatbuffer import (
+    Buffer,
+    DamagedError,
+    Table,
+    checked_shape,
+    opened,
+    part_of,
+)
+from targets.models.formats.tflite import STAGE
+from targets.models.formats.xnnpack import read_xnnpack
+from targets.models.kernels import backend_of
+from targets.models.program import (
+    IO,
+    MAX_OPERATORS,
+    Operator,
+    Program,
+    Tensor,
+    count_macs,
+    weight_bytes,
+)
+
+_BOOL, _TENSOR, _TENSOR_LISTS = 3, 5, (10, 11)
+_KERNEL, _DELEGATE, _JUMP = 1, 2, 4
+_ITEMSIZES = {2: 2, 3: 4, 4: 8, 5: 2, 6: 4, 7: 8, 14: 4, 15: 2, 22: 2, 27: 2, 28: 4, 29: 8}
+
+
+@dataclass(frozen=True)
+class Pte:
+    program: Program
+    npus: frozenset[str]
+    """The kinds of Ethos-U that its delegates were compiled for."""
+    opaque: frozenset[str]
+    """Delegates whose work cannot be read."""
+    branches: bool
+
+
+def read_pte(path: Path) -> Pte:
+    with opened(path, b"ET12", "an ExecuTorch program") as buffer:
+        plans = buffer.table().tables(1)
+        plan = next((plan for plan in plans if plan.text(0) == "forward"), None) or plans[0]
+        steps = [step for chain in plan.tables(5) for step in chain.tables(2)]
+        reader = _Reader(buffer, plan)
+        for step in steps:
+            reader.add(step)
+            if len(reader.operators) > MAX_OPERATORS:
+                raise InputError(f"{path}: more than the {MAX_OPERATORS:,} operators allowed")
+        if not reader.operators:
+            raise InputError(f"{path}: the program has no operators; export it again")
+        program = Program(
+            (Stage(STAGE),),
+            tuple(reader.operators),
+            arena=sum(max(size, 0) for size in plan.numbers(8, "q")),
+            overhead=max(len(buffer.data) - weight_bytes(reader.operators), 0),
+            kernels=tuple(f"{op.text(0)}.{op.text(1)}".rstrip(".") for op in plan.tables(6)),
+            scratch=reader.scratch,
+        )
+        branches = any(step.number(0, "B") == _JUMP for step in steps)
+    return Pte(program, frozenset(reader.npus), frozenset(reader.opaque), branches)
+
+
+class _Reader:
+    def __init__(self, buffer: Buffer, plan: Table) -> None:
+        self._buffer, self._values = buffer, plan.tables(2)
+        self._kernels, self._delegates = plan.tables(6), plan.tables(7)
+        self._written = {str(index) for index in plan.numbers(3, "i")}
+        self._calls = 0
+        self.operators: list[Operator] = []
+        self.npus: set[str] = set()
+        self.opaque: set[str] = set()
+        self.scratch = 0
+
+    def add(self, step: Table) -> None:
+        kind, call = step.number(0, "B"), step.table(1)
+        if call is None or kind not in (_KERNEL, _DELEGATE):
+            return
+        index, arguments = call.number(0, "i"), call.numbers(1, "i")
+        tensors = list(dict.fromkeys(t for value in arguments for t in self._tensors(value)))
+        if kind == _KERNEL:  # whose last argument is what it returns
+            outputs = self._tensors(arguments[-1])
+        else:
+            outputs = [t for t in tensors if not t.constant and t.name not in self._written]
+        self._written |= {tensor.name for tensor in outputs}
+        inputs = tuple(tensor for tensor in tensors if tensor not in outputs)
+        op = Operator("", STAGE, "", inputs, tuple(outputs))
+        if kind == _KERNEL:
+            self._add_kernel(self._kernels[index].text(0), op, arguments)
+        else:
+            self._add_delegate(self._delegates[index], op)
+
+    def _add_kernel(self, name: str, op: Operator, arguments: tuple[int, ...]) -> None:
+        transposed = False
+        if name == "aten::convolution" and self._values[arguments[6]].number(0, "B") == _BOOL:
+            flag = self._values[arguments[6]].table(1)
+            transposed = bool(flag and flag.number(0, "B"))
+        macs = count_macs(name, op.inputs, op.outputs[0], transposed) if op.outputs else 0
+        backend = "portable" if backend_of(name) == IO else backend_of(name)
+        self.operators.append(replace(op, name=name, backend=backend, macs=macs))
+
+    def _add_delegate(self, delegate: Table, call: Operator) -> None:
+        name, partition = delegate.text(0), self._calls
+        self._calls += 1
+        blob = self._blob(delegate.table(1))
+        if name == "XnnpackBackend":
+            self.operators += read_xnnpack(blob, STAGE, partition)
+        elif name in ("EthosUBackend", "ArmBackend"):
+            blocks = vela_blocks(blob)
+            weights = Tensor(f"{partition}/weights", (len(blocks["weight_data"]),), 1, True)
+            stream = read_stream(bytes(blocks["cmd_data"]), STAGE, partition, call, weights)
+            self.operators += stream.operators
+            self.npus.add(stream.npu)
+            stated = int.from_bytes(blocks.get("scratch_size", b"")[:4], "little")
+            self.scratch = max(self.scratch, stated, len(blocks.get("scratch_data", b"")))
+        else:
+            self.opaque.add(name)
+            self.operators.append(replace(call, name=name, backend="npu", partition=partition))
+
+    def _blob(self, reference: Table | None) -> memoryview:
+        if reference is None:
+            raise DamagedError("a delegate has no data")
+        root, index = self._buffer.table(), reference.number(1, "I")
+        if reference.number(0, "b") == 0:
+            return root.tables(3)[index].blob(0)
+        segment = root.tables(4)[index]
+        (base,) = struct.unpack_from("<Q", self._buffer.data, 24)  # in the extended header
+        return part_of(self._buffer.data, base + segment.number(0, "Q"), segment.number(1, "Q"))
+
+    def _tensors(self, index: int, nested: bool = False) -> list[Tensor]:
+        kind, value = self._values[index].number(0, "B"), self._values[index].table(1)
+        if value and kind in _TENSOR_LISTS and not nested:
+            items = [item for item in value.numbers(0, "i") if item >= 0]
+            return [tensor for item in items for tensor in self._tensors(item, nested=True)]
+        if value is None or kind != _TENSOR:
+            return []
+        extra = value.table(9)
+        stored = value.number(5, "I") or (extra and extra.number(2, "b"))
+        constant = bool(stored) and value.table(6) is None
+        itemsize = _ITEMSIZES.get(value.number(0, "b"), 1)
+        return [Tensor(str(index), checked_shape(value.numbers(2, "i")), itemsize, constant)]

@@ -1,0 +1,109 @@
+"""TensorFlow Lite files, before or after Vela. Field numbers are those of its schema.fbs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from power.errors import InputError
+from targets.models.formats.flatbuffer import Table, checked_shape, opened
+from targets.models.program import MAX_OPERATORS, Operator, Tensor, count_macs
+
+STAGE = "model"
+ETHOS_U = "ethos-u"
+"""The custom operator that Vela makes of each partition."""
+
+_BUILT_IN = """
+    ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE DEQUANTIZE
+    EMBEDDING_LOOKUP FLOOR FULLY_CONNECTED HASHTABLE_LOOKUP L2_NORMALIZATION L2_POOL_2D
+    LOCAL_RESPONSE_NORMALIZATION LOGISTIC LSH_PROJECTION LSTM MAX_POOL_2D MUL RELU RELU_N1_TO_1
+    RELU6 RESHAPE RESIZE_BILINEAR RNN SOFTMAX SPACE_TO_DEPTH SVDF TANH CONCAT_EMBEDDINGS SKIP_GRAM
+    CALL CUSTOM EMBEDDING_LOOKUP_SPARSE PAD UNIDIRECTIONAL_SEQUENCE_RNN GATHER BATCH_TO_SPACE_ND
+    SPACE_TO_BATCH_ND TRANSPOSE MEAN SUB DIV SQUEEZE UNIDIRECTIONAL_SEQUENCE_LSTM STRIDED_SLICE
+    BIDIRECTIONAL_SEQUENCE_RNN EXP TOPK_V2 SPLIT LOG_SOFTMAX DELEGATE BIDIRECTIONAL_SEQUENCE_LSTM
+    CAST PRELU MAXIMUM ARG_MAX MINIMUM LESS NEG PADV2 GREATER GREATER_EQUAL LESS_EQUAL SELECT SLICE
+    SIN TRANSPOSE_CONV SPARSE_TO_DENSE TILE EXPAND_DIMS EQUAL NOT_EQUAL LOG SUM SQRT RSQRT SHAPE POW
+    ARG_MIN FAKE_QUANT REDUCE_PROD REDUCE_MAX PACK LOGICAL_OR ONE_HOT LOGICAL_AND LOGICAL_NOT UNPACK
+    REDUCE_MIN FLOOR_DIV REDUCE_ANY SQUARE ZEROS_LIKE FILL FLOOR_MOD RANGE RESIZE_NEAREST_NEIGHBOR
+    LEAKY_RELU SQUARED_DIFFERENCE MIRROR_PAD ABS SPLIT_V UNIQUE CEIL REVERSE_V2 ADD_N GATHER_ND COS
+    WHERE RANK ELU REVERSE_SEQUENCE MATRIX_DIAG QUANTIZE MATRIX_SET_DIAG ROUND HARD_SWISH IF WHILE
+    NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 SCATTER_ND SELECT_V2 DENSIFY SEGMENT_SUM
+    BATCH_MATMUL PLACEHOLDER_FOR_GREATER_OP_CODES CUMSUM CALL_ONCE BROADCAST_TO RFFT2D CONV_3D IMAG
+    REAL COMPLEX_ABS HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE REDUCE_ALL
+    CONV_3D_TRANSPOSE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE BROADCAST_ARGS RANDOM_STANDARD_NORMAL
+    BUCKETIZE RANDOM_UNIFORM MULTINOMIAL GELU DYNAMIC_UPDATE_SLICE RELU_0_TO_1 UNSORTED_SEGMENT_PROD
+    UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_SUM ATAN2 UNSORTED_SEGMENT_MIN SIGN BITCAST BITWISE_XOR
+    RIGHT_SHIFT
+""".split()  # noqa: SIM905 - in the order of their codes
+_ITEMSIZES = dict(enumerate((4, 2, 4, 1, 8, 1, 1, 2, 8, 1, 8, 16, 8, 4, 4, 4, 2, 1, 2)))
+_FLOATS = (0, 1, 10, 18)
+
+
+@dataclass(frozen=True)
+class Graph:
+    operators: tuple[Operator, ...]
+    """Of every subgraph, with no backend yet. A tensor's name is `<number>:<its own name>`."""
+    floats: frozenset[str]
+    """The names of the floating-point tensors."""
+    size: int
+    custom: frozenset[str]
+    """The names of the operators that are not built in."""
+    streams: tuple[bytes, ...]
+    """The command stream of each `ETHOS_U` operator."""
+
+
+def read_tflite(path: Path) -> Graph:
+    with opened(path, b"TFL3", "a TensorFlow Lite model") as buffer:
+        model = buffer.table()
+        codes, stored = model.tables(1), model.tables(4)
+        names = [_name(code) for code in codes]
+        operators: list[Operator] = []
+        floats, streams = set(), []
+        for number, subgraph in enumerate(model.tables(2)):
+            if len(operators) + subgraph.length(3) > MAX_OPERATORS:
+                raise InputError(f"{path}: more than the {MAX_OPERATORS:,} operators allowed")
+            tables = subgraph.tables(0)
+            tensors = [_tensor(f"{number}.{i}", table, stored) for i, table in enumerate(tables)]
+            typed = zip(tensors, tables, strict=True)
+            floats |= {tensor.name for tensor, table in typed if table.number(1, "b") in _FLOATS}
+            for op in subgraph.tables(3):
+                operators.append(_operator(names[op.number(0, "I")], op, tensors, tables))
+                if operators[-1].name == ETHOS_U:
+                    commands = tables[op.numbers(1, "i")[0]]
+                    streams.append(bytes(stored[commands.number(2, "I")].blob(0)))
+        custom = frozenset(code.text(1) for code in codes if code.text(1))
+    if not operators:
+        raise InputError(f"{path}: the model has no operators; convert it again")
+    return Graph(tuple(operators), frozenset(floats), len(buffer.data), custom, tuple(streams))
+
+
+def own_name(tensor: Tensor) -> str:
+    return tensor.name.partition(":")[2]
+
+
+def _name(code: Table) -> str:
+    number = max(code.number(0, "b"), code.number(3, "i"))  # the old field ends at 127
+    known = _BUILT_IN[number] if 0 <= number < len(_BUILT_IN) else f"BUILTIN_{number}"
+    return code.text(1) or known
+
+
+def _tensor(number: str, table: Table, stored: list[Table]) -> Tensor:
+    index = table.number(2, "I")
+    constant = bool(index and (stored[index].length(0) or stored[index].number(2, "Q")))
+    shape = checked_shape(table.numbers(0, "i"))
+    itemsize = _ITEMSIZES.get(table.number(1, "b"), 1)
+    return Tensor(f"{number}:{table.text(3)}", shape, itemsize, constant)
+
+
+def _operator(name: str, op: Table, tensors: list[Tensor], tables: list[Table]) -> Operator:
+    taken, given = ([i for i in op.numbers(field, "i") if i >= 0] for field in (1, 2))
+    inputs, outputs = tuple(tensors[i] for i in taken), tuple(tensors[i] for i in given)
+    scales = [found.length(2) for i in taken if (found := tables[i].table(4))]
+    return Operator(
+        name,
+        STAGE,
+        "",
+        inputs,
+        outputs,
+        count_macs(name, inputs, outputs[0], False) if outputs else 0,
+        origin=own_name(outputs[0]).partition(";")[0] if outputs else "",
+        per_channel=max(scales, default=0) > 1,
+    )
