@@ -9,17 +9,19 @@ import numpy as np
 from dse.contrasts import compared_rows, families, npu_codes, on_cpu, pairs, sizes
 from dse.drift import drift
 from dse.store.folder import Run
-from targets.knobs import CLOCKS, Batch, Floats, Ints, show_config, show_value
+from targets.knobs import CLOCKS, Batch, Floats, Ints, show_config, show_value, stage_of
 from targets.result import PROVENANCES, show_figure
 
 _LITTLE = 0.5
 """A delegate that takes less than this share of the operators took little."""
 _SLOWER = 1.02
+_FASTER = 0.9
+"""An NPU that takes more than this share of the CPU's time is probably not used."""
 _CLIFF = 2.0
 """How many times more than the work latency must grow."""
 _LOST = 0.3
 """The share of the operators whose loss in one step is a cliff."""
-_SYMPTOMS = {
+SYMPTOMS = {
     "wrong_output": re.compile(r"wrong output|outputs?\b.{0,80}(differ|wrong|match)", re.I),
     "drift": re.compile(r"\bdrift", re.I),
 }
@@ -28,7 +30,7 @@ _SYMPTOMS = {
 @dataclass(frozen=True)
 class Finding:
     code: str
-    """`cliff`, `npu_slower`, `little_delegated`, `wrong_output` or `drift`."""
+    """`cliff`, `npu_slower`, `npu_no_faster`, `little_delegated`, `wrong_output` or `drift`."""
     message: str
 
 
@@ -40,6 +42,7 @@ class _Trials:
     """How far the latency may be off, where that is known from measurement."""
     delegated: Floats
     operators: Floats
+    estimated: bool
 
     @property
     def share(self) -> Floats:
@@ -64,25 +67,28 @@ def findings(run: Run) -> list[Finding]:
     trials = _trials(run)
     found: list[Finding] = []
     for column in range(len(trials.batch.knobs)):
-        found += [*_cliff(trials, column), *_npu_slower(trials, column)]
+        found += [*_cliff(trials, column), *_npu_against_cpu(trials, column)]
     found += [*_little_delegated(trials), *_symptoms(run)]
     return found + [Finding("drift", text) for text in drift(run.records)]
 
 
 def _trials(run: Run) -> _Trials:
     results, rows = run.results, compared_rows(run)
+    # Under an operating system the worst frame is too noisy to compare, so the mean is.
+    time = "inference" if run.plan.kind == "command" else "latency"
     latency, delegated, operators = (
-        results.values(name)[rows] for name in ("latency", "metrics.delegated", "metrics.operators")
+        results.values(name)[rows] for name in (time, "metrics.delegated", "metrics.operators")
     )
     if run.plan.kind == "estimate" and run.device and run.device.npu:
         # The estimate leaves out a count that is zero everywhere.
         delegated = np.where(operators > 0, np.nan_to_num(delegated), np.nan)
     doubt = np.zeros(len(rows))
-    if column := results.columns.get("latency"):
+    if column := results.columns.get(time):
         # Two estimates share most of their error, so it does not blur their difference.
         measured = column.provenance[rows] != PROVENANCES.index("estimated")
         doubt = measured * (column.high[rows] - column.low[rows]) / 2
-    return _Trials(results.batch.take(rows), latency, doubt, delegated, operators)
+    estimated = run.plan.kind == "estimate"
+    return _Trials(results.batch.take(rows), latency, doubt, delegated, operators, estimated)
 
 
 def _more(count: int) -> str:
@@ -108,7 +114,7 @@ def _little_delegated(trials: _Trials) -> Iterator[Finding]:
         )
 
 
-def _npu_slower(trials: _Trials, column: int) -> Iterator[Finding]:
+def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Finding]:
     knob, codes = trials.batch.knobs[column], trials.batch.codes[:, column]
     wanted = npu_codes(knob)
     if not wanted:
@@ -121,18 +127,27 @@ def _npu_slower(trials: _Trials, column: int) -> Iterator[Finding]:
         family, order[np.isin(codes[order], wanted)], order[np.isin(codes[order], plain)]
     )
     least, most = (trials.latency - trials.doubt)[npu], (trials.latency + trials.doubt)[cpu]
-    slower = np.flatnonzero((least > _SLOWER * most) & (most > 0))
-    if len(slower):
-        worst = slower[np.argmax(least[slower] / most[slower])]
-        one, other = (
-            f"{trials.time(row)} with {show_config({knob.name: knob.values[codes[row]]})}"
-            for row in (npu[worst], cpu[worst])
-        )
-        yield Finding(
-            "npu_slower",
-            f"The NPU is slower than the CPU{trials.at(npu[worst], knob.name)}: "
-            f"{one}, against {other}{_more(len(slower))}.",
-        )
+    slower = (least > _SLOWER * most) & (most > 0)
+    # One small stage gains little anywhere, and a delegate that took little has its own finding.
+    suspect = (trials.latency[npu] > _FASTER * trials.latency[cpu]) & (most > 0) & ~slower
+    suspect &= ~(trials.share[npu] < _LITTLE) & (trials.delegated[npu] != 0)
+    suspect &= stage_of(knob.name) is None and not trials.estimated
+    for code, hits, words, advice in (
+        ("npu_slower", slower, "slower than", ""),
+        ("npu_no_faster", suspect, "about as slow as", " It may have fallen back to the CPU."),
+    ):
+        if hits.any():
+            worst = np.flatnonzero(hits)[np.argmax(least[hits] / most[hits])]
+            one, other = (
+                f"{trials.time(row)} with {knob.name}="
+                + (show_value(knob.name, knob.values[codes[row]]) or "none")
+                for row in (npu[worst], cpu[worst])
+            )
+            yield Finding(
+                code,
+                f"The NPU is {words} the CPU{trials.at(npu[worst], knob.name)}: "
+                f"{one}, against {other}{_more(int(hits.sum()))}.{advice}",
+            )
 
 
 def _steps(trials: _Trials, column: int, size: Floats) -> tuple[Ints, Ints]:
@@ -192,7 +207,7 @@ def _symptoms(run: Run) -> Iterator[Finding]:
         for text in (record.result.failure, *record.result.warnings)
         if text
     ]
-    for code, pattern in _SYMPTOMS.items():
+    for code, pattern in SYMPTOMS.items():
         hits = [(config, text) for config, text in said if pattern.search(text)]
         count = len({show_config(config) for config, _ in hits})
         if not hits:

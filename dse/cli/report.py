@@ -77,10 +77,11 @@ def export(
         ),
     ],
     everything: Annotated[
-        bool, typer.Option("--all", help="Every trial, or every plot, not only the front.")
+        bool, typer.Option("--all", help="Every trial, in a table or on the Pareto plot.")
     ] = False,
     plot: Annotated[
-        str | None, typer.Option(metavar="NAME", help="pareto, sweet-spot, stages, trace or knobs.")
+        str | None,
+        typer.Option(metavar="NAME", help="pareto, sweet-spot, stages, trace, knobs or all."),
     ] = None,
     x: Figure = None,
     y: Figure = None,

@@ -38,8 +38,10 @@ def chosen_rows(run: Run) -> Ints:
     parts += [rivals] if len(rivals) <= room else [_spaced(f, room // len(fronts)) for f in fronts]
     chosen, good = np.unique(np.concatenate(parts)), np.flatnonzero(results.ok)
     # At random, since evenly spaced rows of a grid would all share some knob's value.
-    count = min(len(good), MOST_TRIALS - len(chosen), MOST_TRIALS // 3)
-    return np.union1d(chosen, np.random.default_rng(0).choice(good, count, replace=False))
+    random, each = np.random.default_rng(0), (MOST_TRIALS - len(chosen)) // 4
+    pools = good, marks.near(run, pareto.usual_axes(run) or (), good)
+    drawn = (random.choice(pool, min(len(pool), each), replace=False) for pool in pools)
+    return np.unique(np.concatenate([chosen, *drawn]))
 
 
 def _spaced(rows: Ints, most: int) -> Ints:
@@ -80,8 +82,10 @@ def excerpt(run: Run) -> Json:
     first = [name for name in (*axes, *verdict.judged) if name in known]
     names = list(dict.fromkeys([*first, *known]))[: max(_MOST_FIGURES, len(set(first)))]
     codes = results.failure_codes[rows]
-    count = int(np.count_nonzero(results.ok[rows]))
+    good = rows[results.ok[rows]]
+    count, close = len(good), marks.near(run, axes, good)
     return {
+        "name": run.plan.name,
         "total": len(results),
         "trial": rows.tolist(),
         "knobs": [
@@ -89,7 +93,8 @@ def excerpt(run: Run) -> Json:
             for column, knob in enumerate(results.batch.knobs)
             if len(knob.values) > 1 or len(results) == 1
         ],
-        "figures": [_figure(run, name, rows) for name in names if name],
+        "figures": [_figure(run, name, rows, close) for name in names if name],
+        "far": count - len(close),
         "failure": codes.tolist(),
         "reasons": {
             c: wording.clipped(results.failures[c], 500) for c in codes[codes >= 0].tolist()
@@ -127,7 +132,10 @@ def _knob(knob: Knob, codes: Ints) -> Json:
     }
 
 
-def _figure(run: Run, name: str, rows: Ints) -> Json:
+def _figure(run: Run, name: str, rows: Ints, close: Ints) -> Json:
+    def axis(part: Ints) -> Json:
+        return interactive.axis(marks.axis(run, name, part, part[:0] if len(part) > 300 else part))
+
     ends, ranks = marks.ends(run, name, rows), run.results.columns[name].provenance[rows]
     return {
         "name": name,
@@ -135,9 +143,8 @@ def _figure(run: Run, name: str, rows: Ints) -> Json:
         "title": wording.title(name),
         "unit": wording.symbol(name),
         "sense": pareto.sense(run, name),
-        "axis": interactive.axis(
-            marks.axis(run, name, rows, rows[:0] if len(rows) > 300 else rows)
-        ),
+        "axis": axis(close),
+        "wholeAxis": axis(rows),
         "value": numbers(marks.shown(run, name, rows)),
         "low": ends and numbers(ends[0]),
         "high": ends and numbers(ends[1]),

@@ -88,23 +88,24 @@ def _figure(run: Run, flag: str, word: str | None) -> str | None:
 
 
 def _pictures(run: Run, path: Path, wish: Wish) -> list[Path]:
-    """With --all, the other plots go beside the one that was asked for."""
-    first = (wish.plot or "pareto").lower().replace("_", "-")
+    """With `--plot all`, the other plots go beside the Pareto plot."""
+    asked = (wish.plot or "pareto").lower().replace("_", "-")
+    first = "pareto" if asked == "all" else asked
     if first not in PLOTS:
-        raise InputError(f"--plot: there is no {wish.plot}; {choices_hint(first, PLOTS)}")
+        raise InputError(f"--plot: there is no {wish.plot}; {choices_hint(first, [*PLOTS, 'all'])}")
     if first != "pareto" and (wish.x or wish.y):
         raise InputError("--x and --y choose the axes of the Pareto plot; leave them out")
     x, y = _figure(run, "--x", wish.x), _figure(run, "--y", wish.y)
     written = []
-    for name in dict.fromkeys([first, *(PLOTS if wish.everything else ())]):
-        plot = pareto.pareto(run, x, y) if name == "pareto" else PLOTS[name](run)
+    for name in dict.fromkeys([first, *(PLOTS if asked == "all" else ())]):
+        plot = pareto.pareto(run, x, y, wish.everything) if name == "pareto" else PLOTS[name](run)
         if plot is None and name == first:
             others = [other for other, draw in PLOTS.items() if other != name and draw(run)]
             hint = f"choose --plot from {', '.join(others)}" if others else "no trial gave figures"
             raise InputError(f"{run.folder}: has no data for the {name} plot; {hint}")
         file = path if name == first else path.with_stem(f"{path.stem}-{name}")
         if plot and name == "pareto" and kind_of(path) == ".html":
-            page.write_pareto(run, file, plot, x, y)
+            page.write_pareto(run, file, plot.title, pareto.chosen_axes(run, x, y))
         elif plot:
             save_plot(plot, file)
         written += [file] * bool(plot)

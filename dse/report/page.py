@@ -6,13 +6,14 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from dse.findings import findings
 from dse.report import wording
 from dse.report.excerpt import excerpt
-from dse.report.plots import PLOTS, interactive
+from dse.report.plots import PLOTS, interactive, marks
 from dse.report.plots.plot import Plot
 from dse.report.remedy import remedy
 from dse.store.files import replacing
@@ -34,15 +35,15 @@ def write_report(run: Run, path: Path) -> None:
         verdict=_verdict(run),
         assumed=_assumed(run),
         facts=_facts(run),
+        overrun=marks.overrun(
+            run, trials["axes"], np.nanmax(run.results.values("latency"), initial=0.0)
+        ),
     )
 
 
-def write_pareto(run: Run, path: Path, plot: Plot, x: str | None, y: str | None) -> None:
+def write_pareto(run: Run, path: Path, title: str, axes: tuple[str, str | None]) -> None:
     """The report's Pareto plot alone, with its sliders."""
-    trials = excerpt(run)
-    usual = trials["axes"]
-    trials["axes"] = [x or usual[y == usual[0]] or y, y or usual[x != usual[1]]]
-    _write(path, "plot.html", title=plot.title, trials=trials, plots={})
+    _write(path, "plot.html", title=title, trials=excerpt(run) | {"axes": axes}, plots={})
 
 
 def write_plot(plot: Plot, path: Path) -> None:

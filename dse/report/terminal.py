@@ -77,7 +77,7 @@ def _figures(run: Run) -> list[str]:
             f"({line.interval})" if line.interval else "",
             line.limit or ("" if line.provenance == source else line.provenance),
             # The share says enough where the interval needs the room.
-            line.margin.partition("(")[2].replace(")", "") + marks.get(line.outcome, ""),
+            line.margin.rpartition("(")[2].replace(")", "") + marks.get(line.outcome, ""),
         )
         for line in wording.lines(run)
     ]

@@ -6,7 +6,7 @@ import numpy as np
 
 from dse.budget import Limit
 from dse.caveats import caveats
-from dse.findings import Finding
+from dse.findings import SYMPTOMS, Finding
 from dse.store.folder import Run
 from dse.verdict import Check, Outcome, provenance_of
 from targets.knobs import Config, show_config
@@ -115,7 +115,9 @@ def headline(run: Run) -> str:
 
 def _margin(check: Check) -> str:
     gap = abs(check.figure.value - check.limit.value)
-    amount = f"{show_figure(check.limit.figure, gap, 3)} ({abs(check.slack):.1%})"
+    amount = show_figure(check.limit.figure, gap, 3)
+    if not check.limit.floor:  # A share of decibels or of a score would mean nothing.
+        amount += f" ({abs(check.slack):.1%})"
     beyond = "short" if check.limit.floor else "over"
     return f"{amount} {'to spare' if check.slack >= -1e-9 else beyond}"
 
@@ -140,7 +142,9 @@ def lines(run: Run) -> list[Line]:
         return []
     figures = run.results.result(verdict.best).figures
     limited = {check.limit.figure for check in verdict.checks}
-    others = (n for n in dict.fromkeys([verdict.objective, *_ALWAYS]) if n not in limited)
+    # A benchmark's worst inference can be far from its mean.
+    mean = ["inference"] * (run.plan.kind == "command")
+    others = (n for n in dict.fromkeys([verdict.objective, *mean, *_ALWAYS]) if n not in limited)
     return [
         *(_line(check.limit.figure, check.figure, check) for check in verdict.checks),
         *(_line(name, figures[name]) for name in others if name in figures),
@@ -159,7 +163,8 @@ def battery_life(run: Run) -> str | None:
 
 def remarks(run: Run, found: list[Finding]) -> list[str]:
     """The caveats that no finding states already."""
-    return [text for text in caveats(run) if not any(text in one.message for one in found)]
+    told = [pattern for code, pattern in SYMPTOMS.items() if any(f.code == code for f in found)]
+    return [text for text in caveats(run) if not any(pattern.search(text) for pattern in told)]
 
 
 def failures(run: Run) -> str | None:

@@ -1,17 +1,24 @@
-"""What each knob is worth, from trials that differ in that knob alone."""
+"""What each knob is worth: how the best configuration changes with that knob alone."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from dse.contrasts import compared_rows, distances, families, pairs, sizes
+from dse.report.outlook import outlook
 from dse.store.folder import Run
-from targets.knobs import Knob, Value
+from dse.verdict import PASS, excess
+from targets.knobs import Config, Knob, Value
+from targets.result import Results
 
 _MOST_VALUES = 3
 _MOST_PAIRED = 64
-"""Of a knob with more values than this, only direct neighbours of the best are compared."""
+"""Of a knob with more values than this, other pairs of trials are not looked for."""
+
+Basis = Literal["tried", "predicted", "paired"]
+"""A trial; the search's model; or other pairs of trials that differ in the same way."""
 
 
 @dataclass(frozen=True)
@@ -23,55 +30,92 @@ class Change:
     new: Value
     effects: dict[str, float]
     """The change of each figure, in SI."""
-    row: int | None
-    """The trial that shows it. None if it was not tried, and other pairs of trials show it."""
+    basis: Basis
+    passes: bool = False
 
 
 def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
-    """A few for each knob, starting with the knob that moves the first figure furthest."""
+    """A few for each knob, starting with the knob that matters most."""
     best = run.verdict.best
     if best is None or not figures:
         return []
+    rows = compared_rows(run)
+    rows = rows[np.isfinite(sum(run.results.values(name)[rows] for name in figures))]
+    if best not in rows:
+        return []
+    config, trials = run.results.batch.config(best), run.results.take(rows)
+    found: dict[tuple[str, Value], Change] = {}
+    for row, knob, effects in _neighbours(trials, config, figures):
+        new = trials.batch.config(row)[knob]
+        passes = bool(run.verdict.standing[rows[row]] == PASS)
+        found[knob, new] = Change(knob, config[knob], new, effects, "tried", passes)
+    expected = outlook(run)
+    if expected and set(figures) <= expected.columns.keys():
+        failed = run.results.batch.take(~run.results.ok)
+        for row, knob, effects in _neighbours(expected, config, figures):
+            other = expected.batch.config(row)
+            if not failed.matches(other).any():
+                passes = not any(
+                    excess(expected.values(limit.figure), limit)[row] > 0
+                    for limit in run.budget.limits
+                )
+                guess = Change(knob, config[knob], other[knob], effects, "predicted", passes)
+                found.setdefault((knob, other[knob]), guess)
+    else:
+        found = {(c.knob, c.new): c for c in _paired(trials, config, figures, found)} | found
     by_knob = [
-        _telling(knob, list(_tried(run, best, column, figures)), figures[0])
-        for column, knob in enumerate(run.results.batch.knobs)
+        _telling(knob, [one for one in found.values() if one.knob == knob.name], figures[0])
+        for knob in trials.batch.knobs
         if knob.name != "row"
     ]
-    ranked = sorted(
-        filter(None, by_knob), key=lambda found: -max(abs(c.effects[figures[0]]) for c in found)
-    )[:most]
-    each = max(n for n in range(1, 5) if sum(len(found[:n]) for found in ranked) <= most)
-    return [change for found in ranked for change in found[:each]]
+    sizes_of = np.abs([list(one.effects.values()) for one in found.values()]).reshape(
+        -1, len(figures)
+    )
+    largest = np.maximum(sizes_of.max(axis=0, initial=0.0), 1e-300)
+
+    def reach(some: list[Change]) -> float:
+        """A knob's largest effect, as a share of the largest that any knob has on that figure."""
+        return float((np.abs([list(one.effects.values()) for one in some]) / largest).max())
+
+    ranked = sorted(filter(None, by_knob), key=reach, reverse=True)[:most]
+    each = max(n for n in range(1, 4) if sum(len(some[:n]) for some in ranked) <= most)
+    return [change for some in ranked for change in some[:each]]
 
 
-def _tried(run: Run, best: int, column: int, figures: Sequence[str]) -> Iterator[Change]:
-    results, rows = run.results, compared_rows(run)
-    values = {name: results.values(name) for name in figures}
-    rows = rows[np.isfinite(sum(array[rows] for array in values.values()))]
-    if best not in rows:
-        return
-    batch, knob = results.batch.take(rows), results.batch.knobs[column]
-    codes, own = batch.codes[:, column], results.batch.codes[best, column]
-    near = np.flatnonzero((distances(batch, int(np.argmax(rows == best))) == 1) & (codes != own))
-    direct = dict(zip(codes[near].tolist(), rows[near].tolist(), strict=True))
-    for code, row in direct.items():
-        effects = {name: float(array[row] - array[best]) for name, array in values.items()}
-        yield Change(knob.name, knob.values[own], knob.values[code], effects, row)
-    others = set(codes.tolist()) - direct.keys() - {own}
-    if len(others) > _MOST_PAIRED or (direct and knob.is_numeric):
-        return
-    family = families(batch, column)
-    for code in sorted(others):
-        old, new = pairs(family, np.flatnonzero(codes == own), np.flatnonzero(codes == code))
-        if len(old):
-            effects = {n: float(np.median(a[rows[new]] - a[rows[old]])) for n, a in values.items()}
-            yield Change(knob.name, knob.values[own], knob.values[code], effects, None)
+def _neighbours(
+    results: Results, config: Config, figures: Sequence[str]
+) -> Iterator[tuple[int, str, dict[str, float]]]:
+    """The rows that differ from this configuration in one knob, that knob, and its effects."""
+    batch = results.batch
+    own = int(np.argmax(batch.matches(config)))
+    for row in np.flatnonzero(distances(batch, own) == 1).tolist():
+        knob = batch.knobs[int(np.argmax(batch.codes[row] != batch.codes[own]))]
+        values = ((name, results.values(name)) for name in figures)
+        yield row, knob.name, {name: float(array[row] - array[own]) for name, array in values}
+
+
+def _paired(
+    trials: Results, config: Config, figures: Sequence[str], known: dict[tuple[str, Value], Change]
+) -> Iterator[Change]:
+    """For values that were tried only beside other settings, the median over those pairs."""
+    for column, knob in enumerate(trials.batch.knobs):
+        codes, own = trials.batch.codes[:, column], knob.values.index(config[knob.name])
+        others = [c for c in np.unique(codes) if (knob.name, knob.values[c]) not in known]
+        if not 1 < len(others) <= _MOST_PAIRED:
+            continue
+        family = families(trials.batch, column)
+        for code in (code for code in others if code != own):
+            old, new = pairs(family, np.flatnonzero(codes == own), np.flatnonzero(codes == code))
+            if len(old):
+                values = ((name, trials.values(name)) for name in figures)
+                effects = {name: float(np.median(a[new] - a[old])) for name, a in values}
+                yield Change(knob.name, knob.values[own], knob.values[code], effects, "paired")
 
 
 def _telling(knob: Knob, found: list[Change], figure: str) -> list[Change]:
     """Of numbers, the step down, the step up and the largest; of names, the best few."""
-    by_value = sizes(knob)
-    if by_value is None or not found:
+    by_value = sizes(knob) if found else None
+    if by_value is None:
         return sorted(found, key=lambda change: change.effects[figure])[:_MOST_VALUES]
     size = dict(zip(knob.values, by_value, strict=True))
     found = sorted(found, key=lambda change: size[change.new])

@@ -20,7 +20,7 @@ def classifier() -> nn.Module:
 
 def main(backend: str, folder: Path) -> None:
     torch.manual_seed(0)
-    model, image = classifier(), torch.randn(1, 3, 96, 96)
+    model, image = classifier(), torch.randn(1, 3, 224, 224)
     partitioners = [XnnpackPartitioner()] if backend == "xnnpack" else []
     edge = to_edge_transform_and_lower(
         torch.export.export(model, (image,)), partitioner=partitioners

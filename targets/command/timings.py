@@ -8,7 +8,8 @@ import numpy as np
 from power.quantities import show
 from targets.bench.report import Report
 
-_NOTABLE = 0.05
+_RISE, _FALL = 0.05, 0.25
+"""The least shares that are told. A small fall is only caches filling."""
 _FEWEST = 8
 _BLOCKS = 60
 _SURE = 3.3
@@ -42,5 +43,7 @@ def drift_of(seconds: Sequence[float]) -> tuple[str, ...]:
     start, end = levels[: count // 4], levels[-(count // 4) :]
     first, last = float(np.median(start)), float(np.median(end))
     scatter = float(np.median(np.abs(np.diff(levels))))
-    apart = first > 0 and abs(last - first) > max(_NOTABLE * first, 3 * scatter)
+    apart = first > 0 and abs(last - first) > max(
+        (_RISE if last > first else _FALL) * first, 3 * scatter
+    )
     return (drift_warning(first, last),) if apart and abs(trend) > _SURE * deviation else ()

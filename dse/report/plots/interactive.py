@@ -36,7 +36,7 @@ def look(style: Style) -> Json:
     fill = "white" if style.hollow else style.color
     edge = {"color": style.color if style.hollow else "white", "width": float(style.size > 4)}
     if style.bars:
-        marker = {"color": fill, "line": {"color": style.color, "width": 1}}
+        marker = {"color": fill, "line": {"color": style.color, "width": 1.5}}
         return {"type": "bar", "orientation": "h", "width": 0.66, "marker": marker}
     modes = ["lines"] * bool(style.line) + ["markers"] * bool(style.marker)
     size = style.size * _PIXELS * (0.75 if style.marker == "star" else 1.0)
@@ -107,6 +107,9 @@ def figure(plot: Plot) -> Json:
     count = len(plot.panels)
     height = 150 + 28 * max(plot.rows, 2) if plot.rows else 210 + 190 * count
     frame = layout(plot.subtitle, height) | {"shapes": [], "annotations": []}
+    # Lines across the plot have their labels in the margin, where they cover nothing.
+    labels = [rule.label for panel in plot.panels for rule in panel.rules if rule.axis == "y"]
+    frame["margin"]["r"] += 7 * max(map(len, labels), default=0)
     data: list[Json] = []
     for index, panel in enumerate(plot.panels):
         own = f"{index + 1}" if index else ""
@@ -189,7 +192,7 @@ def _notes(panel: Panel, x: str, y: str) -> list[Json]:
     for area in (area for area in panel.areas if area.label):
         notes.append(note(area.label, colors.MUTED, x=sum(panel.corners(area)[:2]) / 2, **top))
     for rule in (rule for rule in panel.rules if rule.label):
-        right = {"xref": f"{x} domain", "x": 1, "xanchor": "right", "yanchor": "bottom"}
+        right = {"xref": f"{x} domain", "x": 1, "xanchor": "left", "yanchor": "middle"}
         if rule.axis == "x":
             notes.append(note(rule.label, colors.MUTED, x=_place(panel.x, rule.value), **top))
         else:

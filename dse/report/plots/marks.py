@@ -12,7 +12,7 @@ from dse.report.plots import plot
 from dse.report.plots.plot import Axis, Rule, Style
 from dse.store.folder import Run
 from targets.knobs import Floats, Ints, Mask, show_config
-from targets.result import PROVENANCES, unit_of
+from targets.result import PROVENANCES, show_figure, unit_of
 
 STANDINGS = (
     (standings.FAIL, "Outside the budget", plot.OUTSIDE),
@@ -22,6 +22,8 @@ STANDINGS = (
 )
 """In the order of drawing."""
 _MOST_HOVERS = 3000
+_FAR = 2.0
+_FEWEST_NEAR = 5
 
 
 def shown(run: Run, figure: str, rows: Ints | Mask | slice = slice(None)) -> Floats:
@@ -43,18 +45,58 @@ def source(run: Run, figures: Iterable[str], rows: Ints) -> str:
         counts = np.bincount(column.provenance[rows][~np.isnan(column.value[rows])])
         ranks |= set(np.flatnonzero(counts).tolist())
     names = [PROVENANCES[rank] for rank in sorted(ranks)]
-    text = wording.SOURCES[names[0]] if len(names) == 1 else f"partly {', partly '.join(names)}"
-    return text.capitalize()
+    return wording.SOURCES[names[0]] if len(names) == 1 else f"partly {', partly '.join(names)}"
 
 
-def axis(run: Run, figure: str, rows: Ints, barred: Ints, room: float = 0.08) -> Axis:
+def reach(run: Run, figure: str | None) -> float:
+    """In SI, the value beyond which a trial is too far over the budget to be of interest."""
+    ceiling, best = run.budget.ceiling(figure or ""), run.verdict.best
+    if figure is None or ceiling is None or ceiling <= 0 or best is None:
+        return np.inf
+    return _FAR * float(np.fmax(ceiling, run.results.values(figure)[best]))
+
+
+def near(run: Run, figures: Sequence[str | None], rows: Ints) -> Ints:
+    """Without the far-off trials, which would squeeze the choice into a corner; if enough stay."""
+    kept = np.ones(len(rows), dtype=bool)
+    for name in filter(None, figures):
+        kept &= ~(run.results.values(name)[rows] > reach(run, name))
+    return rows[kept] if np.count_nonzero(kept) >= _FEWEST_NEAR else rows
+
+
+def subtitle(run: Run, source: str, *more: str) -> str:
+    return " · ".join(filter(None, [run.plan.name, source, *more]))
+
+
+def amount(figure: str, value: float, sign: str = "") -> str:
+    """In the unit of the figure's axis, so that labels can be compared at a glance."""
+    number = value / unit_of(figure)[2]
+    if abs(number) < 1e-9:
+        return "0"
+    digits = 0 if abs(number) >= 100 else 1 if abs(number) >= 10 else 2 if abs(number) >= 1 else 3
+    text = f"{number:{sign}.{digits}f}" if abs(number) >= 1e-3 else f"{number:{sign}.1g}"
+    return f"{text.replace('-', '−')} {wording.symbol(figure)}".strip()
+
+
+def overrun(run: Run, figures: Sequence[str | None], slowest: float) -> str:
+    """Warns that the low average power of slow trials is not that of the same work."""
+    period = run.plan.workload.period if run.plan.period_binds else None
+    if period and "average_power" in figures and slowest > period:
+        length = show_figure("latency", period)
+        return f"Frames longer than the {length} period run back to back."
+    return ""
+
+
+def axis(
+    run: Run, figure: str, rows: Ints, barred: Ints, room: float = 0.08, *more: Floats
+) -> Axis:
     """Has room for these rows, for the error bars of some, and for the figure's limits."""
     values = shown(run, figure, rows)
     limits = [rule.value for rule in rules(run, figure, "x")]
     # An interval that reaches zero must not cost a wide range its logarithmic axis.
     least = np.nanmin(values, initial=np.inf)
     bars = [np.maximum(end, least - abs(least) / 2) for end in ends(run, figure, barred) or ()]
-    return Axis.around(wording.title(figure), [values, limits, *bars], room)
+    return Axis.around(wording.title(figure), [values, limits, *bars, *more], room)
 
 
 def rules(run: Run, figure: str, along: Literal["x", "y"]) -> list[Rule]:
@@ -107,4 +149,4 @@ def best_of(run: Run) -> str:
     best = run.verdict.best
     if best is None:
         return ""
-    return f"{wording.CHOICES[run.verdict.outcome]}: {show_config(wording.varied(run, best))}"
+    return f"{wording.CHOICES[run.verdict.outcome]}: {show_config(wording.varied(run, best))}."

@@ -30,12 +30,10 @@ def overlay(old: Run, new: Run, figures: list[str], common: tuple[Ints, Ints]) -
         else _listed(runs, names, figures[0], common)
     )
     sources = [marks.source(run, figures[:2], np.flatnonzero(run.results.ok)) for run in runs]
-    subtitle = (
-        sources[0] if len(set(sources)) == 1 else f"Before: {sources[0]} · after: {sources[1]}"
-    )
-    outcomes = [wording.OUTCOMES[run.verdict.outcome].lower() for run in runs]
-    title = f"{new.plan.name}: {outcomes[0]} before, {outcomes[1]} after"
-    return Plot(title, subtitle, [panel], marks.best_of(new))
+    source = sources[0] if len(set(sources)) == 1 else f"before {sources[0]}; after {sources[1]}"
+    outcomes = [wording.OUTCOMES[run.verdict.outcome] for run in runs]
+    title = f"{outcomes[0]} before, {outcomes[1].lower()} after"
+    return Plot(title, marks.subtitle(new, source), [panel], marks.best_of(new))
 
 
 def _fronts(runs: tuple[Run, Run], names: list[str], x: str, y: str) -> Panel:

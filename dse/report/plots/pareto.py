@@ -38,6 +38,15 @@ def usual_axes(run: Run) -> tuple[str, str | None] | None:
     return x, next((name for name in others if name in known and name != x), None)
 
 
+def chosen_axes(run: Run, x: str | None, y: str | None) -> tuple[str, str | None]:
+    """The usual ones fill in for those that the user left open."""
+    free = [name for name in usual_axes(run) or () if name and name not in (x, y)]
+    if x is None and not free:
+        assert y is not None
+        return y, None
+    return x or free.pop(0), y or next(iter(free[-1:]), None)
+
+
 def sense(run: Run, figure: str) -> int:
     """1 if less is better, -1 if more is, and 0 for a metric of which nothing says."""
     floors = {limit.floor for limit in run.budget.limits if limit.figure == figure}
@@ -57,36 +66,44 @@ def front_of(run: Run, x: str, y: str) -> Ints:
     return front(sense(run, x) * across, sense(run, y) * results.values(y))
 
 
-def pareto(run: Run, x: str | None = None, y: str | None = None) -> Plot | None:
-    usual = usual_axes(run)
-    if usual is None:
+def pareto(
+    run: Run, x: str | None = None, y: str | None = None, whole: bool = False
+) -> Plot | None:
+    """`whole` also shows the trials that are far outside the budget."""
+    if usual_axes(run) is None:
         return None
-    x = x or (usual[0] if y != usual[0] else usual[1] or y)
-    y = y or (usual[1] if x != usual[1] else usual[0])
+    x, y = chosen_axes(run, x, y)
     rows = np.flatnonzero(np.isfinite(run.results.values(x) + run.results.values(y or x)))
     if not len(rows):
         return None
-    panel = _trade_off(run, x, y, rows) if y else _ranking(run, x, rows)
     counts = wording.counted(len(rows), "configuration")
+    if y and not whole and len(close := marks.near(run, (x, y), rows)) < len(rows):
+        counts, rows = f"{counts}, {len(rows) - len(close):,} beyond the axes", close
+    panel = _trade_off(run, x, y, rows) if y else _ranking(run, x, rows)
     if not y and len(rows) > MOST_RANKED:
         counts = f"the first {MOST_RANKED} of {counts}"
     failed = int(np.count_nonzero(~run.results.ok))
+    slowest = np.nanmax(run.results.values("latency")[rows], initial=0.0)
     return Plot(
-        f"{run.plan.name}: {_outcome(run)}",
-        f"{marks.source(run, [x, y or x], rows)} · {counts}"
-        + f", {failed:,} failed" * bool(failed),
+        _outcome(run),
+        marks.subtitle(
+            run, marks.source(run, [x, y or x], rows), counts, f"{failed:,} failed" * bool(failed)
+        ),
         [panel],
-        marks.best_of(run),
+        f"{marks.best_of(run)} {marks.overrun(run, (x, y), slowest)}".strip(),
     )
 
 
 def _outcome(run: Run) -> str:
     verdict = run.verdict
     if verdict.best is None:
-        return "no trial can be judged"
-    if verdict.outcome == "pass":
-        return f"{'meets the budget with' if verdict.checks else 'at best'} {wording.amounts(run)}"
-    return "too close to the budget to call" if verdict.outcome != "fail" else "misses the budget"
+        return "No trial can be judged"
+    openings = {
+        "pass": "Meets the budget" if verdict.checks else "Best",
+        "too_close": "Too close to call",
+        "fail": "Misses the budget",
+    }
+    return f"{openings[verdict.outcome]}: {wording.amounts(run)}"
 
 
 def short_name(run: Run, row: int) -> str:
@@ -101,7 +118,7 @@ def short_name(run: Run, row: int) -> str:
 
 def _trade_off(run: Run, x: str, y: str, rows: Ints) -> Panel:
     verdict, on_front = run.verdict, front_of(run, x, y)
-    best = rows[rows == verdict.best]
+    on_front, best = on_front[np.isin(on_front, rows)], rows[rows == verdict.best]
     barred = (
         rows if len(rows) <= MOST_BARRED else on_front if len(on_front) <= MOST_BARRED else best
     )
@@ -129,7 +146,7 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints) -> Panel:
     if len(best):
         amounts = " at ".join(show_figure(n, run.results.values(n)[best[0]]) for n in (y, x))
         name = short_name(run, best[0])
-        label = f"{name}\n{amounts}" if len(name) <= 20 else amounts
+        label = f"{name}\n{amounts}" if len(name) <= 20 else amounts.replace(" at ", "\nat ")
         star = series(wording.CHOICES[verdict.outcome], plot.BEST, best)
         drawn.append(replace(with_bars(star, best), labels=[label]))
     rules = [*marks.rules(run, x, "x"), *marks.rules(run, y, "y")]

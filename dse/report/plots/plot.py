@@ -16,7 +16,7 @@ BLUE, SKY, GREEN, ORANGE, VERMILION, PURPLE = (
 INK, MUTED, GREY, GRID = "#1B2430", "#5B6673", "#9AA3AE", "#E6E9ED"
 BUDGET_FILL, BAND_FILL = "#E7F5EF", "#EEF1F5"
 
-_LOG_ABOVE = 12
+_LOG_ABOVE = 6
 """The ratio of an axis's ends beyond which it is logarithmic."""
 
 
@@ -132,7 +132,7 @@ class Panel:
 class Plot:
     title: str
     subtitle: str
-    """Starts with the provenance of what is shown."""
+    """Names the study, and the provenance of what is shown."""
     panels: Sequence[Panel]
     """With named rows they stand side by side and share them; otherwise they share their x."""
     caption: str = ""

@@ -8,7 +8,7 @@ from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.plot import Axis, Panel, Plot, Series, Style
 from dse.store.folder import Run
-from targets.result import PROVENANCES, Figure, show_figure, unit_of
+from targets.result import PROVENANCES, Figure, unit_of
 
 _MOST_PARTS = 24
 _RESTING = ("wake", "sleep", "wake-up and sleep")
@@ -30,9 +30,9 @@ def stages(run: Run) -> Plot | None:
     _complete(time, figures, run.plan.workload.period)
     stated = [figures[name] for name in figures if name.startswith(("time.", "energy."))]
     weakest = max((figure.provenance for figure in stated), key=PROVENANCES.index)
-    subtitle = wording.SOURCES[weakest].capitalize()
+    subtitle = marks.subtitle(run, wording.SOURCES[weakest])
     if not energy and (energy := _apportioned(time, figures)):
-        subtitle += " · a stage's energy is estimated from its time and the mean active power"
+        subtitle += " · a stage's energy is estimated, from its time"
     names = sorted(
         {**time, **energy},
         key=lambda name: (name != "wake", name in _RESTING, name in _OVERHEADS),
@@ -49,8 +49,8 @@ def stages(run: Run) -> Plot | None:
     rows = Axis.listing([wording.clipped(label, 36) for label in labels])
     panels = [_panel(names, rows, "time", time)]
     panels += [_panel(names, rows, "energy", energy)] if energy else []
-    what = "time and energy" if energy else "time"
-    return Plot(f"{run.plan.name}: {what} of one frame", subtitle, panels, marks.best_of(run))
+    what = "Time and energy" if energy else "Time"
+    return Plot(f"{what} of one frame", subtitle, panels, marks.best_of(run))
 
 
 def _parts(figures: Mapping[str, Figure], family: str) -> dict[str, float]:
@@ -90,21 +90,25 @@ def _apportioned(time: Mapping[str, float], figures: Mapping[str, Figure]) -> di
     return energy
 
 
+def _share(share: float) -> str:
+    return "<1%" if share < 0.005 else f"{share:.0%}"
+
+
 def _group(name: str) -> str:
     return list(_GROUPS)[2 if name in _RESTING else 1 if name in _OVERHEADS else 0]
 
 
 def _panel(names: list[str], rows: Axis, family: str, parts: Mapping[str, float]) -> Panel:
     figure = "latency" if family == "time" else family
-    symbol, _, scale = unit_of(figure)
+    scale = unit_of(figure)[2]
     total = sum(parts.values())
     drawn = []
     for group, style in _GROUPS.items():
         members = [name for name in names if name in parts and _group(name) == group]
         amounts = np.array([parts[name] for name in members])
         places = np.array([names.index(name) for name in members], dtype=float)
-        labels = [f"{show_figure(figure, one, 3)} · {one / total:.0%}" for one in amounts]
+        labels = [f"{marks.amount(figure, one)} · {_share(one / total)}" for one in amounts]
         if members:
             drawn.append(Series(group, style, amounts / scale, places, labels=labels))
-    title = f"{family.capitalize()} ({symbol.replace('u', 'µ')})"
-    return Panel(Axis(title, 0.0, 1.65 * max(parts.values()) / scale), rows, drawn)
+    title = f"{family.capitalize()} ({wording.symbol(figure)})"
+    return Panel(Axis(title, 0.0, 1.4 * max(parts.values()) / scale), rows, drawn)

@@ -119,7 +119,8 @@ def _scale(drawn: DrawnAxis, axis: Axis) -> None:
         drawn.set_tick_params(length=0, labelcolor=colors.INK)
     elif axis.log:
         decades = np.log10(axis.high / axis.low)
-        drawn.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades < 3.5 else (1,)))
+        steps = (1, 1.5, 2, 3, 5, 7) if decades < 1.4 else (1, 2, 5) if decades < 3.5 else (1,)
+        drawn.set_major_locator(ticker.LogLocator(subs=steps))
         drawn.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         drawn.set_minor_locator(ticker.NullLocator())
     drawn.grid(not axis.names)
@@ -174,7 +175,23 @@ def _draw_series(axes: Axes, series: Series) -> Artist:
     return line
 
 
+def _make_room(axes: Axes, panel: Panel) -> None:
+    """Widen the axis until the labels at the ends of bars fit."""
+    bars = [series for series in panel.series if series.style.bars]
+    if not bars:
+        return
+    ends = np.concatenate([series.x for series in bars])
+    points = np.array([5.0 * len(text) + 8 for series in bars for text in series.labels])
+    shares = np.minimum(points * axes.figure.dpi / 72 / axes.bbox.width, 0.45)
+    low, high = panel.x.low, panel.x.high
+    for _ in range(40):
+        tips = ends + np.where(ends < 0, -shares, shares) * (high - low)
+        low, high = min(low, tips.min()), max(high, tips.max())
+    axes.set_xlim(low, high)
+
+
 def _label(axes: Axes, panel: Panel) -> None:
+    _make_room(axes, panel)
     labeller = Labeller(axes)
     for series in panel.series:
         x, y = series.x, series.y
@@ -207,7 +224,7 @@ def _label_series(labeller: Labeller, series: Series, in_rows: bool) -> None:
     is_best = series.style.marker == "star"
     for index, text in enumerate(series.labels):
         x, y = float(series.x[index]), float(series.y[index])
-        gaps = (8, 14, 26, 42) if is_best else (5, 10)
+        gaps = (8, 20, 32, 48, 70) if is_best else (5, 10)
         if series.style.bars:
             spots = [Spot(x, y, -3 if x < 0 else 3, 0)]
         elif in_rows:

@@ -7,12 +7,14 @@ import numpy as np
 
 from dse.contrasts import sizes
 from dse.report import wording
+from dse.report.outlook import outlook
 from dse.report.plots import marks, plot
 from dse.report.plots.pareto import MOST_BARRED, usual_axes
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
 from dse.store.folder import Run
 from power.quantities import show
 from targets.knobs import CLOCKS, Batch, Floats, Ints, show_config
+from targets.result import Results, unit_of
 
 _VOLTS = {"v": 1.0, "mv": 1e-3}
 _LINES = (
@@ -22,7 +24,11 @@ _LINES = (
     Style(plot.SKY, "circle", 5.0, hollow=True, line="dashed"),
 )
 _OTHERS = Style(plot.GREY, "circle", 3.5)
+_PREDICTED = Style(plot.BLUE, line="dashed", width=1.2)
+_HELD = "With the other knobs held"
 _GRID = 50
+_FEWEST_LINED = 5
+"""A line of this many trials decides the axes, which far-off trials would stretch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +39,8 @@ class _Sweep:
     lines: list[tuple[str, Ints]]
     others: Ints
     steps: list[Area]
+    expected: Results | None
+    """Predictions along the line, by rising clock."""
 
 
 def sweet_spot(run: Run) -> Plot | None:
@@ -44,18 +52,30 @@ def sweet_spot(run: Run) -> Plot | None:
         return None
     knob = min(swept, key=lambda k: (k.name != CLOCKS[0], k.name not in CLOCKS, -len(k.values)))
     sweep = _sweep(run, batch.knobs.index(knob), axes[0])
-    if len(np.unique(sweep.x[np.concatenate([sweep.others, *dict(sweep.lines).values()])])) < 2:
+    tried = np.concatenate([sweep.others, *(rows for _, rows in sweep.lines)])
+    if len(np.unique(sweep.x[tried])) < 2 and sweep.expected is None:
         return None
     figures = [name for name in reversed(axes) if name]
     what = " and ".join(map(wording.label, figures))
-    held = ", with every other knob as in the" if sweep.lines[0][0] == "Other knobs held" else ""
+    panels = [_panel(run, sweep, name, top=name == figures[0]) for name in figures]
+    slowest = panels[-1].y.high * unit_of("latency")[2] * (figures[-1] == "latency")
     return Plot(
-        f"{run.plan.name}: {what} against {knob.name}",
-        marks.source(run, figures, np.flatnonzero(run.results.ok))
-        + (f" · the line varies only {knob.name}" if held else ""),
-        [_panel(run, sweep, name, top=name == figures[0]) for name in figures],
-        marks.best_of(run),
+        f"{what[0].upper()}{what[1:]} against {knob.name}",
+        marks.subtitle(run, marks.source(run, figures, tried)),
+        panels,
+        f"{marks.best_of(run)} {marks.overrun(run, figures, slowest)}".strip(),
     )
+
+
+def _expected(run: Run, clock: str) -> Results | None:
+    found, best = outlook(run), run.verdict.best
+    if found is None or best is None:
+        return None
+    held = {name: value for name, value in run.results.batch.config(best).items() if name != clock}
+    slow = found.values("latency") > 0.75 * marks.reach(run, "latency")
+    rows = np.flatnonzero(found.batch.matches(held) & ~slow)
+    order = np.argsort(found.batch.lookup(clock, float)[rows])
+    return found.take(rows[order]) if len(rows) > 1 else None
 
 
 def _sweep(run: Run, column: int, figure: str) -> _Sweep:
@@ -71,7 +91,7 @@ def _sweep(run: Run, column: int, figure: str) -> _Sweep:
     ]
     codes = batch.codes[rows][:, rest]
     own = np.all(codes == batch.codes[best, rest], axis=1)
-    lines, others = [("Other knobs held" if rest else "", rows[own])], rows[~own]
+    lines, others = [(_HELD if rest else "", rows[own])], rows[~own]
     if rest and len(rows) < 1000 and len(kinds := np.unique(codes, axis=0)) <= len(_LINES):
         parts = [rows[np.all(codes == kind, axis=1)] for kind in kinds]
         names = [batch.knobs[k].name for k in rest]
@@ -81,9 +101,18 @@ def _sweep(run: Run, column: int, figure: str) -> _Sweep:
         ]
         others = rows[:0]
     title = f"{knob.name} (MHz)" if is_clock else knob.name
+    expected = _expected(run, knob.name) if is_clock else None
     axis = Axis.around(title, [x[rows]], 0.05)
     if is_clock:
-        axis = Axis(title, axis.low, axis.high)
+        lines = [(name, marks.near(run, [figure], part)) for name, part in lines]
+        lined = np.concatenate([part for _, part in lines])
+        clocks = x[lined if len(lined) >= _FEWEST_LINED or expected else rows]
+        clocks = np.append(
+            clocks, expected.batch.lookup(knob.name, float) / 1e6 if expected else []
+        )
+        others = others[(x[others] >= clocks.min()) & (x[others] <= clocks.max())]
+        spare = 0.04 * (np.ptp(clocks) or clocks[0])
+        axis = Axis(title, clocks.min() - spare, clocks.max() + spare)
     elif not knob.is_numeric or len(knob.values) <= 8:
         # Evenly spaced and named, since shapes and powers of two read best as they are written.
         order = np.argsort(by_value)
@@ -91,7 +120,8 @@ def _sweep(run: Run, column: int, figure: str) -> _Sweep:
         labels = tuple(f"{knob.values[code]}" for code in order)
         axis = Axis(title, -0.4, len(labels) - 0.6, names=labels)
     steps = _bands(_steps(run, x, supply), axis) if knob.name == CLOCKS[0] else []
-    return _Sweep(x, axis, [(n, part[np.argsort(x[part])]) for n, part in lines], others, steps)
+    lines = [(name, part[np.argsort(x[part])]) for name, part in lines]
+    return _Sweep(x, axis, lines, others, steps, expected)
 
 
 def _voltage_knob(batch: Batch, clock: int) -> int | None:
@@ -134,9 +164,14 @@ def _panel(run: Run, sweep: _Sweep, figure: str, top: bool) -> Panel:
     best = np.array([run.verdict.best])
     lined = np.concatenate([part for _, part in sweep.lines])
     barred = lined if len(lined) <= MOST_BARRED else best
-    # A line that is there decides the scale; far-off trials would flatten it.
-    scaled = lined if len(lined) >= 5 else np.concatenate([lined, sweep.others])
+    scaled = lined if len(lined) >= _FEWEST_LINED else np.concatenate([lined, sweep.others])
     axis = marks.axis(run, figure, scaled, barred, 0.12)
+    curve = []
+    if sweep.expected and figure in sweep.expected.columns:
+        clocks = sweep.expected.batch.lookup(sweep.axis.title.split()[0], float) / 1e6
+        expected = sweep.expected.values(figure) / unit_of(figure)[2]
+        curve = [Series("Predicted", _PREDICTED, clocks, expected)]
+        axis = marks.axis(run, figure, lined, barred, 0.12, expected)
     values = marks.shown(run, figure)
     others = sweep.others[(values[sweep.others] >= axis.low) & (values[sweep.others] <= axis.high)]
     if len(others) > 300:
@@ -149,9 +184,10 @@ def _panel(run: Run, sweep: _Sweep, figure: str, top: bool) -> Panel:
         return Series(name, style, sweep.x[rows], values[rows], y_ends=ends, hovers=texts)
 
     dots = replace(_OTHERS, size=2.0, color="#C5CBD3") if len(others) > 100 else _OTHERS
-    drawn = [series("Other trials", dots, others)]
+    drawn = [series("Other trials", dots, others), *curve]
     for (name, rows), style in zip(sweep.lines, _LINES, strict=False):
         style = replace(style, size=3.0) if len(rows) > 30 else style
+        style = replace(style, line=None) if curve and name in (_HELD, "") else style
         if len(rows) > 1 or len(sweep.lines) > 1:
             drawn.append(series(name, style, rows, len(lined) <= MOST_BARRED))
     star = series(wording.CHOICES[run.verdict.outcome], plot.BEST, best, len(lined) > MOST_BARRED)

@@ -35,24 +35,20 @@ def trace(run: Run) -> Plot | None:
     x, y = _envelope(time[:-1], part.signal.astype(float) * 1e3)
     kind, symbol = ("Current", "mA") if part.power is None else ("Power", "mW")
     figures = run.results.result(best).figures
-    rules = [
-        Rule("y", figures[n].value * 1e3, f"{word} {show_figure(n, figures[n].value)}", plot.INK)
-        for n, word in [("average_power", "average")]
-        if n in figures and part.power is not None
-    ]
-    edges = (
-        np.flatnonzero(np.diff(part.marker, prepend=False, append=False))
-        if part.marker is not None
-        else []
-    )
-    pulses = zip(edges[:100:2], edges[1:100:2], strict=True)
+    rules = []
+    if part.power is not None and (mean := figures.get("average_power")):
+        label = f"average {show_figure('average_power', mean.value)}"
+        rules.append(Rule("y", mean.value * 1e3, label, plot.INK))
+    marker = np.zeros(0, dtype=bool) if part.marker is None else part.marker
+    edges = np.flatnonzero(np.diff(marker, prepend=False, append=False))
+    pulses = zip(edges[:200:2], edges[1:200:2], strict=True)
     areas = [Area(plot.BAND_FILL, (time[a], time[b]), name="Marker high") for a, b in pulses]
-    up = Axis(f"{kind} ({symbol})", min(np.nanmin(y), 0.0), 1.12 * np.nanmax(y) or 1.0)
+    up = Axis(f"{kind} ({symbol})", min(np.nanmin(y), 0.0), 1.12 * max(np.nanmax(y), 1e-9))
     panel = Panel(
         Axis(f"Time ({unit})", 0.0, time[-1]), up, [Series("", _LINE, x, y)], rules, areas
     )
-    subtitle = f"{wording.SOURCES[part.provenance].capitalize()} · {part.source}"
-    return Plot(f"{run.plan.name}: {kind.lower()} trace", subtitle, [panel], marks.best_of(run))
+    subtitle = marks.subtitle(run, wording.SOURCES[part.provenance], part.source)
+    return Plot(f"{kind} trace", subtitle, [panel], marks.best_of(run))
 
 
 def _some_frames(whole: Trace) -> Trace:

@@ -45,7 +45,7 @@ function explore(showTable) {
     const moved = limits.some((limit, index) => limit.value !== trials.limits[index].value);
     const verdict = moved ? judge(inForce(limits)) : stored();
     describe(verdict, limits, moved);
-    drawPareto(verdict, figureOf(across.value), figureOf(up.value));
+    drawPareto(verdict, figureOf(across.value), figureOf(up.value), byId("whole").checked);
     showTable(verdict);
     waiting = false;
   }
@@ -57,6 +57,7 @@ function explore(showTable) {
 
   const restorers = limits.filter((limit) => !limit.isPeriod).map((limit) => slider(limit, soon));
   byId("restore").onclick = () => { restorers.forEach((restore) => restore()); soon(); };
+  byId("whole").onchange = soon;
   byId("controls").onsubmit = (event) => event.preventDefault();
   [across, up].forEach((select, index) => {
     select.append(...trials.figures.map((figure) => new Option(figure.title, figure.name)));

@@ -28,19 +28,23 @@ function errorBars(figure, rows, color) {
     arrayminus: rows.map((row) => figure && figure.value[row] - lowOf(figure, row)) };
 }
 
-// The budget's box, and a line and a label for each limit on an axis.
-function budgetMarks(layout, figures, limits) {
+// Ranges and annotations on a logarithmic axis are given as exponents.
+const place = (axis, value) => (axis.type === "log" ? Math.log10(Math.max(value, 1e-9)) : value);
+
+// The budget's box, and a line and a label for each limit. The axes grow to hold those and the best.
+function budgetMarks(layout, figures, limits, best) {
   const box = { type: "rect", layer: "below", fillcolor: trials.colors.budget, line: { width: 0 },
     name: "Budget", showlegend: true };
   for (const [on, across] of ["xy", "yx"]) {
     const axis = layout[`${on}axis`], figure = figures[on];
     const own = limits.filter((limit) => limit.figure === figure?.name);
     const log = axis.type === "log";
-    const places = own.map((limit) => (log ? Math.log10(Math.max(limit.value, 1e-9)) : limit.value));
+    const places = [...own.map((limit) => limit.value), figure?.value[best] ?? null]
+      .filter((value) => value !== null).map((value) => place(axis, value));
     const spare = 0.03 * (axis.range[1] - axis.range[0]);
     if (figure) {
-      axis.range = [Math.min(axis.range[0], ...places.map((place) => place - spare)),
-        Math.max(axis.range[1], ...places.map((place) => place + spare))];
+      axis.range = [Math.min(axis.range[0], ...places.map((one) => one - spare)),
+        Math.max(axis.range[1], ...places.map((one) => one + spare))];
     }
     [box[`${on}0`], box[`${on}1`]] = axis.range.map((end) => (log ? 10 ** end : end));
     own.forEach((limit, index) => {
@@ -60,8 +64,8 @@ function budgetMarks(layout, figures, limits) {
 function subtitle(rows, figures) {
   const ranks = new Set(figures.filter(Boolean).flatMap((figure) => rows.map((row) => figure.provenance[row])));
   const names = [...ranks].sort().map((rank) => `partly ${trials.provenances[rank]}`);
-  const source = ranks.size === 1 ? trials.sources[[...ranks][0]] : names.join(", ") || "no trial has both";
-  return `${source[0].toUpperCase()}${source.slice(1)} · ${rows.length.toLocaleString("en")} of `
+  const source = ranks.size === 1 ? trials.sources[[...ranks][0]] : names.join(", ") || "nothing to show";
+  return `${escaped(trials.name)} · ${source} · ${rows.length.toLocaleString("en")} of `
     + `${trials.total.toLocaleString("en")} trials shown`;
 }
 
@@ -74,11 +78,12 @@ function ranked(rows, x, best) {
 
 function rankAxis(rows) {
   const name = (row) => settingsOf(row).join(", ").replace(/^(.{45}).{4,}$/s, "$1...");
-  return { range: [rows.length - 0.4, -0.6], tickvals: rows.map((_, place) => place), zeroline: false,
+  return { range: [rows.length - 0.4, -0.6], tickvals: rows.map((_, index) => index), zeroline: false,
     ticktext: rows.map((row) => escaped(name(row))), automargin: true, ticklabelstandoff: 6 };
 }
 
-function drawPareto({ standing, best, limits }, x, y) {
+function drawPareto({ standing, best, limits }, x, y, whole) {
+  const axisOf = (figure) => structuredClone(whole || !y ? figure.wholeAxis : figure.axis);
   let rows = allRows().filter((row) => x.value[row] !== null && (!y || y.value[row] !== null));
   if (!y) rows = ranked(rows, x, best);
   const front = y ? frontOf(rows, x, y, limits) : [];
@@ -102,9 +107,10 @@ function drawPareto({ standing, best, limits }, x, y) {
     data.push({ ...trace(trials.choices[standing[best]], look, [best]), ...bars([best], look.marker.color) });
   }
   const layout = { ...structuredClone(trials.layout), shapes: [], annotations: [],
-    xaxis: structuredClone(x.axis), yaxis: y ? structuredClone(y.axis) : rankAxis(rows),
-    uirevision: `${x.name} ${y?.name}` };
-  layout.title.text = subtitle(rows, [x, y]);
-  budgetMarks(layout, { x, y }, limits);
+    xaxis: axisOf(x), yaxis: y ? axisOf(y) : rankAxis(rows),
+    uirevision: `${x.name} ${y?.name} ${whole}` };
+  budgetMarks(layout, { x, y }, limits, best);
+  const inside = (figure, axis, row) => !figure || place(axis, figure.value[row]) <= axis.range[1];
+  layout.title.text = subtitle(rows.filter((row) => inside(x, layout.xaxis, row) && inside(y, layout.yaxis, row)), [x, y]);
   Plotly.react("pareto", data.filter((one) => one.x.length), layout, CONFIG);
 }
