@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from targets import physics
 from targets.costs import Cost
 from targets.device import Device
-from targets.knobs import Config
+from targets.knobs import Batch, Config
 from targets.models import vela
 from targets.models.ledger import Ledger
 from targets.models.npu_cycles import NpuCycles, VelaError, cycle_scale
@@ -44,6 +47,17 @@ def counts_of(operators: Sequence[Operator]) -> dict[str, float]:
         counts["quantize" if op.quantizes else "element"] += op.elements
         counts["operator"] += op.partition is None
     return counts
+
+
+def operator_seconds(device: Device, config: Config, op: Operator) -> float | None:
+    """One operator's time off the NPU, without any waiting for memory."""
+    if op.backend == "npu":
+        return None
+    backend = rated_backend(
+        device, str(config.get("backend.io")) if op.backend == IO else op.backend
+    )
+    cycles = np.array([[Ledger(device, (), {}).cycles(backend, counts_of([op])).value]])
+    return float(physics.seconds(cycles, (("", backend),), Batch.of([config]), device)[0, 0])
 
 
 def add_quantizing(ledger: Ledger, when: Config, backend: str, counts: dict[str, float]) -> None:

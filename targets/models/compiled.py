@@ -84,11 +84,14 @@ class CompiledModel(ABC):
         charge(ledger, self._npu, {}, [Share(compiled.program, compiled.folder, backends)])
         return ledger.close(stages)
 
-    def vela_cycles(self, compiled: Compiled, config: Config) -> int | None:
-        """Vela's own estimate, before the profile's scale. None if it compiled nothing."""
-        if compiled.program is None or not compiled.program.graphs:
-            return None
+    def npu_cycles(self, compiled: Compiled, config: Config) -> int:
+        """Vela's own estimate, before the profile's scale; without Vela, the cycles as costed."""
+        assert compiled.program is not None
         config = self._complete(config)
+        if not compiled.program.graphs:
+            pieces = [p for p in self.costs_of(compiled, config).pieces if p.backend == "npu"]
+            clock = npu_clock(self._device, config) if pieces else 0.0
+            return round(sum(piece.cycles + piece.memory_s * clock for piece in pieces))
         found = self._npu.estimates(
             compiled.program, compiled.folder, config, npu_clock(self._device, config)
         )

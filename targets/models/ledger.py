@@ -10,6 +10,7 @@ from power.quantities import show
 from targets.costs import Cost, Costs, Obstacle, Stage
 from targets.device import Device
 from targets.knobs import Config, Knob, Value
+from targets.rated import SPREADS
 
 _INSTEAD = {"quantize": "element", "float_mac": "mac"}
 """The rate that applies where a backend has none of its own."""
@@ -132,6 +133,7 @@ class Ledger:
                 self.add(Cost(part, backend, here, memory_j=joules, assumed=assumed))
             if timed and self.device.memories[str(place[knob])].bandwidth:
                 rate, spread, assumed = self.total({f"{key}.bandwidth": 1})
+                spread = max(spread, SPREADS["assumed"])  # Caches and prefetching hide some of it.
                 self.add(Cost(part, backend, here, 0, size / rate, spread=spread, assumed=assumed))
 
     def hold(self, part: str, user: str, when: Config, knob: str, size: float) -> None:

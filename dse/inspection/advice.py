@@ -1,0 +1,73 @@
+"""What is doubtful about an inspected model, and what to try next."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from dse.inspection.inspection import Inspection, examine
+from dse.report.wording import counted
+from targets.knobs import show_config
+from targets.models.tflite_model import FLOAT
+from targets.models.torch_model import TorchModel
+from targets.result import show_figure
+
+_WORTH = 0.05
+"""The share of the latency below which a change is not worth a line."""
+
+
+def warnings(found: Inspection) -> list[str]:
+    device, said = found.subject.device, list(found.compiled.warnings)
+    on_npu = [op for op in found.operators if op.backend == "npu"]
+    if device.npu and "npu" in found.config.values() and found.operators and not on_npu:
+        said.append("nothing runs on the NPU: the whole model falls back to the CPU")
+    count = sum(op.per_channel for op in on_npu)
+    if device.npu and device.npu.per_tensor and count:
+        said.append(
+            f"per-channel quantization in {counted(count, 'operator')}: the delegate of "
+            f"{device.name} wants per-tensor, and may silently leave them on the CPU"
+        )
+    return said
+
+
+def advice(found: Inspection) -> list[str]:
+    """Each saving is estimated by compiling that change, where that takes no new lowering."""
+    latency = found.value("inference")
+    if not latency:
+        return []
+    return [*_on_fallbacks(found, latency), *_on_glue(found, latency), *_on_knobs(found, latency)]
+
+
+def _on_fallbacks(found: Inspection, latency: float) -> Iterator[str]:
+    times: Counter[str] = Counter()
+    for op in found.fallbacks:
+        times["" if op.reason == FLOAT else op.name] += found.seconds(op) or 0.0  # type: ignore[assignment]
+    for name, time in times.most_common(2):
+        share = f"{time / latency:.0%} of the time"
+        if time < _WORTH * latency:
+            continue
+        if name:
+            yield f"Replace {name} with operators that the backend takes: it is {share}."
+        else:
+            yield f"Quantize the whole model to int8, inputs included: floats take {share}."
+
+
+def _on_glue(found: Inspection, latency: float) -> Iterator[str]:
+    if not isinstance(found.subject.model, TorchModel):
+        return
+    share = (found.value("time.io") or 0.0) / latency
+    if share >= _WORTH and found.partitions == 1 and not found.subject.settings.quantized_io:
+        yield f"Pass int8 tensors (model.quantized_io): quantizing is {share:.0%} of the time."
+    if found.config.get("layout", "channels_last") != "channels_last":
+        yield "Pass images as NHWC (--set layout=channels_last), so that nobody converts them."
+
+
+def _on_knobs(found: Inspection, latency: float) -> Iterator[str]:
+    for knob in found.subject.model.knobs():
+        if knob.name in ("weights", "arena", "buffers"):
+            others = [{knob.name: v} for v in knob.values if v != found.config[knob.name]]
+            for change in others:
+                tried = examine(found.subject, {**found.config, **change})
+                time = tried.value("inference")
+                if time and time < (1 - _WORTH) * latency:
+                    ram = show_figure("ram", tried.value("ram") or 0.0)
+                    shown = show_figure("latency", time)
+                    yield f"--set {show_config(change)} takes {shown}, with {ram} of RAM."

@@ -1,0 +1,156 @@
+"""Compiles one configuration and gathers what is known of it."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+from dse.study.file import load_study
+from dse.study.knobs import KnobReader, is_physical
+from power.errors import InputError
+from targets.costs import Costs
+from targets.device import Device, load_device
+from targets.estimate import Estimate
+from targets.knobs import CLOCKS, Config, Knob, Value
+from targets.model import Model
+from targets.models import ModelSettings, load_model
+from targets.models.charges import operator_seconds
+from targets.models.compiled import Compiled, CompiledModel
+from targets.models.program import Operator
+from targets.result import Result
+from targets.workload import Workload
+
+_PLACES = ("weights", "arena")
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    device: Device
+    settings: ModelSettings
+    model: Model
+
+
+@dataclass(frozen=True)
+class Inspection:
+    subject: Subject
+    config: Config
+    compiled: Compiled
+    costs: Costs | None
+    result: Result
+    """Also of a build that must not be shipped, as far as it can be costed."""
+    failure: str | None
+    npu_cycles: int | None
+
+    @property
+    def operators(self) -> list[Operator]:
+        """The model's own, without what lowering added around them."""
+        return [op for op in self._all if not op.is_glue]
+
+    @property
+    def glue(self) -> list[Operator]:
+        return [op for op in self._all if op.is_glue]
+
+    @property
+    def delegated(self) -> list[Operator]:
+        return [op for op in self.operators if op.partition is not None]
+
+    @property
+    def partitions(self) -> int:
+        return len({op.partition for op in self.delegated})
+
+    @property
+    def fallbacks(self) -> list[Operator]:
+        return [op for op in self.operators if op.reason]
+
+    def value(self, figure: str) -> float | None:
+        found = self.result.figures.get(figure)
+        return found.value if found else None
+
+    def seconds(self, op: Operator) -> float | None:
+        """Its time, without waiting for memory. Unknown inside an NPU."""
+        return operator_seconds(self.subject.device, self.config, op)
+
+    @property
+    def _all(self) -> tuple[Operator, ...]:
+        return self.compiled.program.operators if self.compiled.program else ()
+
+
+def subject_of(source: str, profile: str | None) -> Subject:
+    """A model's source as in a study file, or a study file."""
+    if source.lower().endswith(".toml"):
+        study = load_study(Path(source), device=profile)
+        settings, folder, device = (
+            study.required(ModelSettings, "model"),
+            study.path.parent,
+            study.device,
+        )
+    else:
+        settings, folder = ModelSettings(source=source or "."), Path()
+        device = load_device(profile) if profile else None
+    if device is None:
+        raise InputError("--device: name the device to compile for; dse devices lists them")
+    return Subject(settings.source, device, settings, load_model(settings, device, folder))
+
+
+def inspect(subject: Subject, written: Mapping[str, str]) -> Inspection:
+    """By default: the best backend, the fastest clocks, and the first memories that it fits in."""
+    reader = KnobReader("--set", subject.device, subject.model.knobs())
+    knobs = tuple(reader.offered.values())
+    fastest = (*CLOCKS, "cpu_cores")
+    config = {knob.name: knob.values[-1 if knob.name in fastest else 0] for knob in knobs}
+    if "unused_domains" in config:
+        config["unused_domains"] = "off"
+    own = {name for name in written if name in config and not is_physical(name)}
+    chosen = reader.settings({k: text for k, text in written.items() if k not in own}, knobs)
+    chosen |= {name: _argument(written[name]) for name in own}
+    first = examine(subject, config | chosen)
+    if first.result.failure and first.costs:
+        free = [knob for knob in knobs if knob.name in _PLACES and knob.name not in chosen]
+        for values in product(*(knob.values for knob in free)):
+            place = {knob.name: value for knob, value in zip(free, values, strict=True)}
+            found = examine(subject, config | chosen | place)
+            if not found.result.failure:
+                return found
+    return _despite_obstacles(first)
+
+
+def examine(subject: Subject, config: dict[str, Value]) -> Inspection:
+    model, compiled, cycles = subject.model, Compiled(), None
+    costs: Costs | None = None
+    if isinstance(model, CompiledModel):
+        compiled = model.compile(config)
+        if compiled.program and compiled.costed:
+            costs = model.costs_of(compiled, config)
+            cycles = model.npu_cycles(compiled, config)
+    else:
+        costs = model.costs(_single(config))
+    result = _estimate(subject.device, costs, config) if costs else Result(failure=compiled.failure)
+    failure = compiled.failure or result.failure
+    return Inspection(subject, config, compiled, costs, result, failure, cycles)
+
+
+def _argument(text: str) -> Value:
+    """For the model's function: a number or a truth value if it reads as one, or else text."""
+    try:
+        value = tomllib.loads(f"value = {text.lower()}")["value"]
+    except (ValueError, RecursionError):
+        return text
+    return value if isinstance(value, int | float) else text
+
+
+def _despite_obstacles(found: Inspection) -> Inspection:
+    """How far a model is from fitting is worth knowing."""
+    if found.costs is None or not found.result.failure:
+        return found
+    costs = replace(found.costs, obstacles=())
+    return replace(found, result=_estimate(found.subject.device, costs, found.config))
+
+
+def _single(config: Config) -> tuple[Knob, ...]:
+    return tuple(Knob(name, (value,)) for name, value in config.items())
+
+
+def _estimate(device: Device, costs: Costs, config: Config) -> Result:
+    return Estimate(device, costs, Workload(), _single(config)).explain(config)

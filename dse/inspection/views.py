@@ -1,0 +1,191 @@
+"""An inspection as text and as JSON."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from dse.inspection.advice import advice, warnings
+from dse.inspection.inspection import Inspection
+from dse.points import point
+from dse.report.terminal import aligned
+from dse.report.wording import clipped, counted, printable, show_in_full
+from targets.costs import RESERVED_PARTS
+from targets.knobs import show_value
+from targets.models.program import Operator
+from targets.result import show_figure
+
+_WIDTH = 100
+_MOST_FALLBACKS = 12
+_ADDED = {"io": "quantizing", "conversion": "layout conversion", "handover": "hand-overs"}
+
+
+def as_data(found: Inspection, every_operator: bool) -> dict[str, Any]:
+    counts = {
+        "operators": len(found.operators),
+        "delegated": len(found.delegated),
+        "partitions": found.partitions,
+    }
+    data = {
+        "model": found.subject.name,
+        "device": found.subject.device.name,
+        **point(found.config, found.result, ["latency"]),
+        **(counts if found.compiled.program else dict.fromkeys(counts)),
+        "npu_cycles": found.npu_cycles,
+        "macs": sum(op.macs for op in found.operators) if found.compiled.program else None,
+        "sqnr_db": found.compiled.sqnr_db,
+        "stages": [
+            {"name": name, "time_ms": time * 1e3, "share": share, **_counts(found, name)}
+            for name, time, share in _shares(found)
+        ],
+        "fallbacks": [_described(found, op) for op in found.fallbacks],
+        "conversions": [_described(found, op) for op in found.glue],
+        "failure": found.failure,
+        "warnings": warnings(found),
+        "notes": _notes(found),
+        "advice": advice(found),
+    }
+    if every_operator:
+        data["listing"] = [_described(found, op) for op in found.operators]
+    return data
+
+
+def as_text(found: Inspection, every_operator: bool) -> str:
+    settings = (
+        f"{name}={show_value(name, v).replace(' ', '')}" for name, v in found.config.items()
+    )
+    blocks = [
+        [f"{found.subject.name} on {found.subject.device.name} (estimated, not measured)"],
+        _labelled("Settings", [" ".join(settings)]) + _labelled("Placed", _placed(found)),
+        _indented(_figures(found)),
+        _indented(_stages(found)),
+        _indented(_listing(found)) if every_operator else [],
+        _labelled("Fallback", _fallbacks(found)),
+        _labelled("Unusable", [found.failure] if found.failure else [])
+        + _labelled("Warning", warnings(found))
+        + _labelled("Note", _notes(found))
+        + _labelled("Try", advice(found)),
+    ]
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
+
+
+def _notes(found: Inspection) -> list[str]:
+    return list(found.costs.notes) if found.costs else []
+
+
+def _shares(found: Inspection) -> list[tuple[str, float, float]]:
+    """The time of each stage, and then of what is done between them."""
+    stages = [stage.name for stage in found.costs.stages] if found.costs else []
+    times = {name: found.value(f"time.{name}") or 0.0 for name in (*stages, *_ADDED)}
+    total = sum(times.values())
+    return [(n, t, t / total) for n, t in times.items() if total and (t or n in stages)]
+
+
+def _counts(found: Inspection, stage: str) -> dict[str, int]:
+    own = [op for op in found.operators if op.stage == stage]
+    return {"operators": len(own), "delegated": sum(op.partition is not None for op in own)}
+
+
+def _described(found: Inspection, op: Operator) -> dict[str, Any]:
+    seconds = found.seconds(op)
+    return {
+        "operator": op.name,
+        "reason": op.reason or None,
+        "stage": op.stage,
+        "origin": op.origin or None,
+        "backend": _backend(found, op),
+        "partition": op.partition,
+        "macs": op.macs,
+        "time_ms": None if seconds is None else seconds * 1e3,
+    }
+
+
+def _backend(found: Inspection, op: Operator) -> str:
+    return str(found.config.get(f"backend.{op.backend}", op.backend)) if op.is_glue else op.backend
+
+
+def _placed(found: Inspection) -> list[str]:
+    if not found.operators:
+        return []
+    total = counted(len(found.operators), "operator")
+    text = f"{total}, none delegated"
+    if found.delegated:
+        text = f"{len(found.delegated)} of {total} delegated, in {counted(found.partitions, 'partition')}"
+    if found.npu_cycles:
+        text += f"; {found.npu_cycles:,} NPU cycles"
+    quantizing, converting = (
+        sum(op.converts == kind for op in found.glue) for kind in (False, True)
+    )
+    added = (
+        f"Added around them: {quantizing} to quantize or dequantize, {converting} to convert layout"
+    )
+    return [text, added] if found.glue else [text]
+
+
+def _figures(found: Inspection) -> list[str]:
+    figures = found.result.figures
+    shown = ("latency", "energy", "active_power", "ram", "flash")
+    lines = [show_in_full(name, figures[name]) for name in shown if name in figures]
+    sqnr = found.compiled.sqnr_db
+    return lines if sqnr is None else [*lines, f"SQNR {show_figure('sqnr', sqnr)}"]
+
+
+def _stages(found: Inspection) -> list[str]:
+    rows = [["stage", "backend", "delegated" * bool(found.operators), "time", "share"]]
+    for name, time, share in _shares(found):
+        counts, own = _counts(found, name), name not in RESERVED_PARTS
+        rows.append([
+            _ADDED.get(name, name),
+            str(found.config.get(f"backend.{name}", "")),
+            "{delegated} of {operators}".format(**counts) * (own and bool(found.operators)),
+            show_figure("latency", time),
+            f"{share:.1%}",
+        ])  # fmt: skip
+    return aligned(rows) if len(rows) > 1 else []
+
+
+def _listing(found: Inspection) -> list[str]:
+    rows = [["operator", "stage", "runs on", "MACs", "time", "from"]]
+    for op in found.compiled.program.operators if found.compiled.program else ():
+        seconds = found.seconds(op)
+        rows.append([
+            op.name,
+            op.stage,
+            _backend(found, op) + ("" if op.partition is None else f" #{op.partition + 1}"),
+            f"{op.macs:,}" if op.macs else "",
+            "" if seconds is None else show_figure("latency", seconds),
+            clipped(op.origin, 40),
+        ])  # fmt: skip
+    return aligned(rows)
+
+
+def _fallbacks(found: Inspection) -> list[str]:
+    """Alike ones share a line. The costliest come first."""
+    groups: dict[tuple[str, str], list[Operator]] = defaultdict(list)
+    for op in found.fallbacks:
+        groups[op.name, op.reason].append(op)
+    times = {key: sum(found.seconds(op) or 0.0 for op in ops) for key, ops in groups.items()}
+    lines = []
+    for name, reason in sorted(groups, key=times.__getitem__, reverse=True)[:_MOST_FALLBACKS]:
+        first, *others = groups[name, reason]
+        place = f" and {len(others)} more" * bool(others)
+        place = f" in {clipped(first.origin or first.stage, 50)}{place}"
+        time = show_figure("latency", times[name, reason])
+        lines.append(f"{name}{place}, {time} on {first.backend}: {reason}")
+    left = len(groups) - len(lines)
+    return [*lines, f"{left} more kinds; --operators lists them"] if left else lines
+
+
+def _labelled(label: str, texts: Sequence[str]) -> list[str]:
+    return [
+        line
+        for text in texts
+        for line in textwrap.wrap(
+            text, _WIDTH, initial_indent=label.ljust(10), subsequent_indent=" " * 10,
+            break_on_hyphens=False,
+        )
+    ]  # fmt: skip
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
