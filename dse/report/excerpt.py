@@ -115,7 +115,7 @@ def excerpt(run: Run) -> Json:
         ],
         "looks": {"front": interactive.look(plot.FRONT), "best": interactive.look(plot.BEST)},
         "colors": {"rule": plot.GREEN, "budget": plot.BUDGET_FILL, "bars": plot.GREY},
-        "layout": interactive.layout("", 500),
+        "layout": interactive.layout("", 520),
         "most": {"barred": pareto.MOST_BARRED, "ranked": pareto.MOST_RANKED},
     }
 

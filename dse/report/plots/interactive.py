@@ -69,6 +69,7 @@ def axis(one: Axis) -> Json:
         "automargin": True,
         "ticklabelstandoff": 4,
         **(named if one.names else {}),
+        **({"dtick": "D2"} if one.log and one.high / one.low < 3000 else {}),
     }
 
 
@@ -94,6 +95,7 @@ def layout(subtitle: str, height: float) -> Json:
             "yanchor": "bottom",
             "yref": "container",
             "traceorder": "reversed",
+            "itemsizing": "constant",
         },
         "showlegend": True,
         "hovermode": "closest",

@@ -22,7 +22,7 @@ STANDINGS = (
 )
 """In the order of drawing."""
 _MOST_HOVERS = 3000
-_FAR = 2.0
+_FAR = 1.5
 _FEWEST_NEAR = 5
 
 

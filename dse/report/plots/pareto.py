@@ -11,12 +11,12 @@ from dse.report.plots import marks, plot
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
 from dse.store.folder import Run
 from dse.verdict import FAIL, UNJUDGED, standing_of
-from targets.knobs import Ints, show_value
+from targets.knobs import CLOCKS, Ints, show_value
 from targets.result import FIGURE_UNITS, show_figure
 
 MOST_BARRED = 12
 """More error bars than this would hide the points."""
-MOST_LABELLED = 8
+MOST_LABELLED = 10
 MOST_RANKED = 15
 _GRID = 220
 
@@ -77,11 +77,13 @@ def pareto(
     if not len(rows):
         return None
     counts = wording.counted(len(rows), "configuration")
-    if y and not whole and len(close := marks.near(run, (x, y), rows)) < len(rows):
-        counts, rows = f"{counts}, {len(rows) - len(close):,} beyond the axes", close
-    panel = _trade_off(run, x, y, rows) if y else _ranking(run, x, rows)
-    if not y and len(rows) > MOST_RANKED:
-        counts = f"the first {MOST_RANKED} of {counts}"
+    if y:
+        axes, inside = _view(run, x, y, rows, rows if whole else marks.near(run, (x, y), rows))
+        counts += f", {len(rows) - len(inside):,} beyond the axes" * (len(inside) < len(rows))
+        panel, rows = _trade_off(run, x, y, inside, axes), inside
+    else:
+        counts = f"the first {MOST_RANKED} of {counts}" if len(rows) > MOST_RANKED else counts
+        panel = _ranking(run, x, rows)
     failed = int(np.count_nonzero(~run.results.ok))
     slowest = np.nanmax(run.results.values("latency")[rows], initial=0.0)
     return Plot(
@@ -106,23 +108,39 @@ def _outcome(run: Run) -> str:
     return f"{openings[verdict.outcome]}: {wording.amounts(run)}"
 
 
-def short_name(run: Run, row: int) -> str:
-    """Short, for a label."""
-    values = wording.varied(run, row).items()
+def short_name(run: Run, row: int, beside: int | None = None) -> str:
+    """For a label: its values, or only those in which it differs from another trial."""
+    other = {} if beside is None else run.results.batch.config(beside)
+    values = [pair for pair in wording.varied(run, row).items() if pair not in other.items()]
     return ", ".join(
-        show_value(name, value) if isinstance(value, str) or "clock" in name
+        show_value(name, value) if name in CLOCKS or (isinstance(value, str) and not other)
         else f"{name}={show_value(name, value)}"
         for name, value in values
     )  # fmt: skip
 
 
-def _trade_off(run: Run, x: str, y: str, rows: Ints) -> Panel:
-    verdict, on_front = run.verdict, front_of(run, x, y)
-    on_front, best = on_front[np.isin(on_front, rows)], rows[rows == verdict.best]
-    barred = (
-        rows if len(rows) <= MOST_BARRED else on_front if len(on_front) <= MOST_BARRED else best
-    )
-    across, up = (marks.axis(run, name, rows, np.union1d(barred, best), 0.1) for name in (x, y))
+def _barred(run: Run, x: str, y: str, rows: Ints) -> Ints:
+    """The rows that get error bars: all, or the front's, or only the best."""
+    best = rows[rows == run.verdict.best]
+    if len(rows) <= MOST_BARRED:
+        return rows
+    on_front = np.intersect1d(front_of(run, x, y), rows)
+    return np.union1d(on_front, best) if len(on_front) <= MOST_BARRED else best
+
+
+def _view(run: Run, x: str, y: str, rows: Ints, close: Ints) -> tuple[tuple[Axis, Axis], Ints]:
+    """Axes around the `close` rows, and all the rows that they hold."""
+    barred = _barred(run, x, y, close)
+    across, up = (marks.axis(run, name, close, barred, 0.1) for name in (x, y))
+    for name, axis in ((x, across), (y, up)):
+        values = marks.shown(run, name, rows)
+        rows = rows[(values >= axis.low) & (values <= axis.high)]
+    return (across, up), rows
+
+
+def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) -> Panel:
+    verdict, on_front, (across, up) = run.verdict, front_of(run, x, y), axes
+    best, barred = rows[rows == verdict.best], _barred(run, x, y, rows)
 
     def series(name: str, style: Style, part: Ints) -> Series:
         return Series(name, style, marks.shown(run, x, part), marks.shown(run, y, part))
@@ -130,15 +148,17 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints) -> Panel:
     def with_bars(one: Series, part: Ints) -> Series:
         return replace(one, x_ends=marks.ends(run, x, part), y_ends=marks.ends(run, y, part))
 
+    few = next((p for p in (rows, np.intersect1d(on_front, rows)) if len(p) <= MOST_LABELLED), best)
+    named = {row: short_name(run, row, verdict.best) for row in few.tolist()}
     others = np.setdiff1d(barred, best)
     drawn = [with_bars(series("", Style(plot.GREY), others), others)]
     for standing, name, style in marks.STANDINGS:
         part = rows[(verdict.standing[rows] == standing) & (rows != verdict.best)]
         places = across.shares(marks.shown(run, x, part)), up.shares(marks.shown(run, y, part))
         part = marks.thinned(part, *places, _GRID)
-        names = [short_name(run, row) for row in part] if len(rows) <= MOST_LABELLED else []
+        names = [named.get(row, "") for row in part.tolist()] if named else []
         dots = series(name, marks.crowded(style, len(rows)), part)
-        drawn.append(replace(dots, labels=[text * (len(text) <= 32) for text in names]))
+        drawn.append(replace(dots, labels=[text * (len(text) <= 28) for text in names]))
     if len(on_front) > 1:
         drawn.insert(
             0 if len(rows) <= 300 else len(drawn), series("Pareto front", plot.FRONT, on_front)

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis as DrawnAxis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from dse.report.plots import plot as colors
@@ -102,11 +103,13 @@ def _draw_legend(figure: Figure, entries: dict[str, Artist], inner: tuple[float,
     columns = min(columns, 2) if max(map(len, names)) > 32 else columns
     left, bottom, width, height = inner
     room = (0.08 + 0.18 * -(-len(names) // columns)) / figure.get_figheight()
-    figure.legend(
+    legend = figure.legend(
         list(entries.values()), names, loc="lower center", bbox_to_anchor=(0.5, bottom),
         ncols=columns, frameon=False, fontsize=8, handlelength=1.5, handletextpad=0.5,
         columnspacing=1.3, borderaxespad=0.3,
     )  # fmt: skip
+    for handle in (one for one in legend.legend_handles if isinstance(one, Line2D)):
+        handle.set_markersize(min(max(handle.get_markersize(), 4.5), 13))
     rest = (left, bottom + room, width, height - room)
     figure.set_layout_engine("constrained", rect=rest, wspace=0.04)
 
@@ -199,6 +202,10 @@ def _label(axes: Axes, panel: Panel) -> None:
             x, y = np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1]
         if not series.style.bars:
             labeller.avoid(x, y, joined=bool(series.style.line))
+        for low, high, y_of in zip(*series.x_ends or ((), ()), series.y, strict=False):
+            labeller.avoid(np.array([low, high]), np.array([y_of, y_of]), joined=True)
+        for low, high, x_of in zip(*series.y_ends or ((), ()), series.x, strict=False):
+            labeller.avoid(np.array([x_of, x_of]), np.array([low, high]), joined=True)
     for rule in panel.rules:
         ends = [_along(panel, rule, share) for share in (0.0, 1.0)]
         labeller.avoid(*np.array(ends).T, joined=True)
@@ -224,7 +231,7 @@ def _label_series(labeller: Labeller, series: Series, in_rows: bool) -> None:
     is_best = series.style.marker == "star"
     for index, text in enumerate(series.labels):
         x, y = float(series.x[index]), float(series.y[index])
-        gaps = (8, 20, 32, 48, 70) if is_best else (5, 10)
+        gaps = (8, 20, 32, 48, 70) if is_best else (5, 9)
         if series.style.bars:
             spots = [Spot(x, y, -3 if x < 0 else 3, 0)]
         elif in_rows:

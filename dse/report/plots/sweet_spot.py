@@ -72,7 +72,7 @@ def _expected(run: Run, clock: str) -> Results | None:
     if found is None or best is None:
         return None
     held = {name: value for name, value in run.results.batch.config(best).items() if name != clock}
-    slow = found.values("latency") > 0.75 * marks.reach(run, "latency")
+    slow = found.values("latency") > marks.reach(run, "latency")
     rows = np.flatnonzero(found.batch.matches(held) & ~slow)
     order = np.argsort(found.batch.lookup(clock, float)[rows])
     return found.take(rows[order]) if len(rows) > 1 else None
@@ -187,6 +187,7 @@ def _panel(run: Run, sweep: _Sweep, figure: str, top: bool) -> Panel:
     drawn = [series("Other trials", dots, others), *curve]
     for (name, rows), style in zip(sweep.lines, _LINES, strict=False):
         style = replace(style, size=3.0) if len(rows) > 30 else style
+        style = replace(style, marker=None) if len(rows) > 100 and not curve else style
         style = replace(style, line=None) if curve and name in (_HELD, "") else style
         if len(rows) > 1 or len(sweep.lines) > 1:
             drawn.append(series(name, style, rows, len(lined) <= MOST_BARRED))

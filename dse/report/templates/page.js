@@ -72,4 +72,7 @@ const stored = () => ({ standing: trials.standing, best: trials.best, limits: in
 const showTable = byId("trials") ? trialTable() : () => {};
 if (byId("pareto")) explore(showTable);
 else if (trials) showTable(stored());
-for (const [id, { data, layout }] of Object.entries(plots)) Plotly.newPlot(id, data, layout, CONFIG);
+for (const [id, { data, layout }] of Object.entries(plots)) {
+  byId(id).style.height = `${layout.height}px`;
+  Plotly.newPlot(id, data, layout, CONFIG);
+}

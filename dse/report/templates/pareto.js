@@ -55,7 +55,8 @@ function budgetMarks(layout, figures, limits, best) {
       const bound = limit.isPeriod ? "period" : limit.floor ? "min" : "max";
       layout.annotations.push({ text: `${bound} ${amount(figure, limit.value)}`, showarrow: false,
         font: { size: 12, color: "#00694d" }, [on]: places[index], [`${across}ref`]: "paper", [across]: 1,
-        xanchor: on === "x" ? "center" : "right", yanchor: "bottom" });
+        xanchor: on === "x" ? "center" : "left", yanchor: on === "x" ? "bottom" : "middle" });
+      if (on === "y") layout.margin.r = 104;
     });
   }
   if (layout.shapes.length) layout.shapes.push(box);
