@@ -33,7 +33,7 @@ class Analysis:
     mean_current: float | None
     """Over the whole capture."""
     accuracy: float | None
-    """The meter's stated accuracy. It is in no interval: add it with `Interval.widened`."""
+    """The meter's stated accuracy. It is in no interval."""
     warnings: tuple[str, ...]
     frames: Frames = NO_FRAMES
     """Those that the figures rest on: without warm-up, and without any that lost samples."""

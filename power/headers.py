@@ -18,7 +18,8 @@ _WORDS = {
 }
 _NAMES = {"t": "time", "ts": "time", "i": "current", "p": "power", "u": "voltage", "v": "voltage"}
 _SPELT_OUT = re.compile(
-    r"(?:\b(milli|micro|nano|[munμ]) ?|\b)(amps?|amperes?|watts|volts|secs|seconds|(?<=[munμ] )[avws])$"
+    r"(?:\b(milli|micro|nano|[munμ]) ?|\b)"
+    r"(amps?|amperes?|watts|volts|secs|seconds|(?<=[munμ] )[avws])$"
 )
 _PREFIXES = {"milli": "m", "micro": "u", "nano": "n"}
 _ARDUINO = {"millis": "ms", "micros": "us"}

@@ -14,7 +14,7 @@ _BATCHES = 20
 
 @dataclass(frozen=True)
 class Interval:
-    """Covers scatter, timing and lost samples. The meter's accuracy is added with `widened`."""
+    """Covers scatter, timing and lost samples. The meter's accuracy is not in it."""
 
     value: float
     low: float
@@ -23,12 +23,6 @@ class Interval:
     @classmethod
     def around(cls, value: float, spread: float) -> Self:
         return cls(float(value), float(value - spread), float(value + spread))
-
-    def widened(self, share: float | None) -> Self:
-        """With room for a gain error of this share."""
-        share = share or 0.0
-        low, high = self.low - abs(self.low) * share, self.high + abs(self.high) * share
-        return type(self)(self.value, low, high)
 
 
 def ratio(amounts: Floats, weights: Floats | None = None, slack: float = 0.0) -> Interval:

@@ -1,6 +1,7 @@
 """Nordic Power Profiler Kit II. Its commands have no framing, and only one has a reply."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,7 @@ _START, _STOP, _METADATA = b"\x06", b"\x07", b"\x19"
 _POWER_OFF, _POWER_ON = b"\x0c\x00", b"\x0c\x01"
 _SET_MILLIVOLTS, _SET_MODE = b"\x0d", b"\x11"
 _AMPERE_MODE, _SOURCE_MODE = 1, 2
+_CONSTANT = r"(r|gs|gi|o|s|i|ug)[0-4]"
 _TOP_RANGE_FROM, _TOP_RANGE_ACCURACY, _RATED_CURRENT = 0.05, 0.15, 1.0
 
 
@@ -56,10 +58,10 @@ class Ppk2(SerialMeter):
     def _ask_metadata(self) -> dict[str, float]:
         """The reply also shows that no older sample is still on its way."""
         self.link.write(_METADATA)
-        reply = self.link.expect(rb"(?s)Calibrated:.*?\nEND(\r?\n)?", PATIENCE)
+        reply = self.link.expect(rb"(?s)\A.*?\nEND(\r?\n)?", PATIENCE)
         if reply and not reply[1]:
             self.link.drain()
-        return parse_metadata(reply[0]) if reply else {}
+        return parse_metadata(reply[0]) if reply and b"Calibrated:" in reply[0] else {}
 
     def greet(self) -> bool:
         self._quieten()
@@ -133,10 +135,12 @@ class Ppk2(SerialMeter):
         current = np.abs(np.nan_to_num(block.signal))
         in_top_range = current[current > _TOP_RANGE_FROM].sum() / (current.sum() or 1.0)
         accuracy = np.interp(in_top_range, [0, 1], [ACCURACY, _TOP_RANGE_ACCURACY])
+        if not all(self._metadata.get(f"r{n}") for n in range(5)):
+            block = block.warned("the PPK2 has lost its calibration, so nominal values are used")
         if current.max(initial=0) > _RATED_CURRENT:
             block = block.warned("the current went over the 1 A range that a PPK2 is rated for")
         return replace(block, accuracy=round(float(accuracy), 3))
 
 
 def _constants(metadata: dict[str, float]) -> dict[str, float]:
-    return {key: value for key, value in metadata.items() if key[-1].isdigit()}
+    return {key: value for key, value in metadata.items() if re.fullmatch(_CONSTANT, key)}

@@ -24,15 +24,17 @@ class _Reader:
         self.port = serial.serial_for_url(url, baud, timeout=0.05, write_timeout=5, exclusive=True)
         if hasattr(self.port, "set_buffer_size"):  # Windows keeps only 4 kB otherwise
             self.port.set_buffer_size(rx_size=1 << 20)
+        # Through pyserial, socket:// cannot tell how much is waiting.
+        self.socket = vars(self.port).get("_socket") if url.startswith("socket://") else None
         self.chunks: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
         self.read_bytes = self.taken_bytes = 0
         self.fault: str | None = None
 
     def _read(self) -> bytes:
         """Whatever has come, as soon as anything has, so that its time of arrival is true."""
-        if hasattr(self.port, "_socket"):  # socket:// cannot tell how much is waiting
-            self.port._socket.settimeout(None)
-            if data := self.port._socket.recv(1 << 20):
+        if self.socket:
+            self.socket.settimeout(None)
+            if data := self.socket.recv(1 << 20):
                 return bytes(data)
             raise OSError("the connection was closed")
         return self.port.read(self.port.in_waiting or 1)

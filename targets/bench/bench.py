@@ -93,7 +93,8 @@ class Bench(Target):
             6 * (context.workload.period or 0), 2.0 if settings.protocol == "mlperf" else 0.4
         )
         self.trial_seconds = run_s + (settings.sim.delay or 0.0)
-        self.image_seconds = 0.0 if not self.build_knobs else 1.0 if self._specimen else 60.0
+        quick = self._specimen or settings.emulator
+        self.image_seconds = 0.0 if not self.build_knobs else 2.0 if quick else 60.0
 
     def conditions(self) -> Mapping[str, str]:
         found = self._settings.conditions(_NOT_CONDITIONS) | {"target.inputs": self._inputs}

@@ -1,10 +1,13 @@
 """Checks a model's output, which is a checksum or a list of numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from targets.bench.pattern import NUMBER
-from targets.knobs import Config, show_config
+from targets.knobs import CLOCKS, Config, show_config
+
+_NEUTRAL = (*CLOCKS, "sleep", "unused_domains", "weights", "arena")
 
 
 class WrongOutputError(Exception):
@@ -33,11 +36,25 @@ def same_output(output: str, reference: str, tolerance: float) -> bool:
 
 
 class OutputCheck:
-    """Against what the study expects, or else against the first comparable configuration."""
+    """Against what the study expects, or else against comparable configurations."""
 
     def __init__(self, expected: Sequence[str], tolerance: float, knobs: Collection[str]) -> None:
         self._expected, self._tolerance, self._knobs = expected, tolerance, knobs
         self._first: dict[str, tuple[str, Config]] = {}
+        self._witnesses: dict[str, dict[str, str]] = {}
+
+    def _refuse_if_outvoted(self, output: str, config: Config) -> None:
+        """Among configurations that do the same arithmetic, such as one model at many clocks."""
+        arithmetic = {k: v for k, v in config.items() if k in self._knobs or k not in _NEUTRAL}
+        seen = self._witnesses.setdefault(show_config(arithmetic), {})
+        seen[show_config(config)] = output
+        [(usual, votes)] = Counter(seen.values()).most_common(1)
+        own = sum(same_output(output, other, self._tolerance) for other in seen.values())
+        if votes > own:
+            raise WrongOutputError(
+                f"the output differs from the reference: {output[:60]} in place of the "
+                f"{usual[:60]} that {votes} other configurations gave"
+            )
 
     def warnings(self, output: str | None, config: Config) -> list[str]:
         """Without an expected output nobody knows which of two is wrong, so that only warns."""
@@ -50,6 +67,7 @@ class OutputCheck:
                 f"the output differs from the reference: {output[:60]} "
                 f"in place of {self._expected[0][:60]}"
             )
+        self._refuse_if_outvoted(output, config)
         # Backends round differently, which changes a checksum but hardly the numbers.
         rounding = ("backend.", "layout") if _numbers(output) is None else ()
         group = {k: v for k, v in config.items() if k in self._knobs or k.startswith(rounding)}
