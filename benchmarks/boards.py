@@ -7,7 +7,8 @@ that its physics cannot express.
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise, product
 
 import numpy as np
@@ -132,14 +133,24 @@ def _costs(recipe, rng):
     return Costs(tuple(map(Stage, STAGES)), tuple(pieces))
 
 
-def board(recipe: Recipe) -> Results:
-    """Latency, average power and each stage's time, with a meter's noise on them."""
-    rng = np.random.default_rng(recipe.seed)
-    settings = SimSettings(board=recipe.seed, deviation="10 %")
-    silicon = Silicon(_device(recipe, rng), _costs(recipe, rng), Workload(recipe.period), settings)
+def board(recipe: Recipe, seed: int) -> Results:
+    """Latency, average power and stage times, with noise. Each seed is another chip and model."""
+    rng = np.random.default_rng([recipe.seed, seed])
+    settings = SimSettings(board=1000 * seed + recipe.seed, deviation="10 %")
+    whole = Silicon(_device(recipe, rng), _costs(recipe, rng), Workload(recipe.period), settings)
+
+    class Quick(Silicon):
+        _stray = staticmethod(cache(whole._stray))
+
+    @cache
+    def flashed(image):
+        paid = (replace(p, when={}) for p in whole.costs.pieces if p.applies(dict(image)))
+        return Quick(whole.device, replace(whole.costs, pieces=tuple(paid)), whole.workload)
+
     batch = Space(KNOBS).listed
     rows = []
     for config in map(batch.config, range(len(batch))):
+        silicon = flashed(tuple((name, config[name]) for name in BUILD_KNOBS))
         figures, phases = silicon.truth(config), silicon.behaviour(config).inference
         times = {s: sum(phase.seconds for phase in phases if phase.part == s) for s in STAGES}
         if recipe.quirk:

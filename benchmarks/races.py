@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -133,9 +134,10 @@ def cached(folder: Path, name: str, make):
     return pickle.loads(path.read_bytes())
 
 
-def courses(cache: Path, tables: Path):
-    found = {
-        name: Course(cached(cache, name, lambda r=recipe: boards.board(r)), recipe.period)
+def made_up_courses(cache: Path, seed: int):
+    return {
+        name: Course(
+            cached(cache, f"{name}.{seed}", partial(boards.board, recipe, seed)), recipe.period
+        )
         for name, recipe in boards.RECIPES.items()
     }
-    return found | (published_courses(tables) if tables.is_dir() else {})

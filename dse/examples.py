@@ -9,6 +9,7 @@ from power.errors import InputError, choices_hint
 _HOME = Path(studies.__file__).parent
 _BORROWED = re.compile(r'"\.\./([\w-]+/)([\w.-]+)')
 """A file of another example, which is written once."""
+_AGENT = "../../targets/agent"
 
 
 def examples() -> dict[str, str]:
@@ -31,7 +32,10 @@ def copy_example(name: str, folder: Path) -> list[Path]:
     contents |= {
         Path(file): (_HOME / other / file).read_bytes() for other, file in _BORROWED.findall(study)
     }
-    contents[Path("study.toml")] = _BORROWED.sub(r'"\2', study).encode()
+    if _AGENT in study:
+        agent = sorted((_HOME.parent / "targets" / "agent").glob("*.[ch]"))
+        contents |= {Path("agent", path.name): path.read_bytes() for path in agent}
+    contents[Path("study.toml")] = _BORROWED.sub(r'"\2', study.replace(_AGENT, "agent")).encode()
     if folder.is_file():
         raise InputError(f"{folder}: is a file; give a folder")
     for path, content in contents.items():

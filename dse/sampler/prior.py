@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from dse.sampler.amounts import PLACEMENTS, Amount, Expectation
 from dse.sampler.guesses import typical_costs, typical_device
 from dse.sampler.problem import Problem
 from targets import physics
-from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob, stage_of
+from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob, Mask, stage_of
 from targets.tally import Tally
 
 FIGURES = (
@@ -121,7 +120,8 @@ class Prior:
     def logs(self, inputs: Inputs, theta: Floats, figures: Sequence[str]) -> Floats:
         """The logarithm of each figure (rows) of each configuration (columns)."""
         amounts = self._scaled(inputs, theta)
-        played = self._play(self._summing @ amounts)
+        sums = self._summing @ amounts
+        played = self._play(sums, self._is_brief(sums))
         values = [played[f] if f in FIGURES else self._timed(f) @ amounts for f in figures]
         return np.asarray(np.log(np.maximum(values, _TINY)))
 
@@ -130,7 +130,7 @@ class Prior:
         amounts = self._scaled(inputs, theta)
         sums = self._summing @ amounts
         nudges = 1 + _STEP * np.eye(len(_CHANNELS), len(_CHANNELS) + 1)
-        played = self._play(sums[:, None, :] * nudges[:, :, None])
+        played = self._play(sums[:, None, :] * nudges[:, :, None], self._is_brief(sums))
         shares = amounts / np.maximum(sums, _TINY)[self._channel]
         found = []
         for figure in figures:
@@ -157,23 +157,28 @@ class Prior:
             logs = logs + (_REACH @ effects)[self._channel]
         return np.asarray(inputs.amounts * np.exp(np.clip(logs, -40, 40)))
 
-    def _play(self, sums: Floats) -> dict[str, Floats]:
+    def _is_brief(self, sums: Floats) -> Mask:
+        """Whether the gap is under the minimum stay: decided once, so no slope sees the jump."""
+        c = dict(zip(_CHANNELS, sums, strict=True))
+        busy = c["clocked_s"] + c["memory_s"] + c["other_s"]
+        gap = np.maximum((self.expectation.workload.period or 0.0) - busy, 0.0)
+        return np.asarray(gap < c["minimum_stay_s"])
+
+    def _play(self, sums: Floats, brief: Mask) -> dict[str, Floats]:
         """One frame, with all of its parts as one."""
         c = dict(zip(_CHANNELS, sums, strict=True))
-        period = self.expectation.workload.period
-        stay, peak = c.pop("minimum_stay_s"), c.pop("peak")
+        peak = c.pop("peak")
         asleep = c.pop("sleep_clock_w") + c.pop("sleep_share") * c["static_w"]
-        # Not all firmware honours a minimum stay, and a slope needs a rounded edge.
-        gap = np.maximum((period or 0.0) - c["clocked_s"] - c["memory_s"] - c["other_s"], 0.0)
-        honoured = np.maximum(c.pop("stays_awake"), self._plain)
-        awake = honoured * expit((stay - gap) / (0.05 * stay + _TINY)) * (stay > 0)
+        # Not all firmware honours a minimum stay, so how far it does is learnt.
+        awake = brief * np.maximum(c.pop("stays_awake"), self._plain)
         asleep = asleep + awake * np.maximum(c["waiting_w"] + c["static_w"] - asleep, 0.0)
+        c["minimum_stay_s"] = np.zeros(1)
         whole = {name: c.pop(name)[None] for name in _CHANNELS[:4]}
         terms = physics.Terms(
             **whole, **c, parts=(), stages=(), overlap=np.zeros(1, dtype=bool),
-            sleep_scaled_w=asleep, minimum_stay_s=np.zeros(1),
+            sleep_scaled_w=asleep,
         )  # fmt: skip
-        figures = physics.frame(terms, period).figures
+        figures = physics.frame(terms, self.expectation.workload.period).figures
         return figures | {"peak_power": figures["active_power"] * peak}
 
 

@@ -10,7 +10,6 @@ from optuna.samplers import BaseSampler
 from optuna.trial import TrialState
 
 from dse.sampler.problem import Problem
-from dse.verdict import excess
 from power.errors import InputError
 from power.imports import require
 from targets.knobs import Ints
@@ -30,6 +29,12 @@ def _sampler(name: str, problem: Problem, seed: int) -> BaseSampler:
     kinds = {"random": "Random", "tpe": "TPE", "nsga2": "NSGAII", "gp": "GP"}
     sampler: BaseSampler = getattr(optuna.samplers, f"{kinds[name]}Sampler")(seed=seed)
     return sampler
+
+
+def _scaled(figure: str, value: float) -> float:
+    """Times, powers and sizes span decades, and these samplers do better on their logarithms."""
+    is_signed = figure == "sqnr" or figure.startswith("metrics.")
+    return float(value if is_signed else np.log(np.maximum(value, 1e-30)))
 
 
 class Stock:
@@ -89,9 +94,13 @@ class Stock:
         return nearest
 
     def _tell(self, results: Results, row: int, notes: dict[str, Any]) -> None:
-        values = [float(results.values(name)[row]) for name in self._objectives]
+        values = [_scaled(name, results.values(name)[row]) for name in self._objectives]
         over = {
-            f"{limit.figure}/{index}": float(excess(results.values(limit.figure)[row], limit))
+            f"{limit.figure}/{index}": (-1 if limit.floor else 1)
+            * (
+                _scaled(limit.figure, results.values(limit.figure)[row])
+                - _scaled(limit.figure, limit.value)
+            )
             for index, limit in enumerate(self._problem.budget.limits)
             if limit.figure != self._problem.objective
         }
