@@ -46,7 +46,7 @@ class _Trials:
 
     @property
     def share(self) -> Floats:
-        return self.delegated / np.where(self.operators > 0, self.operators, np.nan)
+        return np.asarray(self.delegated / np.where(self.operators > 0, self.operators, np.nan))
 
     def at(self, row: int, without: str = "") -> str:
         """Names a trial by its knobs that vary."""
@@ -167,7 +167,7 @@ def _expected(ratio: Floats, jump: Floats, follows: Ints, usual: float) -> Float
     beside[0, follows + 1], beside[1, follows] = exponent[follows], exponent[follows + 1]
     # Over a long step, a fixed overhead can hide how fast the work grows.
     least = np.where(ratio <= 2, 1.0, usual)
-    return ratio ** np.clip(np.nan_to_num(np.fmax(*beside), nan=usual), least, 3.0)
+    return np.asarray(ratio ** np.clip(np.nan_to_num(np.fmax(*beside), nan=usual), least, 3.0))
 
 
 def _cliff(trials: _Trials, column: int) -> Iterator[Finding]:
@@ -212,7 +212,7 @@ def _symptoms(run: Run) -> Iterator[Finding]:
         count = len({show_config(config) for config, _ in hits})
         if not hits:
             reasons = [index for index, text in enumerate(results.failures) if pattern.search(text)]
-            rows = np.flatnonzero(np.isin(results.failure_codes, reasons)) if reasons else []
+            rows = np.flatnonzero(np.isin(results.failure_codes, reasons))
             count = len(rows)
             hits = [(results.batch.config(r), results.result(r).failure or "") for r in rows[:1]]
         for config, text in hits[:1]:

@@ -41,7 +41,7 @@ def chosen_rows(run: Run) -> Ints:
     random, each = np.random.default_rng(0), (MOST_TRIALS - len(chosen)) // 4
     pools = good, marks.near(run, pareto.usual_axes(run) or (), good)
     drawn = (random.choice(pool, min(len(pool), each), replace=False) for pool in pools)
-    return np.unique(np.concatenate([chosen, *drawn]))
+    return np.asarray(np.unique(np.concatenate([chosen, *drawn])))
 
 
 def _spaced(rows: Ints, most: int) -> Ints:

@@ -36,7 +36,7 @@ def write_report(run: Run, path: Path) -> None:
         assumed=_assumed(run),
         facts=_facts(run),
         overrun=marks.overrun(
-            run, trials["axes"], np.nanmax(run.results.values("latency"), initial=0.0)
+            run, trials["axes"], float(np.nanmax(run.results.values("latency"), initial=0.0))
         ),
     )
 

@@ -49,6 +49,11 @@ def value(digits: str, mark: DecimalMark) -> float | None:
     return found if found is not None and math.isfinite(found) else None
 
 
+def visible(text: str) -> str:
+    """On one line, and with nothing that a terminal would act on."""
+    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
+
+
 def is_blank(cell: str) -> bool:
     """Of a result: not measured, or a spreadsheet's error."""
     return bool(_BLANK.fullmatch(cell))

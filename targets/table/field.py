@@ -7,7 +7,7 @@ from itertools import islice
 
 from power.errors import InputError
 from power.quantities import Unit, find_unit
-from targets.table.cells import Amount, amount, is_blank, says_failed
+from targets.table.cells import Amount, amount, is_blank, says_failed, visible
 from targets.table.headers import Header, lacking_unit
 
 _SAMPLE = 2000
@@ -46,4 +46,6 @@ class Field:
 
     def fault(self, cell: str, problem: str) -> InputError:
         line = self.lines[self.cells.index(cell)]
-        return InputError(f'row {line}, column "{self.header.text}": "{cell[:60]}" {problem}')
+        return InputError(
+            f'row {line}, column "{self.header.text}": "{visible(cell[:60])}" {problem}'
+        )

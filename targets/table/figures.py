@@ -83,7 +83,7 @@ def pooled(name: str, column: Column, groups: Ints, count: int) -> Column:
         return found
 
     def mean(numbers: Floats) -> Floats:
-        return np.bincount(groups, numbers, count) / np.where(repeats, repeats, np.nan)
+        return np.asarray(np.bincount(groups, numbers, count) / np.where(repeats, repeats, np.nan))
 
     rank = np.full(count, PROVENANCES.index("imported"), dtype=np.uint8)
     np.maximum.at(rank, groups, column.provenance[known])

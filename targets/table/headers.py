@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from power.delimited import split_header, words_of
 from power.quantities import Dimension, Unit, find_unit, split
+from targets.table.cells import visible
 
 Role = Literal["knob", "figure", "period", "status", "reason", "provenance", "note", "unknown"]
 
@@ -27,7 +28,7 @@ class Header:
 
     @classmethod
     def of(cls, text: str) -> Self:
-        text = " ".join(text[:300].split())
+        text = visible(text[:300])
         unit = bare_unit(text)
         return cls(text, text, unit) if unit else cls(text, *split_header(text))
 
@@ -110,6 +111,8 @@ _UNITLESS = {
 def lacking_unit(header: Header) -> str | None:
     """A likely unit, if the header names a quantity that means nothing without one."""
     words = [word for word in header.words if word not in ("consumption", "draw")]
+    if bracketed := re.fullmatch(r"(.+?) ?\[[^\[\]]*\]", header.name):  # No unit that we know.
+        words = [word for word in words_of(bracketed[1]) if word in _UNITLESS]
     return _UNITLESS.get(words[-1]) if words else None
 
 

@@ -1,7 +1,7 @@
 """Settles what every column means: by the user's map, by its header, or by its values."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from power.errors import InputError, choices_hint
@@ -46,11 +46,12 @@ def settle(fields: Sequence[Field], stated: Mapping[str, str]) -> Meanings:
 
 def _named(fields: Sequence[Field], name: str) -> Field:
     wanted = Header.of(name)
-    for same in (
+    ways: tuple[Callable[[Header], bool], ...] = (
         lambda header: header.text.casefold() == wanted.text.casefold(),
         lambda header: header.slug == wanted.slug,
         lambda header: header.words == wanted.words and not wanted.unit,
-    ):
+    )
+    for same in ways:
         if found := [field for field in fields if same(field.header)]:
             return found[0]
     headers = [field.header.text for field in fields]
@@ -92,8 +93,8 @@ def _guessed(field: Field) -> Meaning:
     if meaning.role == "unknown" and numeric and not unit and (usual := lacking_unit(header)):
         name = guess(header, find_unit(usual)).name
         likely = ("active_power", "average_power") if name == "power" else (name,)
-        raise ask(field, "has no unit", *(f"{one} [{usual}]" for one in likely if one in _WORDS),
-                  "knob")  # fmt: skip
+        options = (f"{one} [{usual}]" for one in likely if one in _WORDS)
+        raise ask(field, "has no unit that is known", *options, "knob")
     if header.slug == "error" and not numeric:
         return Meaning("reason")
     if field.sample and not numeric and not unit and meaning == metric(header):

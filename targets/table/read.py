@@ -60,7 +60,8 @@ def read_table(settings: TableSettings, period: float | None = None) -> Table:
         readings.append(f"period = {show(stated, 'time')}")
     if len(results) < len(rows.batch):
         readings.append(
-            f"{len(rows.batch):,} measurements of {len(results):,} configurations: repeats give "
+            f"{len(rows.batch):,} measurements of {len(results):,} configuration"
+            f"{'s' * (len(results) > 1)}: repeats give "
             "the worst latency, and means with 95 % intervals"
         )
     return Table(results, stated, tuple(readings))

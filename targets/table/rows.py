@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 
@@ -47,6 +47,8 @@ def read_rows(sheet: Sheet, settings: TableSettings) -> Rows:
     reader = _Reader(meanings, mark, batch, settings.voltage, failures)
     rows = _stacked(reader)
     readings = [_reading(field, meaning, reader) for field, meaning in meanings.items()]
+    readings += [f'from the sheet "{cells.visible(sheet.name)}"'] * bool(sheet.name)
+    readings += ["each column of the file is read as a row"] * sheet.turned
     if sheet.left_out:
         more = ", ..." if len(sheet.left_out) > 8 else ""
         readings.append(f"left out as notes: row {', '.join(map(str, sheet.left_out[:8]))}{more}")
@@ -106,7 +108,18 @@ def _period(meanings: Meanings, mark: DecimalMark) -> float | None:
     return next((field.header.quantity("time") for field in averages), None)
 
 
+def _check_dittos(knobs: list[Field]) -> None:
+    """Blanks that stand for the value above would make different configurations look alike."""
+    for field in (field for field in knobs if field.cells[0] and "" in field.cells):
+        filled: list[str] = list(accumulate(field.cells, lambda above, cell: cell or above))
+        written = list(zip(*(other.cells for other in knobs), strict=True))
+        follows = len(set(zip(written, filled, strict=True)))
+        if follows > len(set(written)):
+            raise field.fault("", "could be a value or stand for the one above; fill in the blanks")
+
+
 def _batch(meanings: Meanings, mark: DecimalMark, height: int) -> Batch:
+    _check_dittos(_of(meanings, "knob"))
     knobs = [values.knob(field, meanings[field], mark) for field in _of(meanings, "knob")]
     if not knobs and not any(meaning.backend for meaning in meanings.values()):
         knobs = [(Knob("row", tuple(range(1, height + 1))), np.arange(height))]
@@ -188,7 +201,7 @@ class _Reader:
         """An estimate that was exported stays an estimate."""
         ranks = np.zeros(len(self.batch), dtype=np.uint8)
         for field in _of(self.meanings, "provenance"):
-            known = {name: rank for rank, name in enumerate(PROVENANCES)}
+            known: dict[str, int] = {name: rank for rank, name in enumerate(PROVENANCES)}
             ranks[:] = [known.get(cell.lower(), 0) for cell in field.cells]
         return ranks
 
@@ -200,7 +213,8 @@ def _stacked(reader: _Reader) -> Rows:
     variant = {field: (meanings[field].backend, meanings[field].repeat) for field in fields}
     variants = list(dict.fromkeys(v for v in variant.values() if any(v))) or [("", "")]
     count, height = len(variants), len(batch)
-    layers, failures = [], {}
+    layers: list[dict[str, Column]] = []
+    failures: dict[int, str] = {}
     for index, (backend, repeat) in enumerate(variants):
         failed = dict(reader.failures)
         layer: dict[str, Column] = {}
@@ -242,4 +256,5 @@ def _reading(field: Field, meaning: Meaning, reader: _Reader) -> str:
         how += "; a blank is a value of its own, not the one above" * ("" in field.cells)
     else:
         how = "not used" if meaning.role == "note" else f"{meaning.role}{unit}"
+        how += "; a row that says it failed cannot win" * (meaning.role == "status")
     return f'"{field.header.text}": {how}'

@@ -31,6 +31,7 @@ class Sheet:
     separator: str = ""
     left_out: Sequence[int] = ()
     """The rows below the header that are notes or totals."""
+    turned: bool = False
 
     def without(self, rows: set[int]) -> "Sheet":
         if not rows:
@@ -55,13 +56,13 @@ def open_sheet(path: Path, name: str | None) -> Sheet:
         raise InputError("an old or encrypted Excel file; save it as plain xlsx or CSV")
     if data.startswith(b"PK\x03\x04"):
         name, rows = read_sheet(path, name, MAX_ROWS, MAX_COLUMNS)
-        return replace(_table(rows), name=name)
+        return replace(_upright(rows), name=name)
     if name is not None:
         raise InputError(f"only a workbook has sheets; leave out the sheet {name}")
     text = text_of(data).replace("\0", "")
     separator = separator_of(text)
     _check_size(text.count("\n"), 0, text.count(separator))
-    return replace(_table(rows_of(text, separator)), separator=separator)
+    return replace(_upright(rows_of(text, separator)), separator=separator)
 
 
 def _check_size(height: int, width: int, count: int) -> None:
@@ -138,6 +139,21 @@ def _continues(header: list[str], row: list[str]) -> bool:
     return (
         fills and _recognised(row)[1] > 0 and not any(map(cells.amount, row)) and not _is_units(row)
     )
+
+
+def _upright(rows: list[list[str]]) -> Sheet:
+    """A table with a row for each quantity, and a column for each measurement, is turned."""
+    if len(rows) <= _HEADER_WITHIN:
+        across = max((_recognised(row)[0] for row in rows), default=0)
+        down = [row[0] if row else "" for row in rows]
+        with_units = sum(
+            Header.of(text).unit is not None for text in down if not cells.amount(text)
+        )
+        if with_units >= 2 and not across:
+            wide = [row for row in rows if len(_filled(row)) > 1]
+            turned = [list(column) for column in zip_longest(*wide, fillvalue="")]
+            return replace(_table(turned), turned=True)
+    return _table(rows)
 
 
 def _table(rows: list[list[str]]) -> Sheet:

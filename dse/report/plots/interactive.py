@@ -108,7 +108,8 @@ def layout(subtitle: str, height: float) -> Json:
 def figure(plot: Plot) -> Json:
     count = len(plot.panels)
     height = 150 + 28 * max(plot.rows, 2) if plot.rows else 210 + 190 * count
-    frame = layout(plot.subtitle, height) | {"shapes": [], "annotations": []}
+    frame = layout(plot.subtitle, height)
+    frame["shapes"], frame["annotations"] = [], []
     # Lines across the plot have their labels in the margin, where they cover nothing.
     labels = [rule.label for panel in plot.panels for rule in panel.rules if rule.axis == "y"]
     frame["margin"]["r"] += 7 * max(map(len, labels), default=0)

@@ -23,7 +23,7 @@ STANDINGS = (
 """In the order of drawing."""
 _MOST_HOVERS = 3000
 _FAR = 1.5
-_FEWEST_NEAR = 5
+_FEWEST_NEAR = 12
 
 
 def shown(run: Run, figure: str, rows: Ints | Mask | slice = slice(None)) -> Floats:

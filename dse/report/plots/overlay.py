@@ -43,7 +43,8 @@ def _fronts(runs: tuple[Run, Run], names: list[str], x: str, y: str) -> Panel:
         def series(label: str, look: Style, rows: Ints, run: Run = run) -> Series:
             bars = [marks.ends(run, n, rows) if len(rows) <= MOST_BARRED else None for n in (x, y)]
             places = marks.shown(run, x, rows), marks.shown(run, y, rows)
-            return Series(label, look, *places, *bars, hovers=marks.hovers(run, rows, [x, y]))
+            hovers = marks.hovers(run, rows, [x, y])
+            return Series(label, look, *places, bars[0], bars[1], hovers=hovers)
 
         rows = front_of(run, x, y)
         lines.append(series(name, replace(style, marker=None) if len(rows) > 60 else style, rows))

@@ -73,7 +73,7 @@ def pareto(
     if usual_axes(run) is None:
         return None
     x, y = chosen_axes(run, x, y)
-    rows = np.flatnonzero(np.isfinite(run.results.values(x) + run.results.values(y or x)))
+    rows: Ints = np.flatnonzero(np.isfinite(run.results.values(x) + run.results.values(y or x)))
     if not len(rows):
         return None
     counts = wording.counted(len(rows), "configuration")

@@ -25,7 +25,7 @@ _WIDTH = 7.2
 _MARGIN = 0.16
 _MARKERS = {"circle": "o", "diamond": "D", "square": "s", "star": "*", None: ""}
 _MOST_VECTOR_POINTS = 3000
-_LOOK: dict[Any, Any] = {
+LOOK: dict[Any, Any] = {
     "text.parse_math": False,  # A knob's value may be $x$.
     "font.size": 9,
     "text.color": colors.INK,
@@ -50,7 +50,7 @@ def save(plot: Plot, file: IO[bytes], kind: str) -> None:
     """The same plot gives the same bytes."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_LOOK)
+        matplotlib.rcParams.update(LOOK)
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw(plot).savefig(file, format=kind, dpi=200, metadata=_UNDATED[kind])
 
@@ -164,7 +164,9 @@ def _draw_series(axes: Axes, series: Series) -> Artist:
         for values, ends in ((y, series.y_ends), (x, series.x_ends))
     ]
     if any(span is not None for span in spans):
-        axes.errorbar(x, y, *spans, fmt="none", ecolor=style.color, lw=0.8, capsize=2, zorder=2)
+        axes.errorbar(
+            x, y, spans[0], spans[1], fmt="none", ecolor=style.color, lw=0.8, capsize=2, zorder=2
+        )
     size = style.size * {"diamond": 0.8, "square": 0.9}.get(style.marker or "", 1.0)
     (line,) = axes.plot(
         x, y, color=style.color, linewidth=style.width,

@@ -43,7 +43,8 @@ def trace(run: Run) -> Plot | None:
     edges = np.flatnonzero(np.diff(marker, prepend=False, append=False))
     pulses = zip(edges[:200:2], edges[1:200:2], strict=True)
     areas = [Area(plot.BAND_FILL, (time[a], time[b]), name="Marker high") for a, b in pulses]
-    up = Axis(f"{kind} ({symbol})", min(np.nanmin(y), 0.0), 1.12 * max(np.nanmax(y), 1e-9))
+    least, most = float(np.nanmin(y)), float(np.nanmax(y))
+    up = Axis(f"{kind} ({symbol})", min(least, 0.0), 1.12 * max(most, 1e-9))
     panel = Panel(
         Axis(f"Time ({unit})", 0.0, time[-1]), up, [Series("", _LINE, x, y)], rules, areas
     )

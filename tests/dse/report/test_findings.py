@@ -1,0 +1,59 @@
+import pytest
+
+from dse.findings import findings
+
+
+def codes(run):
+    return [finding.code for finding in findings(run)]
+
+
+def sweep(run_of, knob, times):
+    return run_of(f"{knob},latency_ms\n" + "".join(f"{x},{t:.4f}\n" for x, t in times.items()))
+
+
+def test_the_published_cliff(cliff):
+    found = {finding.code: finding.message for finding in findings(cliff)}
+    assert "from input=224x224 to 320x320" in found["cliff"]
+    assert "from 82 of 88 to 22 of 88" in found["cliff"]
+    assert "at input=320x320: 87.38 ms with backend=npu, against 76.08" in found["npu_slower"]
+    assert "only 22 of 88" in found["little_delegated"]
+
+
+@pytest.mark.parametrize("exponent", [0, 1, 2, 3])
+@pytest.mark.parametrize("sides", [(96, 128, 160, 224, 320), (16, 32, 64, 128, 256, 512)])
+def test_smooth_growth_is_no_cliff(run_of, sides, exponent):
+    times = {side: 0.2 + (side / 100) ** exponent for side in sides}
+    assert codes(sweep(run_of, "resolution", times)) == []
+
+
+def test_a_jump_in_latency_alone_is_a_cliff(run_of):
+    times = {
+        side: (side / 100) ** 2 * (8 if side > 230 else 1) for side in (160, 192, 224, 256, 288)
+    }
+    [found] = findings(sweep(run_of, "resolution", times))
+    assert found.message.startswith("A cliff from resolution=224 to 256")
+
+
+def test_a_loss_of_delegation_alone_is_a_cliff(run_of):
+    table = "length,operators on NPU,latency_ms\n64,80 of 88,1\n128,80 of 88,2\n256,48 of 88,5\n"
+    assert codes(run_of(table)) == ["cliff"]
+
+
+@pytest.mark.parametrize(
+    ("npu_ms", "expected"), [(3, []), (36, ["npu_no_faster"]), (45, ["npu_slower"])]
+)
+def test_the_npu_against_the_cpu(run_of, npu_ms, expected):
+    assert codes(run_of(f"delegate,latency_ms\nnone,37\nteflon,{npu_ms}\n")) == expected
+
+
+def test_a_cpu_that_delegates_nothing_is_no_finding(run_of):
+    assert codes(run_of("backend,delegated,latency_ms\ncpu,0 of 9,37\nnpu,9 of 9,3\n")) == []
+
+
+def test_a_wrong_output_in_a_table(run_of):
+    table = "model,status,latency_ms\na,ok,3\nb,failed: wrong output,2\n"
+    assert codes(run_of(table)) == ["wrong_output"]
+
+
+def test_sound_runs_have_no_findings(talk, bench, sixty):
+    assert codes(talk) == codes(bench) == codes(sixty) == []

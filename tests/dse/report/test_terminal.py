@@ -1,0 +1,49 @@
+import pytest
+
+from dse.budget import Overrides
+from dse.report import summary
+from dse.report.remedy import passing_budgets
+
+
+@pytest.mark.parametrize("name", ["talk", "cliff", "untuned", "bench", "sixty", "awkward"])
+def test_the_summary_fits_one_screen_without_colour(request, name):
+    text = summary(request.getfixturevalue(name))
+    assert len(text.splitlines()) <= 23
+    assert max(map(len, text.splitlines())) <= 80
+    assert text.replace("\n", "").isprintable()
+
+
+def test_a_pass_names_its_provenance_settings_and_margins(talk):
+    text = summary(talk)
+    assert text.startswith("PASS (imported from a table).")
+    assert "core_clock=192 MHz" in text
+    assert "max 25 mW  9.6% to spare" in text
+
+
+def test_a_miss_names_what_limits_it_and_the_smallest_budget(talk):
+    text = " ".join(summary(talk.under(Overrides.parse(average_power="20mW"))).split())
+    assert text.startswith("FAIL")
+    assert "limited by average power" in text
+    assert "13.0% over FAIL" in text
+    assert "would pass: average power 22.6 mW." in text
+
+
+@pytest.mark.parametrize("flags", [("1.7ms", "22mW"), ("1ms", "5mW"), ("2.5ms", "15mW")])
+def test_each_smallest_budget_passes_and_a_smaller_one_does_not(sixty, flags):
+    run = sixty.under(Overrides.parse(latency=flags[0], average_power=flags[1]))
+    units = {"latency": "s", "average_power": "W", "energy": "J"}
+    options = passing_budgets(run)
+    assert options
+    for option in options:
+        for factor, passes in ((1.0, True), (0.998, False)):
+            changed = {name: f"{value * factor!r} {units[name]}" for name, value in option.items()}
+            assert (run.under(Overrides.parse(**changed)).verdict.outcome == "pass") == passes
+
+
+def test_battery_life_is_capacity_over_average_power(bench):
+    power = bench.results.values("average_power")[bench.verdict.best]
+    assert f"{0.220 * 3 / power:.3g} hours" in summary(bench)
+
+
+def test_a_terminal_is_sent_no_control_codes(run_of):
+    assert "\x1b" not in summary(run_of("name,latency_ms\n\x1b[2Jx,1\ny,2\n"))
