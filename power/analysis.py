@@ -88,7 +88,7 @@ def analyze(
         warnings.append(f"all {len(found)} frames are warm-up; capture for longer")
     if "average_power" not in figures or not (marker.count or _fill(found, survey, period)):
         figures |= _of_whole(blocks, survey, peak_window, period)
-    if survey.step > peak_window * 1.001 or about.clock != "device":
+    if not survey.step * 0.999 <= peak_window <= survey.duration or about.clock != "device":
         del figures["peak_power"]
     if about.power is None:
         figures = {name: value for name, value in figures.items() if name not in _POWER_FIGURES}

@@ -21,6 +21,7 @@ from power.trace import Floats, Trace
 _HEAD_CHARACTERS = 1 << 17
 _PIECE_CHARACTERS = 1 << 22
 _MAX_COLUMNS = 1000
+_OVER_RANGE = 9.9e37
 _DAY = 86_400.0
 _TIME_OF_DAY = r"(?:(\d{1,4}):)?(\d{1,2}):(\d\d(?:[.,]\d+)?)(?::(\d{3}))?\s*([AaPp][Mm])?"
 _LEVELS = {"true": 1.0, "high": 1.0, "on": 1.0, "x": 1.0, "false": 0.0, "low": 0.0, "off": 0.0}
@@ -140,7 +141,9 @@ class _Cells:
                 values = self._clock(cells)
             else:
                 values = (self._levels if role == "marker" else self._numbers)(cells, header)
-            # Instruments write 9.9e37 for a reading that is over range.
+            over = _OVER_RANGE * (header.unit.scale if header.unit else 1)
+            if np.isclose(np.abs(values), over, 1e-4).any():
+                raise InputError("a reading is 9.9E+37, which means over range; measure again")
             readings[role] = np.where(np.abs(values) < 1e19, values, np.nan)
         if "time" in readings:
             kept = ~np.isnan(readings["time"])
@@ -152,11 +155,16 @@ class _Cells:
 
 
 def _pieces(path: Path, encoding: str, layout: Layout, cells: _Cells) -> Iterator[Readings]:
+    last_column = max(header.index for header in layout.columns.values())
     with path.open(encoding=encoding, errors="replace") as file:
         for _ in range(layout.first_line):
             file.readline(_HEAD_CHARACTERS)
         while text := file.read(_PIECE_CHARACTERS):
-            yield cells.read((text + file.readline(_HEAD_CHARACTERS)).lstrip("\ufeff"))
+            text += file.readline(_HEAD_CHARACTERS)
+            whole, _, unended = text.rpartition("\n")
+            if len(unended.split(layout.separator.strip(" ") or None)) <= last_column:
+                text = whole  # a logger that is killed leaves half a line
+            yield cells.read(text.lstrip("\ufeff"))
 
 
 def _evenly(pieces: Iterator[Readings], rate: float) -> Iterator[Trace]:

@@ -55,7 +55,7 @@ class StDecoder(ABC):
             raise MeasurementError("the stream was damaged, or the current went over range")
         if len(values) > 1.2 * wanted:
             raise MeasurementError("it sends more samples than its rate allows; reset the meter")
-        self._done.append(values if sound else np.full(max(wanted, self._damaged), np.nan))
+        self._done.append(values if sound else np.full(max(wanted, 1), np.nan))
         self._count += len(self._done[-1])
         self._stretch, self._damaged, self._stamp = [], False, stamp
 

@@ -79,6 +79,8 @@ SAVED = {
     "decimal comma": CLEAN.replace(",", ";").replace(".", ","),
     "quoted comma": "Time (ms),Current (mA)\n"
     + rows('"{ms:.1f}"|"{ma:.3f}"').replace(".", ",").replace("|", ","),
+    "cut short": CLEAN + "10",
+    "no last line end": CLEAN.rstrip(),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", "   "),
     "titles": "Bench 3,,\nSample rate,10000\n\n" + CLEAN + "\nAverage,3.5\n",
@@ -293,6 +295,7 @@ def test_a_trace_file_keeps_everything(tmp_path):
         ("time [s],current [mA]\n0,1\n2,1\n1,1\n", "goes back"),
         ("time [s],voltage [V]\n0,1\n1,1\n", "volts, not current"),
         ("time [s],current [mA]\n0,1,1,5\n0,2,1,5\n", "semicolons"),
+        ("time [s],current [A]\n0,1\n1,+9.9E+37\n", "over range"),
         ('[{"infer": {}}]', "no power"),
     ],
 )

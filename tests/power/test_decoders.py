@@ -177,3 +177,7 @@ def test_a_powershield_that_interleaves_other_samples_is_refused():
 def test_a_printed_number_that_lost_its_point_is_not_used():
     found = numbers(["12.34"] * 20 + ["1234"])
     assert np.isnan(found).tolist() == [False] * 20 + [True]
+
+
+def test_a_lone_byte_is_a_lost_sample():
+    assert np.isnan(st_decoded([b"\x52"], False)).tolist() == [True]
