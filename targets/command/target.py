@@ -1,5 +1,6 @@
 """The command target: one trial from set-up to figures."""
 
+import re
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -39,7 +40,7 @@ from targets.result import Provenance, Result, show_figure
 from targets.target import Context, Target
 
 FILES = {"log": "commands.log", "trace": "power.trace"}
-_HOPELESS_TRIALS = 3
+_HOPELESS_TRIALS = 5
 _KEPT_SAMPLES = 200_000
 _NOT_CONDITIONS = ("kind", "prefix", "remote_shell", "timeout", "undo", "inputs")
 _SOURCES, _MODELS = (".py", ".sh", ".mlir"), (".tflite", ".pte", ".vmfb")
@@ -93,7 +94,7 @@ class CommandTarget(Target):
         self._stack = ExitStack()
         self._meter: Meter | None = None
         self._failures: list[str] | None = []
-        """The reasons so far, until a trial works."""
+        """The reasons so far, without their numbers, until a trial works."""
         self._longest: float | None = None
 
     def _named_files(self) -> list[str]:
@@ -135,8 +136,8 @@ class CommandTarget(Target):
         except (RefusedError, MeasurementError) as error:
             result = Result(failure=str(error))
             if self._failures is not None:
-                self._failures.append(str(error))
-                if self._failures.count(str(error)) >= _HOPELESS_TRIALS:
+                self._failures.append(re.sub(r"\d+", "", str(error)))
+                if self._failures.count(self._failures[-1]) >= _HOPELESS_TRIALS:
                     raise BenchError(
                         f"no trial works: {error}; see {folder / FILES['log']}"
                     ) from None

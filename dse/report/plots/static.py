@@ -135,6 +135,8 @@ def _draw_panel(axes: Axes, panel: Panel) -> dict[str, Artist]:
     axes.set_yscale("log" if panel.y.log else "linear")
     _scale(axes.xaxis, panel.x)
     _scale(axes.yaxis, panel.y)
+    if any(series.style.bars for series in panel.series):
+        axes.locator_params("x", nbins=4)  # These panels are narrow.
     legend: dict[str, Artist] = {}
     for area in panel.areas:
         left, right, bottom, top = panel.corners(area)

@@ -40,7 +40,8 @@ def read(lines: Sequence[str], command: Sequence[str]) -> Printed:
         [line for line in lines if "xnnpack" not in line.lower()], command
     )
     report = Report({"inference": timing}, values, warnings=(*warnings, *_drift(runs)))
-    return Printed(report, timing.mean * frames if last else None)
+    warming = sum(run.get("count", 0) * run.get("avg", 0) for run in runs[-2:-1]) * _MICROSECOND
+    return Printed(report, warming + timing.mean * frames if last else None)
 
 
 def _drift(runs: Sequence[dict[str, float]]) -> list[str]:

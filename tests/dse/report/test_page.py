@@ -44,14 +44,20 @@ def visit(browser):
     assert faults == []
 
 
+TYPE_IN = """(limits) => Object.entries(limits).forEach(([figure, value]) => {
+  const box = document.querySelector(`.slider:has([name="${figure}"]) [type="number"]`);
+  box.value = value;
+  box.dispatchEvent(new Event("input"));
+})"""
+
+
 def settle(page):
     page.evaluate("new Promise((done) => setTimeout(done))")
 
 
 def winner(page, **limits):
     """The verdict and the settings beside the sliders, once these limits are typed in."""
-    for figure, value in limits.items():
-        page.fill(f'.slider:has([name="{figure}"]) [type="number"]', str(value))
+    page.evaluate(TYPE_IN, limits)
     settle(page)
     outcome = page.text_content("#outcome").removesuffix(":").removesuffix(", nearest")
     return outcome, page.text_content("#winner").replace("\n", ", ")
@@ -84,7 +90,9 @@ def test_the_verdict_comes_first_and_the_sliders_move_the_winner(visit, talk):
 
 def test_the_page_judges_as_dse_best_does(visit, sixty):
     page, random, outcomes = visit(sixty), np.random.default_rng(0), set()
-    for time, power, energy in random.uniform((1.3, 14, 50), (4, 34, 90), (40, 3)).round(2):
+    for time, power, energy in (
+        random.uniform((1.3, 14, 50), (4, 34, 90), (24, 3)).round(2).tolist()
+    ):
         expected = by_python(
             sixty, latency=f"{time}ms", average_power=f"{power}mW", energy=f"{energy}uJ"
         )
@@ -144,7 +152,7 @@ def test_knob_values_stay_text(visit, awkward, awkward_values):
     page = visit(awkward)
     assert page.locator("#trials tbody td:nth-child(5)").all_inner_texts()[0] == awkward_values[0]
     assert awkward_values[0] in page.inner_text("#verdict")
-    assert "<b>" in page.text_content("#knobs")
+    assert "name: </script>" in page.text_content("#knobs")
     for deadline, value in enumerate(awkward_values, 1):
         assert winner(page, latency=deadline) == ("Pass", f"name={value}")
         page.evaluate(

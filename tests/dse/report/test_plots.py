@@ -58,9 +58,7 @@ def test_latency_alone_is_ranked(cliff):
 def test_voltage_steps_come_from_the_device_or_from_the_table(bench, run_of):
     bands = {area.label: area.x for area in sweet_spot(bench).panels[0].areas}
     assert bands["0.9 V"][1] == 192
-    table = (
-        "clock [MHz],core voltage [V],latency [ms]\n100,0.8,4\n150,0.9,3\n192,0.9,2\n300,1.1,1\n"
-    )
+    table = "clock [MHz],core voltage [V],latency [ms]\n50,0.8,8\n100,0.8,4\n192,0.9,2\n300,1.1,1\n"
     panel = sweet_spot(run_of(table)).panels[0]
     assert [(area.label, area.x[1]) for area in panel.areas][:2] == [("0.8 V", 100), ("0.9 V", 192)]
     assert len(panel.series[0].x) == 4
@@ -113,6 +111,7 @@ def test_no_text_overlaps_or_leaves_the_picture(request, name):
     for plot in filter(None, (make(run) for make in PLOTS.values())):
         with matplotlib.rc_context(static.LOOK):
             figure = static.draw(plot)
+            figure.draw_without_rendering()
             found = boxes(figure)
         outside = [text for text, box in found if figure.bbox.count_contains(box.corners()) < 4]
         clashes = [(a, b) for (a, one), (b, other) in combinations(found, 2) if one.overlaps(other)]

@@ -65,7 +65,7 @@ SAVED_ANOTHER_WAY = {
     "CR": TALK.replace("\n", "\r"),
     "UTF-16": TALK.replace(",", "\t").encode("utf-16"),
     "capitals": TALK.upper(),
-    "titles, blanks and notes": f"RT700 results\n\n{TALK}\n,,,\nNote: measured at room temperature\n",
+    "titles, blanks and notes": f"RT700 results\n\n{TALK}\n,,,\nNote: at room temperature\n",
     "approximate values": TALK.replace("28.3", "~28.3").replace("22.6", "≈ 22.6"),
     "units in cells": TALK.replace("2.39", "2390 µs").replace("192", "0.192 GHz").encode("cp1252"),
     "markdown": "".join(
@@ -142,7 +142,7 @@ def test_blanks_and_crashes_never_become_numbers(read):
 
 def test_a_result_never_becomes_a_knob(read):
     table = read(
-        "threads,Accuracy,Temp (°C),foo,notes,latency_ms\n1,0.93,41,0.913,hot,2\n2,0.92,35,0.871,,1\n"
+        "threads,Accuracy,Temp (°C),foo,notes,latency_ms\n1,0.93,41,0.91,hot,2\n2,0.92,35,0.87,,1\n"
     )
     assert table.results.batch.names == ["threads"]
     assert {"metrics.accuracy", "metrics.temp", "metrics.foo"} < table.results.columns.keys()
