@@ -29,7 +29,7 @@ from targets.target import Context, Target
 FILES = {"transcript": "transcript.txt", "trace": "power.trace", "log": "commands.log"}
 _EMULATED = re.compile(r"qemu|renode|\bfvp|simulat|emulat", re.IGNORECASE)
 _HOPELESS_TRIALS = 3
-_KEPT_SAMPLES = 200_000
+_KEPT_SAMPLES = 1_000_000
 _NOT_CONDITIONS = (
     "kind", "port", "baud", "timeout", "command_timeout", "wake", "character_gap",
     "flash", "reset", "inputs", "input", "sim",

@@ -46,7 +46,7 @@ class Link:
 
     def attach(self, port: serial.SerialBase) -> None:
         self.close()
-        self._port = port
+        self._port, port.timeout = port, _POLL_S
 
     def close(self) -> None:
         port, self._port, self._partial = self._port, None, b""
@@ -75,11 +75,13 @@ class Link:
 
     def _receive(self, wait: float) -> None:
         with self._using() as port:
-            # `in_waiting` is no count on sockets, so wait for one byte and then take the rest.
-            port.timeout = wait
-            data = port.read(1)
-            port.timeout = 0
-            data += port.read(MAX_LINE) if data else b""
+            if isinstance(port, serial.Serial):  # setting a time-out would set up the UART again
+                data = port.read(port.in_waiting or int(wait > 0))
+            else:  # `in_waiting` is no count on sockets, so wait for a byte and take the rest
+                port.timeout = wait
+                data = port.read(1)
+                port.timeout = 0
+                data += port.read(MAX_LINE) if data else b""
         *whole, rest = re.split(rb"[\r\n]", self._partial + data)
         self._partial = rest[:MAX_LINE]
         for line in filter(None, (clean(raw.decode(errors="replace")) for raw in whole)):

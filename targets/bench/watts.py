@@ -53,12 +53,25 @@ class Watts:
     def figures(self, provenance: Provenance) -> dict[str, Figure]:
         """A meter within `a` of the truth reads between truth * (1 - a) and truth * (1 + a)."""
         a = ASSUMED_ACCURACY if self.analysis.accuracy is None else self.analysis.accuracy
-        return {
-            name: Figure(
-                found.value, max(found.low, 0.0) / (1 + a), found.high / (1 - a), provenance
-            )
-            for name, found in self.intervals.items()
-        }
+        figures = {}
+        for name, found in self.intervals.items():
+            slack = _locking_slack(self.analysis) if name == "average_power" else 0.0
+            low, high = max(found.low - slack, 0.0), found.high + slack
+            figures[name] = Figure(found.value, low / (1 + a), high / (1 - a), provenance)
+        return figures
+
+
+def _locking_slack(analysis: Analysis) -> float:
+    """Frames in step with the samples all gain or lose the same part of one.
+
+    No scatter shows that. It averages out as they slip against each other.
+    """
+    period, active, duration = analysis.period, analysis.active_power, analysis.duration
+    if not (period and active and duration):
+        return 0.0
+    step = duration / (analysis.samples + analysis.lost_samples)
+    slip = abs(period.value / step - round(period.value / step)) * len(analysis.frames)
+    return active.value * step / period.value / max(slip, 1.0)
 
 
 def abandon(meter: Meter) -> None:

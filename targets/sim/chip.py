@@ -15,6 +15,8 @@ from targets.sim.settings import Fault
 from targets.sim.truth import JITTER, Behaviour, Phase, Silicon
 
 _COLD_CACHES = 1.08
+_SLOW_TIMER = 1.0002
+"""The timer that runs in sleep is not the meter's, so frames slip against samples."""
 _RIPPLE, _RIPPLE_HZ, _NOISE, _FRAME_NOISE = 0.02, 7919.0, 0.01, 0.002
 _PULSE_S = 50e-6
 _REMEMBERED = 64
@@ -126,7 +128,7 @@ class Chip:
                     start,
                     period,
                 )
-                self._free_until = start + count * period
+                self._free_until = start + count * period * _SLOW_TIMER
 
     def run(self, now: float, frames: int, period: float) -> Run:
         """A run of one frame is the host's unmeasured look, which no fault hits."""
@@ -152,7 +154,7 @@ class Chip:
         self, frame: Behaviour, seconds: Floats, now: float, start: float, period: float
     ) -> float:
         """Add frames to the history, and give the time at which they end."""
-        count, pause = len(seconds), frame.pause_watts(period)
+        count, pause, period = len(seconds), frame.pause_watts(period), period * _SLOW_TIMER
         lengths = np.column_stack([seconds, np.maximum(period - seconds.sum(axis=1), 0.0)])
         levels = [phase.watts for phase in _phases(frame)]
         heat = 1 + self.silicon.settings.heating * self._measured_runs

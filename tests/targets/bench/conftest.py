@@ -48,7 +48,9 @@ class Study:
                 meter=f'[meter]\nvoltage = "1.8 V"\n{meter}' if meter else "",
             )
         )
-        self._setup = set_up(load_study(self.path), print)
+        self._setup = setup = set_up(load_study(self.path), print)
+        self.silicon = Silicon(setup.study.device, setup.costs, setup.workload())
+        self.knobs, self.truth = setup.space.knobs, self.silicon.truth
 
     def bench(self):
         return self._setup.target(self._setup.workload(), self.folder / "run/work")
@@ -56,10 +58,6 @@ class Study:
     def config(self, mhz=192, sleep="deep_sleep"):
         firsts = {knob.name: knob.values[0] for knob in self._setup.space.knobs}
         return firsts | {"core_clock": mhz * 1e6, "sleep": sleep}
-
-    def truth(self, config):
-        setup = self._setup
-        return Silicon(setup.study.device, setup.costs, setup.workload()).truth(config)
 
     def trial(self, config=None, **options):
         with self.bench() as bench:

@@ -1,8 +1,13 @@
 """The bench against the simulated board, whose truth it can only reach through ports."""
 
 import json
+import os
+import select
 import subprocess
 import sys
+import threading
+import time
+from itertools import takewhile
 
 import pytest
 
@@ -11,6 +16,8 @@ from dse.verdict import judge
 from power import BenchError, InputError
 from targets.knobs import Batch
 from targets.result import Results
+from targets.sim.chip import Chip
+from targets.sim.firmware import Shell
 
 SHELL = """
 wake = "5 ms"
@@ -74,6 +81,7 @@ def test_a_study_of_mlperf_firmware_flashes_each_configuration(dse, study):
         ("", 'kind = "stlink-v3pwr"', "latency average_power"),
         ("", 'kind = "keithley-2450"', "latency average_power"),
         ("", 'kind = "lines"', "latency average_power"),
+        ("", 'kind = "ppk2"\nmarker = "D5"', "latency average_power"),
         ("", "", "latency wake"),
         ('protocol = "none"', 'kind = "ppk2"', "inference energy average_power"),
         (MLPERF, 'kind = "ppk2"', "inference energy active_power"),
@@ -108,6 +116,31 @@ def test_a_study_with_faults_finds_the_same_winner(dse, study, tmp_path):
     found = best(dse, made)
     assert (found["config"]["core_clock_mhz"], found["config"]["sleep"]) == (192, "deep_sleep")
     assert sum("# fault" in file.read_text() for file in tmp_path.rglob("transcript.txt")) >= 2
+
+
+def test_energy_mode_without_its_timestamps_is_refused(study):
+    made = study(ENERGY_MODE + "\nretries = 0", 'kind = "ppk2"\nmarker = "D5"' + SIM)
+    assert "timestamp pin fell 0 times" in made.trial().failure
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no pseudo-terminals")
+def test_a_board_on_a_real_serial_device(study):
+    master, slave = os.openpty()
+    made = study(f'port = "{os.ttyname(slave)}"{SHELL}', "")
+    firmware, done = Shell(Chip(made.silicon, made.knobs, 0)), threading.Event()
+
+    def serve():
+        while not done.is_set():
+            asked = select.select([master], [], [], 0.005)[0]
+            now = time.perf_counter()
+            request = os.read(master, 999) if asked else b""
+            os.write(master, firmware.stream(now) + firmware.receive(request, now))
+
+    threading.Thread(target=serve, daemon=True).start()
+    try:
+        assert_covers(made.trial(), made.truth(made.config()), ["latency", "wake"])
+    finally:
+        done.set()
 
 
 def test_a_wrong_output_fails_the_trial(study):
@@ -165,7 +198,7 @@ def test_own_commands_on_the_ports_of_dse_sim(study, tmp_path):
     command = [sys.executable, "-m", "dse", "sim", study().path, "--json", "--meter-fault", "stale"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as served:
         try:
-            about = json.loads("".join(iter(served.stdout.readline, "}\n")) + "}")
+            about = json.loads("".join(takewhile("}\n".__ne__, served.stdout)) + "}")
             (tmp_path / "main.c").write_text("1")
             made = study(
                 f"""port = "{about["ports"]["board"]}"
