@@ -11,6 +11,7 @@ import pandas as pd
 from benchmarks import boards
 from dse.budget import Budget, Limit
 from dse.front import front
+from dse.predict import Z90
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
 from dse.search.stock import Stock
@@ -98,6 +99,20 @@ def race(course, sampler, seed, most, *, aim="best", images=False, until="hit"):
         codes = proposal.codes[0] if ours else chooser.choose(seen, nothing)
         rows.append(row_of[int(problem.space.keys(codes[None])[0])])
     return rows, sure or len(rows)
+
+
+def coverage(course, seed, counts=(5, 10, 20)):
+    """How often 90 % intervals hold an untried row's figures, after so many trials of a search."""
+    rows = np.array(race(course, "physics", seed, max(counts), until="most")[0])
+    results, figures = course.results, ["latency", "average_power"]
+    untried = np.setdiff1d(np.flatnonzero(results.ok), rows)
+    asked = results.take(np.random.default_rng(seed).choice(untried, 300))
+    truth = np.log([asked.values(name) for name in figures])
+    planner, held = Planner(course.problem(), seed), []
+    for count in counts:
+        found = planner.belief(results.take(rows[:count]), figures).forecast(asked.batch.codes)
+        held.append(np.mean(np.abs(truth - found.mean) <= Z90 * np.sqrt(found.variance)))
+    return held
 
 
 def _of_frame(knobs, latency, power):

@@ -17,7 +17,8 @@ def _about_best(run: Run, row: int) -> list[str]:
     config = run.results.batch.config(row)
     roles = {record.role for record in run.records_of(config)}
     found = list(result.warnings)
-    if "latency" in result.figures and "wake" not in result.figures:
+    wakes = run.plan.kind != "command" and config.get("sleep") != "none"
+    if wakes and "latency" in result.figures and "wake" not in result.figures:
         found.append("Wake-up time is unknown, so the latency does not count it.")
     if run.plan.kind in ("bench", "command") and "sign_off" not in roles:
         found.append("This point was not measured again for sign-off: run with this budget.")

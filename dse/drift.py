@@ -6,35 +6,41 @@ import numpy as np
 
 from dse.repeats import identity
 from dse.store.plan import Record
+from targets.result import Figure
 
-_WATCHED = ("latency", "average_power")
 _NOTABLE = 0.02
 
 
-def _readings(records: Sequence[Record]) -> Iterator[tuple[str, dict[str, list[float]]]]:
+def _readings(records: Sequence[Record]) -> Iterator[tuple[str, dict[str, list[Figure]]]]:
     """For each watched figure, the reference's values on each bench, in order."""
     references = [record for record in records if record.role == "reference"]
     if not references:
         return
     reference = identity(references[-1].config)
-    for name in _WATCHED:
-        by_bench: dict[str, list[float]] = {}
+    # The worst frame is one hiccup away from any value, so the mean is watched where it is known.
+    has_mean = any("inference" in record.result.figures for record in references)
+    for name in ("inference" if has_mean else "latency", "average_power"):
+        by_bench: dict[str, list[Figure]] = {}
         for record in records:
             figure = record.result.figures.get(name)
             wanted = record.role in ("search", "reference") and identity(record.config) == reference
             if wanted and figure and figure.value > 0:
-                by_bench.setdefault(record.bench, []).append(figure.value)
+                by_bench.setdefault(record.bench, []).append(figure)
         yield name.replace("_", " "), by_bench
 
 
 def drift(records: Sequence[Record]) -> list[str]:
     found = []
     for name, by_bench in _readings(records):
-        for bench, values in by_bench.items():
+        for bench, figures in by_bench.items():
+            values = [figure.value for figure in figures]
             change = values[-1] / values[0] - 1
             # Scatter shows as steps back; a drift is a change that stands out from them.
             back = np.diff(values) * -np.sign(change) / values[0]
-            if abs(change) > max(_NOTABLE, 2 * back.max(initial=0.0)):
+            # A meter's gain error is in each interval of power, but cancels between readings.
+            ends = (figures[0], figures[-1]) if name == "inference" else ()
+            scatter = sum(figure.high - figure.value for figure in ends) / values[0]
+            if abs(change) > max(_NOTABLE, scatter, 2 * back.max(initial=0.0)):
                 place = f" on {bench}" if len(by_bench) > 1 else ""
                 found.append(
                     f"Drift: the reference's {name} moved by {change:+.1%}{place} during the run. "
@@ -46,7 +52,10 @@ def drift(records: Sequence[Record]) -> list[str]:
 def bench_offsets(records: Sequence[Record]) -> list[str]:
     found = []
     for name, by_bench in _readings(records):
-        levels = {bench: float(np.median(values)) for bench, values in by_bench.items()}
+        levels = {
+            bench: float(np.median([figure.value for figure in figures]))
+            for bench, figures in by_bench.items()
+        }
         if len(levels) > 1:
             low, high = min(levels, key=levels.__getitem__), max(levels, key=levels.__getitem__)
             if (offset := levels[high] / levels[low] - 1) > _NOTABLE / 2:

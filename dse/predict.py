@@ -15,7 +15,7 @@ from targets.estimate import Estimate
 from targets.knobs import Batch, Config, Ints, Knob, show_value
 from targets.result import FIGURE_UNITS, Column, Result, Results
 
-_Z90 = 1.645
+Z90 = 1.645
 _OF_THE_BUILD = ("ram", "flash", "metrics.operators", "metrics.delegated")
 
 
@@ -81,7 +81,7 @@ def _forecast(
     belief = Planner(problem, 0).belief(results.take(_telling(results, batch.codes)), names)
     found = belief.forecast(batch.codes)
     columns = {}
-    for name, mean, spread in zip(names, found.mean, _Z90 * np.sqrt(found.variance), strict=True):
+    for name, mean, spread in zip(names, found.mean, Z90 * np.sqrt(found.variance), strict=True):
         ends = belief.unscaled(name, np.array([mean, mean - spread, mean + spread]))
         # Physics gives a figure that is absent, such as wake-up without sleep, as nearly zero.
         value, low, high = np.where(np.abs(ends[0]) < 1e-20, 0.0, ends)

@@ -2,11 +2,13 @@
 
 import io
 import logging
+import os
 import signal
 import sys
 
 import typer
 
+from dse.cli import check, inspect, measure, predict, report, run, sim, start
 from power.errors import BenchError, Error
 
 app = typer.Typer(
@@ -17,30 +19,27 @@ app = typer.Typer(
 )
 
 
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"mcu-dse {version('mcu-dse')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _top() -> None:
+def _top(
+    version: bool = typer.Option(False, "--version", callback=_version, help="Print the version."),
+) -> None:
     """Find the firmware settings that meet a model's deadline on the least power."""
 
 
-import importlib
-import importlib.util  # TEMP
-
-for _module, _names in {
-    "start": ("init", "devices"),
-    "check": ("check",),
-    "run": ("run", "best"),
-    "predict": ("predict", "suggest", "fit"),
-    "report": ("report", "export", "compare"),
-    "inspect": ("inspect",),
-    "measure": ("measure", "analyze"),
-    "sim": ("sim",),
-}.items():
-    if importlib.util.find_spec(f"dse.cli.{_module}"):
-        try:
-            for _name in _names:
-                app.command()(getattr(importlib.import_module(f"dse.cli.{_module}"), _name))
-        except Exception as _e:
-            print("TEMP", _module, _e, file=sys.stderr)
+for _command in (
+    start.init, check.check, run.run, run.best, predict.predict, predict.suggest, predict.fit,
+    report.report, report.export, report.compare, inspect.inspect, measure.measure,
+    measure.analyze, start.devices, sim.sim,
+):  # fmt: skip
+    app.command()(_command)
 
 
 class _Remarks(logging.Handler):
@@ -51,14 +50,18 @@ class _Remarks(logging.Handler):
 
 
 def main() -> None:
+    # The sampler's matrices are small: threads only slow it, and starve the meter's reader.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     compilers = logging.getLogger("targets")
     compilers.setLevel(logging.INFO)
     compilers.addHandler(_Remarks())
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # A polite kill takes the path of Ctrl-C, which stops the meter and child processes.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A polite kill or a closed terminal takes the path of Ctrl-C, which stops meter and children.
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     try:
         app(prog_name="dse")
     except Error as error:

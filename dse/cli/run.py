@@ -75,8 +75,12 @@ def run(
         "decimal": decimal,
     }
     loaded = load_study(study, overrides, device, {k: v for k, v in table.items() if v})
-    with reporting(trials) as progress:
-        finished = run_study(loaded, search, progress)
+    try:
+        with reporting(trials) as progress:
+            finished = run_study(loaded, search, progress)
+    except KeyboardInterrupt:
+        warn("interrupted; finished trials are kept, and the same command resumes")
+        raise
     _conclude(finished, require, as_json, f"Report: {finished.folder / REPORT_FILE}")
 
 

@@ -20,6 +20,8 @@ from targets.workload import Workload
 Doubts = Mapping[str, float]
 """Standard deviations of the logarithm, by the name of the factor."""
 PLACEMENTS = ("layout", "weights", "arena")
+_BANDS = 12
+_WALK = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,19 +150,27 @@ class Expectation:
         yield from on_cpu("handover", changes * (0.002 if self.knows_model else 0.015), {"pass": 1})
 
     def _of_voltage(self, batch: Batch, t: physics.Terms) -> Iterator[Amount]:
-        device = self.device
-        tops = [step.up_to.value for step in device.clock.steps]
+        """Band by band of clocks, since a board's real steps may not be where its profile says."""
+        device, steps = self.device, self.device.clock.steps
+        offered = [float(hz) for hz in self._values("core_clock")] or [device.clock.highest]
+        spaced = np.quantile(offered, np.linspace(0, 1, _BANDS), method="nearest")
+        tops = np.union1d(spaced, [step.up_to.value for step in steps])
         clock = batch.lookup("core_clock", float, device.clock.highest)
-        at = np.minimum(np.searchsorted(tops, clock), len(tops) - 1)
-        exponent = device.power.voltage_exponent
-        for index, step in enumerate(device.clock.steps):
-            rise = np.log(step.voltage.value / device.power.reference_voltage)
-            doubts = {"exponent": rise * exponent.value * self.exponent_doubt}
-            if self.knows_device and step.voltage.basis == "published":
-                doubts[f"extra.step.{index}"] = 0.015
-            else:
-                doubts |= {f"extra.step.{below}": 0.07 for below in range(1, index + 1)}
-            yield Amount("voltage_gain", t.voltage_gain * (at == index), doubts)
+        band = np.searchsorted(tops, clock)
+        exponent = device.power.voltage_exponent.value * self.exponent_doubt
+        sure = self.knows_device and all(step.voltage.basis == "published" for step in steps)
+        strides = np.sqrt(np.diff(np.log(tops), prepend=np.log(tops[0]))) * (
+            _WALK if sure else 0.25
+        )
+        # The walk starts from the middle, so that the ends are in equal doubt.
+        middle = int(np.searchsorted(tops, np.median(offered)))
+        for index, top in enumerate(tops):
+            rise = np.log(physics.voltage(device, top) / device.power.reference_voltage)
+            between = range(min(index, middle) + 1, max(index, middle) + 1)
+            doubts = {"exponent": rise * exponent} | {
+                f"extra.band.{n}": strides[n] for n in between
+            }
+            yield Amount("voltage_gain", t.voltage_gain * (band == index), doubts)
 
     def _awake(self, batch: Batch, t: physics.Terms) -> Iterator[Amount]:
         draw, power, everywhere = self._draw, self.device.power, np.ones(len(batch))

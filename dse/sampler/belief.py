@@ -23,6 +23,8 @@ _CLUES = {
     "sleep_power": 0.1,
 }  # fmt: skip
 _STAGE_CLUE = 0.015
+JOINT = True
+RES = 0.012
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,9 @@ class Forecast:
     variance: Floats
     shared: Floats
     """Loadings on independent errors that the figures have in common."""
+
+    def widened(self, factor: float) -> "Forecast":
+        return Forecast(self.mean, self.variance * factor**2, self.shared * factor)
 
     def covariance(self, a: int, b: int) -> Floats:
         apart = np.einsum("nd,nd->n", self.shared[a], self.shared[b])
@@ -139,7 +144,7 @@ class Belief:
     def _asked(self, results: Results, name: str, signed: bool) -> _Track:
         values, knobs = results.values(name), self._geometry.size
         if (rows := self._physical_rows(results, name)) is not None:
-            expected = expected_kernel(knobs, 0.012, 0.002, 1.0)
+            expected = expected_kernel(knobs, RES, 0.002, 1.0)
             return _Track(name, rows, np.log(values[rows]), True, None, expected[0], expected)
         rows = np.flatnonzero(np.isfinite(values))
         is_log = bool((values[rows] > 0).all()) and not signed
@@ -233,18 +238,24 @@ class Belief:
                 return
 
     def _retune(self) -> None:
-        means, slopes = self._physics(self._tracks)
+        """Each figure's kernel, given what the other figures say of the physics."""
+        curvature = self._factorize()
         for index, track in enumerate(self._tracks):
             if track.expected and track.kernel and len(track.rows) > 1:
-                rows, slope = track.rows, slopes[index, track.rows]
-                misfit = track.values - means[index, rows] + slope @ self.theta
-                apart, trend = (pair[:, rows][:, :, rows] for pair in self._pairs)
-                other = slope @ slope.T + self._level_variance(track)
+                whiten, errors, seen = self._whitened[index]
+                slope, left = (solve_triangular(whiten, x, lower=True) for x in (seen, errors))
+                other = slope @ np.linalg.solve(curvature - seen.T @ seen, slope.T)
+                misfit = left + other @ whiten.T @ errors
+                if not JOINT:
+                    other, misfit = slope @ slope.T, left + slope @ self.theta
+                apart, trend = (pair[:, track.rows][:, :, track.rows] for pair in self._pairs)
                 expected, doubt = track.expected
+                other = other + self._level_variance(track)
                 kernel = expected.tuned(doubt, (apart, trend), other, misfit, track.kernel)
                 self._tracks[index] = replace(track, kernel=kernel)
 
-    def _factorize(self) -> None:
+    def _factorize(self) -> Floats:
+        """Readies the forecast, and returns the inverse of theta's covariance."""
         means, slopes = self._physics(self._tracks)
         eye = np.eye(len(self.theta))
         curvature = eye.copy()
@@ -256,3 +267,4 @@ class Belief:
             self._whitened.append((whiten, whiten @ (track.values - mean[track.rows]), seen))
         # Its product with its transpose is the covariance of theta.
         self.doubt = solve_triangular(cholesky(curvature), eye)
+        return curvature

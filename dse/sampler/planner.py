@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
@@ -21,6 +22,9 @@ _POOL, _ROUNDS, _CLIMBERS = 1200, 3, 8
 _THRESHOLDS = 16
 _WORTHWHILE = {"best": 0.01, "front": 0.03}
 _UNLIKELY = 0.03
+_SECOND_THOUGHTS = 2.0
+_LATEST, _SEASONED = 3, 40
+_ZS = 2.0
 _SIZES = ("ram", "flash")
 _IMAGE_POWER = 0.5
 
@@ -87,19 +91,33 @@ class Planner:
         if belief.scaled(self._figures[0], 1.0):
             worthwhile *= float(np.nan_to_num(np.abs(seen[0])).max(initial=0.0))
 
-        def rate(rows: Ints) -> Floats:
-            forecast = belief.forecast(rows)
-            gains, chances = np.array([promise(forecast, g, worthwhile) for g in goals]).swapaxes(
-                0, 1
-            )
+        def rate(doubt: float, rows: Ints) -> Floats:
+            forecast = belief.forecast(rows).widened(doubt)
+            promises = np.array([promise(forecast, goal, worthwhile) for goal in goals])
             works = failures.log_chance(rows) - 1e3 * ~self._buildable(rows)
-            gain = logsumexp(gains, axis=0) - _IMAGE_POWER * np.log1p(self._price(rows, mine))
-            return np.array([gain, chances.max(axis=0)]) + works
+            price = _IMAGE_POWER * np.log1p(self._price(rows, mine))
+            gain, chance = logsumexp(promises[:, 0], axis=0), promises[:, 1].max(axis=0)
+            return np.asarray(np.array([gain - price, chance]) + works)
 
-        pool, (gain, chance) = self._climb(pool, rate, taken)
+        # Before stopping, look again as if less sure: physics can fit well and still be wrong.
+        pool, (gain, chance) = self._climb(pool, partial(rate, 1.0), taken)
+        if chance.max() < np.log(_UNLIKELY):
+            doubt = _SECOND_THOUGHTS * self._surprise(results.take(ok))
+            pool, (gain, chance) = self._climb(pool, partial(rate, doubt), taken)
         enough = ok.sum() >= self._least_trials() or not self._buildable(pool).any()
         settled = bool(enough and chance.max() < np.log(_UNLIKELY) and not len(busy))
         return Proposal(pool[np.argsort(-gain, kind="stable")], settled)
+
+    def _surprise(self, results: Results) -> float:
+        """How many times further off than expected the latest trials were; at least 1."""
+        if not _LATEST < len(results) <= _SEASONED:
+            return 1.0
+        latest = results.take(np.arange(len(results))[-_LATEST:])
+        before = self.belief(results.take(np.arange(len(results) - _LATEST)), self._figures)
+        forecast = before.forecast(latest.batch.codes)
+        seen = np.array([before.scaled(name, latest.values(name)) for name in self._figures])
+        errors = np.nan_to_num(np.abs(seen - forecast.mean) / np.sqrt(forecast.variance))
+        return float(np.clip(errors.max() / _ZS, 1.0, 4.0))
 
     def _least_trials(self) -> int:
         """Fewer could not show that the prior is wrong."""
@@ -113,7 +131,7 @@ class Planner:
             share = (results.values(limit.figure) - limit.value) / (abs(limit.value) or 1.0)
             over = np.fmax(over, -share if limit.floor else share)
         order = np.lexsort((results.values(self._problem.objective), over))
-        return order[results.ok[order]]
+        return np.compress(results.ok[order], order)
 
     def _goals(self, belief: Belief, results: Results, seen: Floats, pool: Ints) -> list[Goal]:
         """One, or for the whole front one for each of many deadlines."""
@@ -162,7 +180,7 @@ class Planner:
 
     def _fresh(self, codes: Ints, taken: Ints) -> Ints:
         keys, first = np.unique(self._space.keys(codes), return_index=True)
-        return codes[np.sort(first[~np.isin(keys, taken)])].astype(np.int64)
+        return np.asarray(codes[np.sort(first[~np.isin(keys, taken)])], dtype=np.int64)
 
     def _climb(
         self, pool: Ints, rate: Callable[[Ints], Floats], taken: Ints
@@ -197,4 +215,4 @@ class Planner:
         shares = np.where(
             np.isin(images, built[-1:]), 0.0, np.where(np.isin(images, built), 0.25, 1)
         )
-        return problem.image_cost * shares
+        return np.asarray(problem.image_cost * shares)

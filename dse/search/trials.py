@@ -20,6 +20,7 @@ MOST_TRIALS = 200
 """Where a search without --trials gives up on becoming sure."""
 _REFERENCE_EVERY = 10
 WAIT_S = 0.1
+_ALL_TRIED = "Every configuration has been tried."
 
 
 class Search:
@@ -48,6 +49,8 @@ class Search:
         running = [task.config for task in state.running if task.role == "search"]
         inside = sum(config in space for config in [*(r.config for r in trials), *running])
         most = wanted or (space.bound if self._options.sampler == "grid" else MOST_TRIALS)
+        if inside >= space.bound:
+            return _ALL_TRIED
         if inside >= most:
             unsure = f"Stopped at {most} trials without being sure; --trials allows more."
             return f"Stopped at the {most} trials asked for." if wanted else unsure
@@ -86,12 +89,12 @@ class Search:
             space, bench = self._problem.space, self._worker.database.bench
             mine = [r.config for r in trials if r.bench == bench and r.config in space]
             proposal = self._planner.propose(results, busy, Batch.of(mine, space.knobs).codes)
-            if may_stop and proposal.is_settled:
+            if may_stop and proposal.is_settled and len(proposal.codes):
                 return None, "Stopped because more trials are unlikely to change the answer."
             codes = proposal.codes[0] if len(proposal.codes) else None
         if self._stock:
             codes = self._stock.choose(results, busy)
-        return codes, "Every configuration has been tried." if codes is None else None
+        return codes, _ALL_TRIED if codes is None else None
 
     def _reference_due(self, records: list[Record]) -> Task | None:
         bench = self._worker.database.bench
