@@ -15,6 +15,7 @@ from targets.rated import (
     Rated,
     RatedBandwidth,
     RatedBytes,
+    RatedFactor,
     RatedHertz,
     RatedJoules,
     RatedNumber,
@@ -125,16 +126,23 @@ class Cpu(Section):
     parallel_share: RatedNumber = Rated(1.0)
     """The share of CPU work that more cores speed up."""
 
+    @field_validator("parallel_share")
+    @classmethod
+    def _is_a_share(cls, share: Rated) -> Rated:
+        if share.value > 1:
+            raise ValueError(f"{share.value:g} is a share, so at most 1")
+        return share
+
 
 class Npu(Section):
     kind: str
     clock: RatedHertz | None = None
     """Its highest clock, if it has one of its own: this offers the `npu_clock` knob."""
-    clock_ratio: RatedNumber = Rated(1.0)
+    clock_ratio: RatedFactor = Rated(1.0)
     """Otherwise, its clock as a share of the core's."""
     overlap: bool = False
     """Whether the CPU can work while it does: this offers the `overlap` knob."""
-    cycle_scale: RatedNumber | None = None
+    cycle_scale: RatedFactor | None = None
     """Real cycles for each one that Vela estimates."""
     memory_limit: RatedBytes | None = None
     """The most that it can address of tensors copied to it. Shared buffers are not limited."""
@@ -168,11 +176,15 @@ class Device(Section):
     _text: str = PrivateAttr("")
 
     @model_validator(mode="after")
-    def _known_backends(self) -> Self:
+    def _usable(self) -> Self:
         for name in self.backends.keys() - set(BACKENDS):
             raise ValueError(f"backends.{name}: unknown backend; {choices_hint(name, BACKENDS)}")
         if not self.backends.keys() - {"npu", "dsp"}:
             raise ValueError("backends: add one that runs on the CPU, such as portable")
+        if self.memories and all(memory.read_only for memory in self.memories.values()):
+            raise ValueError("memories: add one that can be written, such as sram")
+        if "none" in self.sleep:
+            raise ValueError("sleep.none: none is what not sleeping is called; rename the mode")
         return self
 
     @property

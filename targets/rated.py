@@ -23,7 +23,7 @@ class Rated:
     spread: float = 0.0
 
 
-def rated(dimension: Dimension | None) -> PlainValidator:
+def rated(dimension: Dimension | None, *, zero: bool = True) -> PlainValidator:
     """Reads a marked figure. One without a mark counts as assumed."""
 
     def read(written: Any) -> Rated:
@@ -40,17 +40,20 @@ def rated(dimension: Dimension | None) -> PlainValidator:
         spread = SPREADS[basis] if within is None else parse(within, "share")
         if not (0 <= value < float("inf") and spread >= 0):
             raise ValueError(f"{text} and its spread must be zero or more")
+        if not (value or zero):
+            raise ValueError(f"{text} must be above zero")
         return Rated(value, basis, spread)
 
     return PlainValidator(read)
 
 
 RatedNumber = Annotated[Rated, rated(None)]
+RatedFactor = Annotated[Rated, rated(None, zero=False)]
 RatedSeconds = Annotated[Rated, rated("time")]
-RatedHertz = Annotated[Rated, rated("frequency")]
-RatedVolts = Annotated[Rated, rated("voltage")]
+RatedHertz = Annotated[Rated, rated("frequency", zero=False)]
+RatedVolts = Annotated[Rated, rated("voltage", zero=False)]
 RatedWatts = Annotated[Rated, rated("power")]
 RatedJoules = Annotated[Rated, rated("energy")]
 RatedBytes = Annotated[Rated, rated("size")]
-RatedBandwidth = Annotated[Rated, rated("bandwidth")]
+RatedBandwidth = Annotated[Rated, rated("bandwidth", zero=False)]
 ZERO = Rated(0.0)

@@ -12,15 +12,12 @@ from targets.costs import Cost
 from targets.device import Device
 from targets.knobs import Batch, Config
 from targets.models import vela
-from targets.models.ledger import Ledger
+from targets.models.ledger import Ledger, Need
 from targets.models.npu_cycles import NpuCycles, VelaError, cycle_scale
 from targets.models.program import IO, SEAM, Operator, Program, live_bytes, weight_bytes
 
 _COARSE = 0.5
 """How far cycles that were worked out from a command stream may be off."""
-
-Needs = dict[tuple[str, str], float]
-"""Bytes, by stage and by the backend that it is asked to run on."""
 
 
 @dataclass(frozen=True)
@@ -68,25 +65,28 @@ def add_quantizing(ledger: Ledger, when: Config, backend: str, counts: dict[str,
 
 
 def charge(
-    ledger: Ledger, npu: NpuCycles, when: Config, shares: Sequence[Share], *, seams: bool = True
+    ledger: Ledger,
+    npu: NpuCycles,
+    when: Config,
+    shares: Sequence[Share],
+    seams: list[Need] | None = None,
 ) -> None:
-    """Enters each share's stages. Without `seams`, the caller adds conversions between backends."""
-    planned: Needs = {}
+    """Enters each share's stages. `seams`, if the caller has entered them, is what they need."""
+    planned = list(seams or ())
     for share in shares:
         program = share.program
         for note in program.notes:
             ledger.note(note)
         by_stage = _by_stage(program)
-        calls = _calls(program)
+        calls, needs = _calls(program), _planned(program, by_stage)
         for stage, backend in share.backends.items():
             here = ledger.on(when, stage, backend)
-            own = [op for op in by_stage[stage] if seams or op.origin != SEAM]
+            own = [op for op in by_stage[stage] if seams is None or op.origin != SEAM]
             _add_operators(ledger, stage, here, own, by_vela=bool(program.graphs))
             ledger.store(stage, here, program.overhead * len(own) / len(program.operators))
             if stage in calls:
                 ledger.hand_over(here, calls[stage][1], calls[stage][0])
-        needs = _planned(program, by_stage)
-        planned |= {pair: needs[pair[0]] for pair in share.backends.items()}
+            planned.append((here, needs[stage]))
     ledger.hold_largest(when, "arena", "tensors", planned)
     _add_ethos_u(ledger, npu, when, [share for share in shares if share.program.graphs])
 
@@ -169,8 +169,8 @@ def _planned(program: Program, by_stage: Mapping[str, list[Operator]]) -> dict[s
 
 def _add_ethos_u(ledger: Ledger, npu: NpuCycles, when: Config, shares: list[Share]) -> None:
     for place in ledger.each("weights", "arena") if shares else ():
-        arena: Needs = {}
-        cache: Needs = {}
+        arena: list[Need] = []
+        cache: list[Need] = []
         for share in shares:
             ledger.note("Ethos-U cycles are Vela's estimates.")
             stages = [stage for stage, backend in share.backends.items() if backend == "npu"]
@@ -183,7 +183,7 @@ def _add_ethos_u(ledger: Ledger, npu: NpuCycles, when: Config, shares: list[Shar
                 for here in whens.values():
                     ledger.refuse({**here, **place}, str(error))
                 continue
-            for stage in scratch.keys() & whens.keys():
-                arena[stage, "npu"], cache[stage, "npu"] = scratch[stage]
+            arena += [(here, scratch[s][0]) for s, here in whens.items() if s in scratch]
+            cache += [(here, scratch[s][1]) for s, here in whens.items() if s in scratch]
         ledger.hold_largest({**when, **place}, "arena", "scratch", arena)
         ledger.hold_largest({**when, **place}, vela.fast_memory(ledger.device), "cache", cache)

@@ -12,6 +12,9 @@ from targets.device import Device
 from targets.knobs import Config, Knob, Value
 from targets.rated import SPREADS
 
+Need = tuple[Config, float]
+"""Bytes that are needed for a while, by every configuration with these values."""
+
 _INSTEAD = {"quantize": "element", "float_mac": "mac"}
 """The rate that applies where a backend has none of its own."""
 
@@ -137,7 +140,7 @@ class Ledger:
                 self.add(Cost(part, backend, here, 0, size / rate, spread=spread, assumed=assumed))
 
     def hold(self, part: str, user: str, when: Config, knob: str, size: float) -> None:
-        """Bytes for the `cpu` or the `npu`, in the memory that `knob` chooses or names."""
+        """Bytes in the memory that `knob` chooses or names. `npu` and `scratch` are the NPU's."""
         if not size or not self.occurs(when):
             return
         cpu, purpose = self.device.cpu_backend, (part, user, knob)
@@ -148,16 +151,15 @@ class Ledger:
             if not (name in self.device.memories and self.device.memories[name].read_only):
                 self.add(Cost(part, cpu, here, ram=size))
             self._uses[name].append(_Use(here, size, purpose))
-        if user == "npu":
+        if user in ("npu", "scratch"):
             copied = {"buffers": "copy"} if "buffers" in self.space else {}
             if self.occurs(copied):
                 self._uses["npu"].append(_Use({**when, **copied}, size, purpose))
 
-    def hold_largest(
-        self, when: Config, knob: str, purpose: str, needs: Mapping[tuple[str, str], float]
-    ) -> None:
-        """Memory that stages use in turn, given what each needs on each backend."""
-        for here, size in self._largest(when, needs, 0.0):
+    def hold_largest(self, when: Config, knob: str, purpose: str, needs: Iterable[Need]) -> None:
+        """Memory that is used in turn, so that a configuration takes the largest of its needs."""
+        possible = sorted((need for need in needs if self.occurs(need[0])), key=lambda n: -n[1])
+        for here, size in self._largest(when, possible):
             self.hold("io", purpose, here, knob, size)
 
     def store(self, part: str, when: Config, size: float, purpose: str = "program") -> None:
@@ -170,19 +172,15 @@ class Ledger:
         if self.occurs(when):
             yield from [{knob: when[knob]}] if knob in when else self.each(knob)
 
-    def _largest(
-        self, when: Config, needs: Mapping[tuple[str, str], float], least: float
-    ) -> Iterator[tuple[Config, float]]:
-        """Decides the neediest stage first, until those that are left cannot raise the maximum."""
-        needs = {pair: size for pair, size in needs.items() if size > least}
-        if not needs:
-            yield when, least
+    def _largest(self, chosen: Config, needs: list[Need]) -> Iterator[Need]:
+        """Settles one knob of the largest need at a time, until that need is certain."""
+        needs = [n for n in needs if all(chosen.get(k, v) == v for k, v in n[0].items())]
+        name = next((name for when, _ in needs[:1] for name in when if name not in chosen), None)
+        if name is None:
+            yield from ((chosen, size) for _, size in needs[:1])
             return
-        stage, neediest = max(needs, key=needs.__getitem__)
-        others = {pair: size for pair, size in needs.items() if pair[0] != stage}
-        for backend in map(str, self.space.get(f"backend.{stage}", [neediest])):
-            own = max(least, needs.get((stage, backend), 0.0))
-            yield from self._largest(self.on(when, stage, backend), others, own)
+        for value in self.space[name]:
+            yield from self._largest({**chosen, name: value}, needs)
 
     def close(self, stages: Sequence[Stage]) -> Costs:
         for name, (title, size) in self._limits().items():

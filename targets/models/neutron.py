@@ -20,7 +20,7 @@ _ATEN = """
     constant_pad_nd convolution exp hardtanh leaky_relu log max_pool2d_with_indices maximum mean
     minimum mm mul neg permute_copy prelu relu sigmoid slice_copy _softmax sub sum tanh
     upsample_bilinear2d upsample_nearest2d view_copy
-    split_with_sizes_copy squeeze_copy unsqueeze_copy expand_copy
+    as_strided_copy split_with_sizes_copy squeeze_copy unsqueeze_copy expand_copy
 """
 # What that backend turns them into, for Neutron's converter.
 _TFLITE = """
@@ -36,7 +36,7 @@ _RECURRENT = ("(GRU)", "(LSTM)", "(RNN)", "(GRUCell)", "(LSTMCell)")
 
 def on_paper(kind: str) -> bool:
     """Whether there is no compiler for this kind of NPU, so that only its partitions are known."""
-    if kind.startswith("neutron"):
+    if kind == "neutron":  # ExecuTorch's backend knows only the i.MX RT700's
         return importlib.util.find_spec("eiq_neutron_sdk") is None
     return bool(kind) and not kind.startswith("ethos-u")
 
@@ -48,11 +48,6 @@ def paper_note(kind: str) -> str:
         f"There is no compiler for {kind}: it is taken to run the operators that Neutron does, "
         "at the device profile's cycles."
     )
-
-
-def sdk_target(kind: str) -> str:
-    """NXP's name for the chip in an NPU kind such as `neutron-imx95`."""
-    return kind.partition("-")[2] or "imxrt700"
 
 
 def refusal(op: Operator) -> str:

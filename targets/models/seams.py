@@ -5,29 +5,33 @@ from itertools import pairwise, product
 
 from targets.knobs import Config
 from targets.models.charges import Share, add_quantizing, rated_backend
-from targets.models.ledger import Ledger
+from targets.models.ledger import Ledger, Need
 from targets.models.program import IO, Link, Program
 from targets.models.request import Outline, is_channels_last
 
 
-def add_seams(ledger: Ledger, when: Config, outline: Outline, shares: Sequence[Share]) -> None:
-    """`when` holds the layout, if the model has one."""
+def add_seams(
+    ledger: Ledger, when: Config, outline: Outline, shares: Sequence[Share]
+) -> list[Need]:
+    """Enters their time, and returns their memory. `when` holds the layout, if there is one."""
+    needs: list[Need] = []
     order = [stage.name for stage in outline.stages]
     programs = {pair: share.program for share in shares for pair in share.backends.items()}
     for link in outline.links:
-        _add_conversion(ledger, when, link)
+        needs += _add_conversion(ledger, when, link)
         if link.source and link.target:
             span = order[order.index(link.source) : order.index(link.target) + 1]
-            _add_requantizing(ledger, when, link, span, programs)
-            _add_requantizing(ledger, when, link, span[::-1], programs)
+            needs += _add_requantizing(ledger, when, link, span, programs)
+            needs += _add_requantizing(ledger, when, link, span[::-1], programs)
     for before, stage in pairwise(order):
         program = programs.get((stage, "npu"))
         if program and _continues(program, stage):
             for here in _left(ledger, when, [stage, before], "npu"):
                 ledger.hand_over(here, 0)
+    return needs
 
 
-def _add_conversion(ledger: Ledger, when: Config, link: Link) -> None:
+def _add_conversion(ledger: Ledger, when: Config, link: Link) -> Iterator[Need]:
     """The CPU reorders a tensor that one side has in NCHW and the other in NHWC."""
     layout = str(when.get("layout", ""))
 
@@ -41,6 +45,7 @@ def _add_conversion(ledger: Ledger, when: Config, link: Link) -> None:
         if link.tensor.has_layout and first != second:
             here, worker = {**when, **one, **other}, rated_backend(ledger.device, "portable")
             ledger.work("conversion", worker, here, element=link.tensor.elements, operator=1)
+            yield here, 2 * link.tensor.size
 
 
 def _add_requantizing(
@@ -49,7 +54,7 @@ def _add_requantizing(
     link: Link,
     span: list[str],
     programs: Mapping[tuple[str, str], Program],
-) -> None:
+) -> Iterator[Need]:
     """Backends pass each other floats, so the first stage of `span` converts what was int8."""
     size = link.tensor.elements
     for (stage, backend), program in programs.items():
@@ -61,6 +66,7 @@ def _add_requantizing(
                     ledger.hand_over(here, size, times=0)
                 if backend == "npu" and link.tensor.has_layout and when.get("layout") == "npu":
                     ledger.work(stage, "npu", here, element=size)
+                yield here, size + link.tensor.size
 
 
 def _left(ledger: Ledger, when: Config, span: list[str], backend: str) -> Iterator[Config]:

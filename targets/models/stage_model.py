@@ -11,7 +11,7 @@ from targets.costs import Cost, Costs, Stage
 from targets.device import Device
 from targets.knobs import BACKENDS, Config, Knob, Value, show_config
 from targets.models.ledger import Ledger, device_knobs
-from targets.models.stage_table import Row, read_stage_table
+from targets.models.stage_table import PLACEMENT, Row, read_stage_table
 from targets.rated import SPREADS
 
 
@@ -124,16 +124,18 @@ class StageModel:
 
     def _add_memory(self, ledger: Ledger) -> None:
         sized = [row for row in self._rows if row.weights or row.output]
-        shaping = [name for row in sized for name in row.when if name not in _PLACEMENT]
+        shaping = [name for row in sized for name in row.when if name not in PLACEMENT]
         for when in ledger.each(*shaping):
             rows = [r for r in sized if all(r.when.get(k, v) == v for k, v in when.items())]
             outputs = [0.0]
             for stage in dict.fromkeys(row.stage for row in rows):
                 own = [row for row in rows if row.stage == stage]
-                ledger.hold(stage, "cpu", when, "weights", max(row.weights for row in own))
+                for backend in map(str, ledger.space[f"backend.{stage}"]):
+                    user, here = (
+                        "npu" if backend == "npu" else "cpu",
+                        ledger.on(when, stage, backend),
+                    )
+                    ledger.hold(stage, user, here, "weights", max(row.weights for row in own))
                 outputs.append(max(row.output for row in own))
             live = max(map(sum, zip(outputs, [*outputs[1:], 0.0], strict=True)))
             ledger.hold("io", "cpu", when, "arena", live)
-
-
-_PLACEMENT = ("layout", "weights", "arena", "buffers")

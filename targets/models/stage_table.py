@@ -1,20 +1,29 @@
 """Reads a table of stage costs: a row for each stage, backend and setting that was timed."""
 
-import csv
+import difflib
 import re
-from dataclasses import dataclass, field
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from power import delimited
 from power.errors import InputError, choices_hint
-from power.quantities import Dimension, find_unit
+from power.quantities import Dimension, split
 from targets.costs import RESERVED_PARTS
 from targets.knobs import LAYOUTS, Config, Value
 from targets.rated import SPREADS, Basis
-from targets.tomlfile import read_text
+from targets.tomlfile import MAX_BYTES
 
 MAX_ROWS = 2000
 MAX_STAGES = 64
+Lines = list[tuple[int, list[str]]]
 
+PLACEMENT = ("layout", "weights", "arena", "buffers")
+_LARGEST = 1e18
+_NEEDED = "a stage table needs a stage column, and cycles or else time [ms] with clock [MHz]"
+_TOTALS = ("total", "totals", "sum", "whole_model")
+_BLANKS = ("-", "–", "n/a", "na", "null")
 _AMOUNTS: dict[str, tuple[Dimension | None, ...]] = {
     "cycles": ("cycles", None),
     "time": ("time",),
@@ -51,6 +60,7 @@ class Row:
 
 @dataclass(frozen=True)
 class _Column:
+    index: int
     name: str
     dimension: Dimension | None
     scale: float
@@ -61,56 +71,121 @@ class _Column:
 
 
 def read_stage_table(path: Path, default_backend: str) -> list[Row]:
-    lines = [
-        (number, cells)
-        for number, cells in enumerate(csv.reader(read_text(path).splitlines()), 1)
-        if any(cells) and not cells[0].startswith("#")
-    ]
-    if not 1 < len(lines) <= MAX_ROWS:
-        raise InputError(f"{path}: a stage table has a header and 1 to {MAX_ROWS} rows")
-    columns = _columns(lines[0][1], str(path))
-    rows = [
-        _row(dict(zip(columns, cells, strict=False)), f"{path}: line {number}", default_backend)
-        for number, cells in lines[1:]
-    ]
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: larger than the 1 MiB that a stage table may be")
+    text = delimited.text_of(path.read_bytes())
+    if "\0" in text:
+        raise InputError(f"{path}: is not a .pt2, .pte or .tflite file, nor a table in CSV")
+    separator = delimited.separator_of(text)
+    try:
+        lines = list(enumerate(delimited.rows_of(text, separator), 1))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    header, body = _header_and_body(lines, str(path))
+    columns = _columns(header, str(path))
+    table = {line: dict(zip(columns, cells, strict=False)) for line, cells in body}
+    amounts = [cell for row in table.values() for c, cell in row.items() if c.is_amount]
+    mark = delimited.decimal_mark(amounts) or ("." if separator == "," else None)
+    if mark is None and not any("," in cell for cell in amounts):
+        mark = "."
+    if mark is None:
+        raise InputError(f"{path}: its commas could mark decimals or thousands; use points")
+    for line, cells in body:
+        if any(cells[len(header) :]):
+            raise InputError(f"{path}: line {line}: has more cells than the header has names")
+    rows = [_row(row, f"{path}: line {line}", default_backend, mark) for line, row in table.items()]
+    rows = _without_remarks(rows)
     _check(rows)
     return rows
 
 
+def _without_remarks(rows: list[Row]) -> list[Row]:
+    """A column of the user's own is a knob only if some stage has two values in it."""
+    values = {(name, row.stage, value) for row in rows for name, value in row.when.items()}
+    counts = Counter((name, stage) for name, stage, _ in values)
+    knobs = {name for (name, _), count in counts.items() if count > 1} | set(PLACEMENT)
+    return [replace(r, when={k: v for k, v in r.when.items() if k in knobs}) for r in rows]
+
+
+def _header_and_body(lines: Lines, where: str) -> tuple[list[str], Lines]:
+    """Titles, comments, totals and repeats of the header are left out."""
+    filled = [(n, cells) for n, cells in lines if any(cell.strip("-:` ") for cell in cells)]
+    found = next((i for i, (_, cells) in enumerate(filled) if "stage" in map(_name, cells)), None)
+    if found is None:
+        raise InputError(f"{where}: {_NEEDED}")
+    header = filled[found][1]
+    stage = list(map(_name, header)).index("stage")
+    body = [
+        (line, cells)
+        for line, cells in filled[found + 1 :]
+        if cells != header
+        and not delimited.is_comment(cells[0])
+        and _name("".join(cells[stage : stage + 1])) not in _TOTALS
+    ]
+    if not 0 < len(body) <= MAX_ROWS:
+        raise InputError(f"{where}: a stage table has a header and 1 to {MAX_ROWS} rows")
+    return header, body
+
+
 def _columns(header: list[str], where: str) -> list[_Column]:
     columns = []
-    for title in header:
-        match = re.fullmatch(r"(.*?)[\s_]*[\[(_]([^\[(_]+?)[\])]?", title.strip())
-        unit = find_unit(match[2]) if match else None
-        name = re.sub(r"\W+", "_", (match[1] if match and unit else title).strip().lower())
+    for index, title in enumerate(header):
+        written, unit = delimited.split_header(title)
+        name = "_".join(delimited.words_of(written)) or "notes"
         name = _ALIASES.get(name, name)
-        column = _Column(name, unit and unit.dimension, unit.scale if unit else 1.0)
+        column = _Column(index, name, unit and unit.dimension, unit.scale if unit else 1.0)
         if not column.is_amount and (unit or (name in _AMOUNTS and name != "weights")):
             hint = "give its unit, like time [ms]" if name in _AMOUNTS else None
             raise InputError(f"{where}: column {title}: {hint or choices_hint(name, _AMOUNTS)}")
+        known = [*_AMOUNTS, *_WORDS, "layout"]
+        # Any other name is a knob, so a slip of the finger needs catching.
+        for close in difflib.get_close_matches(name, known, 1, 0.85) if name not in known else ():
+            raise InputError(f"{where}: column {title}: did you mean {close}?")
+        if name != "notes" and any(
+            c.name == name and c.is_amount == column.is_amount for c in columns
+        ):
+            raise InputError(f"{where}: column {title}: is there twice; remove one")
         columns.append(column)
-    names = {column.name for column in columns}
-    if "stage" not in names or not names & {"cycles", "time"}:
-        raise InputError(
-            f"{where}: a stage table needs a stage column, "
-            "and cycles or else time [ms] with clock [MHz]"
-        )
+    if not {column.name for column in columns} & {"cycles", "time"}:
+        raise InputError(f"{where}: {_NEEDED}")
     return columns
 
 
-def _row(cells: dict[_Column, str], place: str, default_backend: str) -> Row:
+def _amount(cell: str, column: _Column, place: str, mark: delimited.DecimalMark) -> float:
+    """A cell may repeat its unit, or give another of the same kind."""
+    value, stated = delimited.number(cell, mark), split(cell.replace(mark, "."))
+    if value is not None:
+        value *= column.scale
+    elif stated and stated[1].dimension == column.dimension:
+        value = stated[0]
+    if value is None or not 0 <= value < _LARGEST:
+        raise InputError(f"{place}: {column.name}: {cell!r:.40} is not a number of zero or more")
+    return value
+
+
+def _setting(name: str, cell: str, mark: delimited.DecimalMark) -> Value:
+    """As a study file would have it."""
+    value = delimited.number(cell, mark)
+    if value is None or not abs(value) < _LARGEST:
+        return _name(cell) if name in PLACEMENT else cell
+    return int(value) if value.is_integer() else value
+
+
+def _row(
+    cells: dict[_Column, str], place: str, default_backend: str, mark: delimited.DecimalMark
+) -> Row:
     amounts: dict[str, float] = {}
     words: dict[str, str] = {}
     when: dict[str, Value] = {}
     for column, cell in cells.items():
-        if not cell.strip():
+        if not cell or (column.name != "after" and cell.lower() in _BLANKS):
             continue
         if column.is_amount:
-            amounts[column.name] = float(cell) * column.scale
+            amounts[column.name] = _amount(cell, column, place, mark)
         elif column.name in _WORDS:
-            words[column.name] = cell.strip()
+            words[column.name] = cell
         else:
-            when[column.name] = cell.strip()
+            when[column.name] = _setting(column.name, cell, mark)
 
     def cycles(name: str) -> float:
         if name in amounts and any(c.name == name and c.dimension == "time" for c in cells):
@@ -143,7 +218,7 @@ def _row(cells: dict[_Column, str], place: str, default_backend: str) -> Row:
 
 
 def _name(text: str) -> str:
-    return re.sub(r"\W+", "_", text.lower()).strip("_")
+    return re.sub(r"\W+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
 
 
 def _check(rows: list[Row]) -> None:

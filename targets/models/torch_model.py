@@ -165,8 +165,7 @@ class TorchModel(CompiledModel):
             for layout in ledger.each("layout"):
                 when = {**variant, **layout}
                 shares = self._shares(ledger, when, source, outline)
-                charge(ledger, self._npu, when, shares, seams=False)
-                add_seams(ledger, when, outline, shares)
+                charge(ledger, self._npu, when, shares, add_seams(ledger, when, outline, shares))
         if not stages:
             raise errors[0]
         return list(stages.values())

@@ -15,8 +15,6 @@ from targets.device import Device, Memory
 from targets.knobs import Config
 
 INI = "system.ini"
-# Vela silently assumes a bus twice as wide for an Ethos-U55 whose section is named otherwise.
-SYSTEM = "Ethos_U55_System"
 MODE = "Placement"
 COMPILED = "graph_vela.tflite"
 
@@ -54,6 +52,11 @@ class Estimate:
     """Why operators stay on the CPU, by the name of their output."""
 
 
+def system_name(npu: str) -> str:
+    """Vela silently takes the bus's width from this: 64 bits if it starts Ethos_U55, else 128."""
+    return f"Ethos_{npu.split('-')[1].upper()}_System"
+
+
 def is_ethos_u(device: Device) -> bool:
     return device.npu is not None and device.npu.kind.startswith("ethos-u")
 
@@ -83,7 +86,8 @@ def system_ini(device: Device, place: Config, clock: float) -> str:
     second = device.memories[weights]
     area = "OffChipFlash" if second.read_only or weights == fast else "Dram"
     bus = 8 if "u55" in device.npu.kind else 16
-    lines = [f"[System_Config.{SYSTEM}]", "core_clock=1e9", "axi0_port=Sram", f"axi1_port={area}"]
+    lines = [f"[System_Config.{system_name(device.npu.kind)}]", "core_clock=1e9"]
+    lines += ["axi0_port=Sram", f"axi1_port={area}"]
     lines += _timings("Sram", device.memories[fast], bus * clock)
     lines += _timings(area, second, bus * clock)
     lines += [
@@ -115,7 +119,7 @@ def run(job: Job, folder: Path) -> Estimate:
         graph.name,
         f"--accelerator-config={job.npu}",
         f"--config={INI}",
-        f"--system-config={SYSTEM}",
+        f"--system-config={system_name(job.npu)}",
         f"--memory-mode={MODE}",
         f"--output-format={'raw' if graph.suffix == '.tosa' else 'tflite'}",
         "--output-dir=.",

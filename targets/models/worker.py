@@ -40,9 +40,9 @@ def watching_files() -> Iterator[None]:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if _opened and event == "open" and isinstance(arguments[0], str | Path):
-        if not arguments[2] & (os.O_WRONLY | os.O_RDWR):
-            _opened[-1].add(str(arguments[0]))
+    opens = _opened and event == "open" and isinstance(arguments[0], str | Path)
+    if opens and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        _opened[-1].add(str(arguments[0]))
 
 
 def _is_users(path: Path) -> bool:
@@ -55,7 +55,7 @@ def _is_users(path: Path) -> bool:
 
 
 def _answer(name: str, request: object, folder: Path) -> dict[str, Any]:
-    """A `failure` is the model's, and is kept. An `error` is the user's, a `fault` the machine's."""
+    """A `failure` is the model's and is kept; an `error` is the user's, a `fault` the host's."""
     module, _, function = name.partition(":")
     try:
         task = getattr(importlib.import_module(module), function)

@@ -98,7 +98,7 @@ def _plain_int8(model: GraphModule, samples: Sequence[Sample]) -> ExportedProgra
     return quantize(model, samples, xnn.XNNPACKQuantizer().set_global(config))
 
 
-def neutron(model: GraphModule, samples: Sequence[Sample], target: str) -> ExportedProgram:
+def neutron(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
     """Needs NXP's eiq-neutron-sdk."""
     from executorch.backends.nxp.backend.neutron_target_spec import NeutronTargetSpec
     from executorch.backends.nxp.edge_passes.neutron_edge_pass_manager import NeutronEdgePassManager
@@ -106,6 +106,7 @@ def neutron(model: GraphModule, samples: Sequence[Sample], target: str) -> Expor
     from executorch.backends.nxp.nxp_backend import generate_neutron_compile_spec
     from executorch.backends.nxp.quantizer.neutron_quantizer import NeutronQuantizer
 
+    target = "imxrt700"
     chip = NeutronTargetSpec(target)
     program = quantize(model, samples, NeutronQuantizer(chip))
     partitioner = NeutronPartitioner(
@@ -119,5 +120,6 @@ BY_NAME: dict[str, Callable[[GraphModule, Sequence[Sample], str], ExportedProgra
     "cmsis_nn": cortex_m,
     "dsp": cadence,
     "xnnpack": xnnpack,
+    "neutron": neutron,
     "simulated_int8": simulated_int8,
 }

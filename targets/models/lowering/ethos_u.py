@@ -35,7 +35,7 @@ PARTITIONS: dict[bytes, Partition] = {}
 
 
 def lower(model: GraphModule, samples: Sequence[Sample], npu: str, ini: str) -> ExportedProgram:
-    spec = EthosUCompileSpec(npu, vela.SYSTEM, vela.MODE, config_ini=vela.INI)
+    spec = EthosUCompileSpec(npu, vela.system_name(npu), vela.MODE, config_ini=vela.INI)
     spec.dump_intermediate_artifacts_to(".").dump_debug_info(EthosUCompileSpec.DebugMode.TOSA)
     quantizer = EthosUQuantizer(spec).set_global(get_symmetric_quantization_config())
     program = quantize(model, samples, quantizer)
@@ -94,7 +94,7 @@ def layer_stages(graph: bytes) -> dict[str, str]:
 
 
 def run(compiled: bytes, inputs: Sequence[torch.Tensor], like: Sequence[Any]) -> list[torch.Tensor]:
-    """A partition in Arm's reference model. Like the NPU, it sees memory and not dimension order."""
+    """A partition in Arm's reference model, which like the NPU knows no dimension order."""
     graph = PARTITIONS[compiled].tosa
     block = _block(graph)
     tensors = map(block.Tensors, range(block.TensorsLength()))

@@ -106,7 +106,7 @@ def _inside(call: Node, lowered: Any, outer: Tensors, partition: int) -> list[Op
 
 
 def _with_stages(operators: list[Operator], first: str) -> list[Operator]:
-    """Gives nodes that passes added a stage: quantizing goes with the user, the rest with the maker."""
+    """Gives added nodes a stage: quantizing goes with the user, the rest with the maker."""
     made: dict[str, str] = {}
     stages = []
     for op in operators:
@@ -131,4 +131,6 @@ def _reason(op: Operator, asked: str) -> str:
         return ""
     if asked != "npu":
         return f"{asked} has no int8 kernel for it with these arguments"
-    return " ".join(op.reason.split()) or "the NPU's backend does not support it"
+    if not op.reason or "BaseTOSASupportList" in op.reason:
+        return "the NPU's backend does not support this operator"
+    return " ".join(op.reason.split())

@@ -4,6 +4,7 @@ import importlib.util
 import inspect
 import sys
 import traceback
+import zipfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
@@ -108,23 +109,40 @@ def _flat(inputs: object, where: str) -> Sample:
 def _calibration(source: Source, given: Iterable[object], example: Sample) -> list[Sample]:
     where = source.calibration or source.file
     if source.calibration:
-        stored = np.load(source.calibration, allow_pickle=False)
-        arrays = [stored] if isinstance(stored, np.ndarray) else list(stored.values())
-        given = zip(*arrays, strict=True)
+        given = _stored(source.calibration)
     samples = [_flat(sample, where) for sample in islice(given, MAX_SAMPLES)]
     wanted = [list(tensor.shape) for tensor in example]
     for sample in samples:
         if [t.squeeze().shape for t in sample] != [t.squeeze().shape for t in example]:
             found = [list(tensor.shape) for tensor in sample]
             raise InputError(f"{where}: a calibration sample has shapes {found}, not {wanted}")
+        if not all(tensor.isfinite().all() for tensor in sample):
+            raise InputError(
+                f"{where}: a calibration sample has a NaN or an infinity; leave it out"
+            )
     return [
         tuple(t.reshape(like.shape).to(like.dtype) for t, like in zip(sample, example, strict=True))
         for sample in samples
     ]
 
 
+def _stored(file: str) -> list[tuple[Any, ...]]:
+    try:
+        stored = np.load(file, allow_pickle=False)
+        arrays = [stored] if isinstance(stored, np.ndarray) else list(stored.values())
+        samples = list(zip(*(array[:MAX_SAMPLES] for array in arrays), strict=True))
+    except (ValueError, IndexError, EOFError, zipfile.BadZipFile):
+        samples = []
+    if not samples:
+        raise InputError(
+            f"{file}: has no samples; save an array for each input, all with one sample a row, "
+            "with numpy.save or numpy.savez"
+        )
+    return samples
+
+
 def _made_up(example: Sample) -> list[Sample]:
-    """Inputs like the example. One that is constant, such as a zero state, says nothing of range."""
+    """Inputs like the example. A constant one, such as a zero state, says nothing of range."""
 
     def like(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.is_floating_point() and tensor.min() == tensor.max():

@@ -123,13 +123,12 @@ def lower(request: Request, folder: Path) -> Lowered:
 def _lower_part(
     piece: Cut, samples: list[Sample], backend: str, request: Request
 ) -> ExportedProgram:
-    if backend != "npu":
-        return backends.BY_NAME[backend](piece.module, samples, request.cpu)
-    if request.npu.startswith("ethos-u"):
+    if backend == "npu" and request.npu.startswith("ethos-u"):
         from targets.models.lowering import ethos_u
 
         return ethos_u.lower(piece.module, samples, request.npu, request.vela_ini)
-    return backends.neutron(piece.module, samples, neutron.sdk_target(request.npu))
+    name = "neutron" if backend == "npu" else backend
+    return backends.BY_NAME[name](piece.module, samples, request.cpu)
 
 
 def _place_graphs(

@@ -1,0 +1,41 @@
+import importlib.util
+
+import pytest
+
+from targets.device import load_device
+from targets.estimate import Estimate
+from targets.knobs import Knob
+from targets.models import ModelSettings, load_model
+from targets.workload import Workload
+
+
+@pytest.fixture(scope="session")
+def needs_torch(missing):
+    if importlib.util.find_spec("executorch") is None:
+        missing("the executorch extra is not installed")
+
+
+@pytest.fixture(scope="session")
+def load():
+    """A model on a device, given by name or as it is."""
+
+    def loaded(path, device="ethos-u55-128", function="", **settings):
+        device = load_device(device) if isinstance(device, str) else device
+        source = f"{path.name}:{function}" if function else path.name
+        model = load_model(ModelSettings(source=source, **settings), device, path.parent)
+        model.device = device
+        return model
+
+    return loaded
+
+
+@pytest.fixture(scope="session")
+def figures():
+    """The estimate of one configuration from some costs: its values by name, or its failure."""
+
+    def estimated(model, costs, config):
+        knobs = tuple(Knob(name, (value,)) for name, value in config.items())
+        result = Estimate(model.device, costs, Workload(), knobs).explain(config)
+        return result.failure or {name: figure.value for name, figure in result.figures.items()}
+
+    return estimated

@@ -1,0 +1,254 @@
+"""Real lowerings of small models. Each model keeps one worker, so tests share them."""
+
+import json
+import shutil
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from targets.knobs import Knob
+from targets.models.formats.command_stream import vela_blocks
+from targets.models.formats.flatbuffer import Buffer
+from targets.models.formats.pte import read_pte
+
+MODELS = Path(__file__).with_name("tiny_models.py")
+STAGES = ("backend.encoder", "backend.body", "backend.gate")
+MACS = 6 * 8 * 8 * 27 + 4 * 6 * 4 * 72 + 96 * 8
+
+pytestmark = pytest.mark.usefixtures("needs_torch")
+
+
+def assigned(backends, **others):
+    return dict(zip(STAGES, backends.split(), strict=True)) | others
+
+
+@pytest.fixture(scope="module")
+def streaming(load):
+    return load(MODELS, function="streaming")
+
+
+@pytest.fixture(scope="module")
+def normalized(load):
+    return load(MODELS, "ethos-u85-256", "normalized")
+
+
+def test_stages_and_arguments_become_knobs(streaming):
+    knobs = {knob.name: knob.values for knob in streaming.knobs()}
+    assert [knobs[name] for name in STAGES] == [("npu", "cmsis_nn", "portable")] * 3
+    assert knobs["width"] == (8,)
+    assert knobs["layout"] == ("npu", "cpu", "channels_last")
+
+
+@pytest.mark.parametrize("backend", ["npu", "cmsis_nn", "portable"])
+def test_each_backend_builds_a_pte_that_reads_back(streaming, tmp_path, backend):
+    config = dict.fromkeys(STAGES, backend)
+    build = streaming.build(config, tmp_path)
+    assert build.failure is None
+    assert build.sqnr_db > (100 if backend == "portable" else 25)
+    for program in (streaming.compile(config).program, read_pte(build.file).program):
+        assert {op.backend for op in program.operators if op.macs} == {backend}
+        # The NPU does some of its copies as convolutions.
+        assert MACS <= sum(op.macs for op in program.operators) <= MACS * 1.1
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        assigned("npu cmsis_nn cmsis_nn", layout="npu"),
+        assigned("npu cmsis_nn portable", layout="npu", weights="sram"),
+        assigned("cmsis_nn npu npu", layout="cpu"),
+        assigned("portable npu npu", layout="channels_last", core_clock=130e6),
+        assigned("npu portable npu", layout="npu", **{"backend.io": "portable"}),
+    ],
+    ids=lambda config: " ".join(map(str, config.values())),
+)
+def test_composed_costs_are_those_of_the_real_build(streaming, figures, tmp_path, config):
+    clocks = Knob("core_clock", tuple(mhz * 1e6 for mhz in range(50, 501, 10)))
+    config = (
+        {knob.name: knob.values[0] for knob in streaming.knobs()} | {"core_clock": 5e8} | config
+    )
+    composed = figures(streaming, streaming.costs((*streaming.knobs(), clocks)), config)
+    build = streaming.build(config, tmp_path)
+    built = figures(streaming, build.costs, config)
+    assert build.sqnr_db > 25
+    assert composed["inference"] == pytest.approx(built["inference"], rel=0.1)
+    assert composed["energy"] == pytest.approx(built["energy"], rel=0.1)
+    assert built["flash"] == pytest.approx(build.file.stat().st_size, rel=0.1)
+
+
+def test_no_assignment_is_free(streaming, figures):
+    costs = streaming.costs(streaming.knobs())
+    defaults = {knob.name: knob.values[0] for knob in streaming.knobs()}
+    for backends in product(("npu", "cmsis_nn", "portable"), repeat=3):
+        found = figures(streaming, costs, defaults | assigned(" ".join(backends)))
+        assert all(found[f"time.{stage}"] > 0 for stage in ("encoder", "body", "gate"))
+
+
+def delegate_blocks(path):
+    root = Buffer(memoryview(path.read_bytes())).table()
+    return [vela_blocks(data.blob(0)) for data in root.tables(3)]
+
+
+@pytest.mark.parametrize(
+    ("layout", "shape", "order"),
+    [("npu", [3, 8, 10], (0, 1, 2, 3)), ("channels_last", [8, 10, 3], (0, 2, 3, 1))],
+)
+def test_the_npu_and_the_pte_agree_on_the_layout_beside_cortex_m(
+    streaming, tmp_path, layout, shape, order
+):
+    """On a shared graph, Cortex-M's passes relabel an input that Vela compiled as NCHW."""
+    file = streaming.build(assigned("npu cmsis_nn cmsis_nn", layout=layout), tmp_path).file
+    (blocks,) = delegate_blocks(file)
+    assert list(blocks["inputs"].cast("i")[4:7]) == shape
+    plan = Buffer(memoryview(file.read_bytes())).table().tables(1)[0]
+    call = next(s for s in plan.tables(5)[0].tables(2) if s.number(0, "B") == 2).table(1)
+    assert plan.tables(2)[call.numbers(1, "i")[0]].table(1).numbers(3, "B") == order
+
+
+def test_an_operator_without_an_int8_kernel_stays_in_float_beside_the_npu(streaming):
+    """On a shared graph, Cortex-M's passes leave it on raw int8, and the result is noise."""
+    compiled = streaming.compile(assigned("npu cmsis_nn cmsis_nn"))
+    (subtract,) = (op for op in compiled.program.operators if op.name == "aten::sub")
+    assert [tensor.itemsize for tensor in subtract.inputs] == [4, 4]
+    assert compiled.sqnr_db > 25
+
+
+def test_every_partition_is_counted(streaming):
+    """ExecuTorch's own dump keeps only the last one's cycles."""
+
+    def cycles(backends):
+        return streaming.npu_cycles(streaming.compile(assigned(backends)), assigned(backends))
+
+    first, last = cycles("npu portable portable"), cycles("portable portable npu")
+    assert min(first, last) > 0
+    assert cycles("npu portable npu") == first + last
+
+
+def test_ram_holds_the_arena_the_scratch_and_the_weights(streaming, figures, tmp_path):
+    """The .pte plans no room for Vela's scratch, and Vela calls weights in SRAM flash."""
+    build = streaming.build({"weights": "sram"}, tmp_path)
+    (blocks,) = delegate_blocks(build.file)
+    scratch, weights = blocks["scratch_size"].cast("I")[0], len(blocks["weight_data"])
+    ram = figures(streaming, build.costs, {})["ram"]
+    assert ram >= read_pte(build.file).program.arena + scratch + weights
+    in_flash = figures(streaming, streaming.build({"weights": "flash"}, tmp_path).costs, {})
+    assert in_flash["ram"] < ram
+
+
+def test_the_layout_and_the_io_kernels_change_the_file(streaming, tmp_path):
+    def kernels(**config):
+        return " ".join(read_pte(streaming.build(config, tmp_path).file).program.kernels)
+
+    assert "_clone_dim_order" in kernels(layout="cpu")
+    assert "_clone_dim_order" not in kernels(layout="npu") + kernels(layout="channels_last")
+    assert "cortex_m::quantize" in kernels(**{"backend.io": "cmsis_nn"})
+    assert "quantized_decomposed::quantize" in kernels(**{"backend.io": "portable"})
+
+
+def test_an_argument_makes_another_model(streaming, figures):
+    on_cpu = assigned("portable portable portable")
+    knobs = (*(Knob(name, (value,)) for name, value in on_cpu.items()), Knob("width", (-1, 8, 16)))
+    costs = streaming.costs(knobs)
+    found = {width: figures(streaming, costs, on_cpu | {"width": width}) for width in (-1, 8, 16)}
+    assert found[16]["time.encoder"] == pytest.approx(2 * found[8]["time.encoder"], rel=0.02)
+    assert "tiny_models.py: line" in found[-1]
+
+
+def test_local_response_norm_splits_the_model_and_says_why(normalized, figures):
+    compiled = normalized.compile({})
+    (left,) = (op for op in compiled.program.operators if op.reason)
+    assert (left.name, left.origin) == ("aten::avg_pool3d", "1 (LocalResponseNorm)")
+    assert {op.partition for op in compiled.program.operators} == {0, 1, None}
+    assert "no kernel for aten::avg_pool3d.out" in compiled.failure
+    assert "no kernel for aten::avg_pool3d.out" in figures(normalized, normalized.costs(()), {})
+
+
+def test_a_kernel_that_the_firmware_adds_is_accepted(normalized, load):
+    normalized.compile({})
+    supplied = load(MODELS, "ethos-u85-256", "normalized", kernels=["aten::avg_pool3d.out"])
+    assert supplied.compile({}).failure is None
+
+
+def test_a_wrong_build_is_disqualified(load, tmp_path):
+    build = load(MODELS, function="unquantizable").build({}, tmp_path)
+    assert build.failure.startswith("wrong output")
+    assert build.file is None
+
+
+def test_quantized_io_leaves_only_the_npus_call(load, tmp_path):
+    model = load(MODELS, function="convolution", quantized_io=True)
+    plain, converted = (
+        read_pte(model.build({"layout": layout}, tmp_path).file).program
+        for layout in ("channels_last", "cpu")
+    )
+    assert plain.kernels == ()
+    assert converted.kernels == ("dim_order_ops::_clone_dim_order.out",)
+    assert {t.itemsize for op in converted.operators for t in (*op.inputs, *op.outputs)} == {1}
+
+
+def test_cadence_and_neutron_without_its_sdk(load, tmp_path):
+    model = load(MODELS, "imxrt700", "streaming")
+    on_dsp = model.build(assigned("dsp dsp dsp"), tmp_path)
+    assert on_dsp.sqnr_db > 20
+    assert any(op.backend == "dsp" and op.macs for op in read_pte(on_dsp.file).program.operators)
+    on_paper = model.build({}, tmp_path)
+    assert on_paper.file is None
+    assert 25 < on_paper.sqnr_db < 60
+    assert "not by NXP's SDK" in on_paper.costs.notes[0]
+    assert all(op.backend == "npu" for op in model.compile({}).program.operators if op.macs)
+
+
+STAND_IN_SDK = """
+from types import SimpleNamespace as Names
+
+chip = Names(name="imxrt700", subsystem=False, hwVersion=2, numMacs=8, numPipes=4, numUnits=1)
+neutron_converter = Names(getNeutronTarget=lambda name: chip)
+neutron_library_utils = Names(isNeutronTarget=lambda name: name == chip.name)
+"""
+WITHOUT_MICROCODE = """
+from executorch.backends.nxp.nxp_backend import NeutronBackend, PreprocessResult
+
+NeutronBackend.preprocess = staticmethod(lambda *_: PreprocessResult(b"microcode"))
+"""
+
+
+def test_neutron_goes_through_nxps_backend_where_its_sdk_is(load, tmp_path, monkeypatch):
+    """NXP's quantizer and partitioner are real. Its SDK is a stand-in, and makes no microcode."""
+    (tmp_path / "eiq_neutron_sdk.py").write_text(STAND_IN_SDK)
+    (tmp_path / "model.py").write_text(MODELS.read_text() + WITHOUT_MICROCODE)
+    monkeypatch.syspath_prepend(tmp_path)
+    build = load(tmp_path / "model.py", "imxrt700", "convolution").build({}, tmp_path / "out")
+    assert build.sqnr_db > 25
+    assert read_pte(build.file).opaque == {"NeutronBackend"}
+    assert "by ExecuTorch's NXP backend" in build.costs.notes[0]
+
+
+RUN_ON_THE_HOST = """
+import json, sys, torch, tiny_models
+from executorch.runtime import Runtime
+
+torch.manual_seed(0)
+model, (image, state), _ = tiny_models.streaming()
+wanted, levels = model(image, state), []
+for file, order in zip(sys.argv[1:], (torch.contiguous_format, torch.channels_last)):
+    program = Runtime.get().load_program(file)
+    (got,) = program.load_method("forward").execute([image.contiguous(memory_format=order), state])
+    levels.append(float(20 * torch.log10(wanted.norm() / (got - wanted).norm())))
+print(json.dumps(levels))
+"""
+
+
+def test_a_joined_program_runs_in_executorchs_own_runtime(load, tmp_path):
+    model = load(MODELS, "imx93", "streaming")
+    files = [
+        model.build(assigned("portable xnnpack portable", layout=layout), tmp_path / layout).file
+        for layout in ("cpu", "channels_last")
+    ]
+    assert sum(op.macs for op in read_pte(files[0]).program.operators) == MACS
+    shutil.copy(MODELS, tmp_path)
+    command = [sys.executable, "-c", RUN_ON_THE_HOST, *files]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert min(json.loads(done.stdout.splitlines()[-1])) > 25
