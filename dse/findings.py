@@ -9,7 +9,7 @@ import numpy as np
 from dse.contrasts import compared_rows, families, npu_codes, on_cpu, pairs, sizes
 from dse.drift import drift
 from dse.store.folder import Run
-from targets.knobs import CLOCKS, Batch, Floats, Ints, show_config, show_value, stage_of
+from targets.knobs import CLOCKS, Batch, Config, Floats, Ints, show_config, show_value, stage_of
 from targets.result import PROVENANCES, show_figure
 
 _LITTLE = 0.5
@@ -17,6 +17,7 @@ _LITTLE = 0.5
 _SLOWER = 1.02
 _FASTER = 0.9
 """An NPU that takes more than this share of the CPU's time is probably not used."""
+_MOST_NAMED = 3
 _CLIFF = 2.0
 """How many times more than the work latency must grow."""
 _LOST = 0.3
@@ -43,6 +44,7 @@ class _Trials:
     delegated: Floats
     operators: Floats
     estimated: bool
+    best: Config
 
     @property
     def share(self) -> Floats:
@@ -52,6 +54,9 @@ class _Trials:
         """Names a trial by its knobs that vary."""
         varied = {knob.name for knob in self.batch.knobs if len(knob.values) > 1} - {without}
         config = {name: value for name, value in self.batch.config(row).items() if name in varied}
+        if len(config) > _MOST_NAMED and self.best:
+            other = show_config({k: v for k, v in config.items() if self.best[k] != v})
+            return f" at the best's settings{f' but {other}' * bool(other)}"
         return f" at {show_config(config)}" if config else ""
 
     def time(self, row: int) -> str:
@@ -88,7 +93,8 @@ def _trials(run: Run) -> _Trials:
         measured = column.provenance[rows] != PROVENANCES.index("estimated")
         doubt = measured * (column.high[rows] - column.low[rows]) / 2
     estimated = run.plan.kind == "estimate"
-    return _Trials(results.batch.take(rows), latency, doubt, delegated, operators, estimated)
+    best = {} if run.verdict.best is None else results.batch.config(run.verdict.best)
+    return _Trials(results.batch.take(rows), latency, doubt, delegated, operators, estimated, best)
 
 
 def _more(count: int) -> str:
@@ -128,6 +134,10 @@ def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Finding]:
     )
     least, most = (trials.latency - trials.doubt)[npu], (trials.latency + trials.doubt)[cpu]
     slower = (least > _SLOWER * most) & (most > 0)
+    if stage_of(knob.name) and 2 * slower.sum() <= len(slower):
+        # Any lone stage on the NPU pays for two hand-overs. That matters only beside the best.
+        held = {name: value for name, value in trials.best.items() if name != knob.name}
+        slower &= trials.batch.matches(held)[npu]
     # One small stage gains little anywhere, and a delegate that took little has its own finding.
     suspect = (trials.latency[npu] > _FASTER * trials.latency[cpu]) & (most > 0) & ~slower
     suspect &= ~(trials.share[npu] < _LITTLE) & (trials.delegated[npu] != 0)

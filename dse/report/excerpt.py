@@ -111,7 +111,7 @@ def excerpt(run: Run) -> Json:
         "choices": list(wording.CHOICES.values()),
         "groups": [
             {"standing": code, "name": name, "look": interactive.look(marks.crowded(style, count))}
-            for code, name, style in marks.STANDINGS
+            for code, name, style in marks.groups(run)
         ],
         "looks": {"front": interactive.look(plot.FRONT), "best": interactive.look(plot.BEST)},
         "colors": {"rule": plot.GREEN, "budget": plot.BUDGET_FILL, "bars": plot.GREY},

@@ -35,7 +35,7 @@ def knobs(run: Run) -> Plot | None:
     source = marks.source(run, figures, np.flatnonzero(run.results.ok))
     return Plot(
         "What each knob is worth",
-        marks.subtitle(run, source, "one knob changed at a time"),
+        marks.subtitle(run, source, "the change when one knob alone is set otherwise"),
         [_panel(found, rows, figure) for figure in figures],
         marks.best_of(run),
     )
@@ -53,6 +53,6 @@ def _panel(found: list[Change], rows: Axis, figure: str) -> Panel:
             drawn.append(Series(name, style, *at, labels=labels))
     low, high = min(effects.min(), 0.0) / scale, max(effects.max(), 0.0) / scale
     room = 0.3 * (high - low or 1.0)
-    title = f"Change in {wording.with_unit(figure)}"
+    title = f"Δ {wording.with_unit(figure)}"
     across = Axis(title, low - room * (1 if low else 0.05), high + room)
     return Panel(across, rows, drawn, [Rule("x", 0.0, color=plot.MUTED)])

@@ -14,16 +14,22 @@ from dse.store.folder import Run
 from targets.knobs import Floats, Ints, Mask, show_config
 from targets.result import PROVENANCES, show_figure, unit_of
 
-STANDINGS = (
-    (standings.FAIL, "Outside the budget", plot.OUTSIDE),
-    (standings.UNJUDGED, "Lacks a figure", replace(plot.OUTSIDE, marker="square")),
-    (standings.TOO_CLOSE, "Too close to a limit", plot.TOO_CLOSE),
-    (standings.PASS, "Meets the budget", plot.WITHIN),
-)
-"""In the order of drawing."""
 _MOST_HOVERS = 3000
 _FAR = 1.5
 _FEWEST_NEAR = 12
+
+
+def groups(run: Run) -> list[tuple[int, str, Style]]:
+    """Each standing with its name and its look, in the order of drawing."""
+    results = run.results
+    lacking = [n for n in run.verdict.judged if np.isnan(results.values(n)[results.ok]).any()]
+    unknown = wording.label(lacking[0]) if len(lacking) == 1 else "a figure"
+    return [
+        (standings.FAIL, "Outside the budget", plot.OUTSIDE),
+        (standings.UNJUDGED, f"Lacks {unknown}", plot.UNJUDGED),
+        (standings.TOO_CLOSE, "Too close to a limit", plot.TOO_CLOSE),
+        (standings.PASS, "Meets the budget", plot.WITHIN),
+    ]
 
 
 def shown(run: Run, figure: str, rows: Ints | Mask | slice = slice(None)) -> Floats:
@@ -70,7 +76,7 @@ def subtitle(run: Run, source: str, *more: str) -> str:
 
 def amount(figure: str, value: float, sign: str = "") -> str:
     """In the unit of the figure's axis, so that labels can be compared at a glance."""
-    number = value / unit_of(figure)[2]
+    number = float(f"{value / unit_of(figure)[2]:.6g}")
     if abs(number) < 1e-9:
         return "0"
     digits = 0 if abs(number) >= 100 else 1 if abs(number) >= 10 else 2 if abs(number) >= 1 else 3

@@ -152,7 +152,7 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) ->
     named = {row: short_name(run, row, verdict.best) for row in few.tolist()}
     others = np.setdiff1d(barred, best)
     drawn = [with_bars(series("", Style(plot.GREY), others), others)]
-    for standing, name, style in marks.STANDINGS:
+    for standing, name, style in marks.groups(run):
         part = rows[(verdict.standing[rows] == standing) & (rows != verdict.best)]
         places = across.shares(marks.shown(run, x, part)), up.shares(marks.shown(run, y, part))
         part = marks.thinned(part, *places, _GRID)
@@ -180,7 +180,7 @@ def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
     first = order[np.argsort(rows[order] != verdict.best, kind="stable")][:MOST_RANKED]
     rows = rows[order[np.isin(order, first)]]
     standing = np.where(rows == verdict.best, UNJUDGED + 1, verdict.standing[rows])
-    groups = (*marks.STANDINGS, (UNJUDGED + 1, wording.CHOICES[verdict.outcome], plot.BEST))
+    groups = (*marks.groups(run), (UNJUDGED + 1, wording.CHOICES[verdict.outcome], plot.BEST))
     drawn = []
     for code, name, style in groups:
         places = np.flatnonzero(standing == code)

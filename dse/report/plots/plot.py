@@ -36,6 +36,7 @@ class Style:
 WITHIN = Style(BLUE, "circle")
 TOO_CLOSE = Style(ORANGE, "diamond")
 OUTSIDE = Style(GREY, "circle", 5.0, hollow=True)
+UNJUDGED = Style("#A9D6F0", "square", 5.0)
 FRONT = Style(INK, line="steps", width=1.3)
 BEST = Style(VERMILION, "star", 17.0)
 

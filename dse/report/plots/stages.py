@@ -11,6 +11,7 @@ from dse.store.folder import Run
 from targets.result import PROVENANCES, Figure, unit_of
 
 _MOST_PARTS = 24
+_CUT = 5
 _RESTING = ("wake", "sleep", "wake-up and sleep")
 _OVERHEADS = ("io", "conversion", "handover", "other_work", "rest of inference")
 _GROUPS = {
@@ -33,6 +34,9 @@ def stages(run: Run) -> Plot | None:
     subtitle = marks.subtitle(run, wording.SOURCES[weakest])
     if not energy and (energy := _apportioned(time, figures)):
         subtitle += " · a stage's energy is estimated, from its time"
+    working = sum(t for name, t in time.items() if name not in (*_RESTING, "other_work"))
+    if "inference" in figures and working > 1.02 * figures["inference"].value:
+        subtitle += " · stages overlap in time"
     names = sorted(
         {**time, **energy},
         key=lambda name: (name != "wake", name in _RESTING, name in _OVERHEADS),
@@ -102,13 +106,21 @@ def _panel(names: list[str], rows: Axis, family: str, parts: Mapping[str, float]
     figure = "latency" if family == "time" else family
     scale = unit_of(figure)[2]
     total = sum(parts.values())
+    # A long sleep would leave the stages as slivers, so its bar is cut.
+    longest = max((one for name, one in parts.items() if name != "sleep"), default=total)
+    end = 1.2 * longest if max(parts.values()) > _CUT * longest else max(parts.values())
     drawn = []
     for group, style in _GROUPS.items():
         members = [name for name in names if name in parts and _group(name) == group]
         amounts = np.array([parts[name] for name in members])
         places = np.array([names.index(name) for name in members], dtype=float)
-        labels = [f"{marks.amount(figure, one)} · {_share(one / total)}" for one in amounts]
+        labels = [
+            f"{marks.amount(figure, one)} · {_share(one / total)}" + " (bar cut)" * bool(one > end)
+            for one in amounts
+        ]
         if members:
-            drawn.append(Series(group, style, amounts / scale, places, labels=labels))
+            drawn.append(
+                Series(group, style, np.minimum(amounts, end) / scale, places, labels=labels)
+            )
     title = f"{family.capitalize()} ({wording.symbol(figure)})"
-    return Panel(Axis(title, 0.0, 1.4 * max(parts.values()) / scale), rows, drawn)
+    return Panel(Axis(title, 0.0, 1.4 * end / scale), rows, drawn)

@@ -189,7 +189,7 @@ def _make_room(axes: Axes, panel: Panel) -> None:
         return
     ends = np.concatenate([series.x for series in bars])
     points = np.array([5.0 * len(text) + 8 for series in bars for text in series.labels])
-    shares = np.minimum(points * axes.figure.dpi / 72 / axes.bbox.width, 0.45)
+    shares = np.minimum(points * axes.figure.dpi / 72 / axes.bbox.width, 0.6)
     low, high = panel.x.low, panel.x.high
     for _ in range(40):
         tips = ends + np.where(ends < 0, -shares, shares) * (high - low)

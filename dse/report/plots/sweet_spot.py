@@ -13,7 +13,7 @@ from dse.report.plots.pareto import MOST_BARRED, usual_axes
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
 from dse.store.folder import Run
 from power.quantities import show
-from targets.knobs import CLOCKS, Batch, Floats, Ints, show_config
+from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob, show_config
 from targets.result import Results, unit_of
 
 _VOLTS = {"v": 1.0, "mv": 1e-3}
@@ -50,7 +50,7 @@ def sweet_spot(run: Run) -> Plot | None:
     ]
     if not swept or axes is None or run.verdict.best is None:
         return None
-    knob = min(swept, key=lambda k: (k.name != CLOCKS[0], k.name not in CLOCKS, -len(k.values)))
+    knob = max(swept, key=_interest)
     sweep = _sweep(run, batch.knobs.index(knob), axes[0])
     tried = np.concatenate([sweep.others, *(rows for _, rows in sweep.lines)])
     if len(np.unique(sweep.x[tried])) < 2 and sweep.expected is None:
@@ -65,6 +65,12 @@ def sweet_spot(run: Run) -> Plot | None:
         panels,
         f"{marks.best_of(run)} {marks.overrun(run, figures, slowest)}".strip(),
     )
+
+
+def _interest(knob: Knob) -> tuple[bool, int, bool, bool]:
+    """The core clock if it was really swept; else the longest sweep, the user's own first."""
+    swept_clock = knob.name == CLOCKS[0] and len(knob.values) > 2
+    return swept_clock, len(knob.values), knob.name != "cpu_cores", knob.name == CLOCKS[0]
 
 
 def _expected(run: Run, clock: str) -> Results | None:

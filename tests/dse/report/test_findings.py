@@ -46,6 +46,12 @@ def test_the_npu_against_the_cpu(run_of, npu_ms, expected):
     assert codes(run_of(f"delegate,latency_ms\nnone,37\nteflon,{npu_ms}\n")) == expected
 
 
+def test_one_stage_that_is_slower_on_the_npu_counts_only_beside_the_best(run_of):
+    rows = "backend.body,backend.head,latency_ms\nnpu,npu,{}\nnpu,cpu,2\ncpu,npu,9\ncpu,cpu,8\n"
+    assert codes(run_of(rows.format(1))) == []
+    assert codes(run_of(rows.format(3))) == ["npu_slower"]
+
+
 def test_a_cpu_that_delegates_nothing_is_no_finding(run_of):
     assert codes(run_of("backend,delegated,latency_ms\ncpu,0 of 9,37\nnpu,9 of 9,3\n")) == []
 
