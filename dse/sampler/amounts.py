@@ -22,6 +22,7 @@ Doubts = Mapping[str, float]
 PLACEMENTS = ("layout", "weights", "arena")
 _BANDS = 12
 _WALK = 0.05
+"""How far power may stray from the profile over a factor of e in clock."""
 
 
 @dataclass(frozen=True, eq=False)

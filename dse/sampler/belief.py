@@ -23,8 +23,6 @@ _CLUES = {
     "sleep_power": 0.1,
 }  # fmt: skip
 _STAGE_CLUE = 0.015
-JOINT = True
-RES = 0.012
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,13 +88,15 @@ class Belief:
         self._descend()
         self._factorize()
 
+    def is_log(self, figure: str) -> bool:
+        return self._tracks[self.figures.index(figure)].is_log
+
     def scaled(self, figure: str, value: Floats | float) -> Floats:
         """A value on the model's scale."""
-        is_log = self._tracks[self.figures.index(figure)].is_log
-        return np.log(np.maximum(value, 1e-300)) if is_log else np.asarray(value)
+        return np.log(np.maximum(value, 1e-300)) if self.is_log(figure) else np.asarray(value)
 
     def unscaled(self, figure: str, value: Floats) -> Floats:
-        return np.exp(value) if self._tracks[self.figures.index(figure)].is_log else value
+        return np.exp(value) if self.is_log(figure) else value
 
     def forecast(self, codes: Ints) -> Forecast:
         count = len(self.figures)
@@ -144,7 +144,7 @@ class Belief:
     def _asked(self, results: Results, name: str, signed: bool) -> _Track:
         values, knobs = results.values(name), self._geometry.size
         if (rows := self._physical_rows(results, name)) is not None:
-            expected = expected_kernel(knobs, RES, 0.002, 1.0)
+            expected = expected_kernel(knobs, 0.012, 0.002, 1.0)
             return _Track(name, rows, np.log(values[rows]), True, None, expected[0], expected)
         rows = np.flatnonzero(np.isfinite(values))
         is_log = bool((values[rows] > 0).all()) and not signed
@@ -246,8 +246,6 @@ class Belief:
                 slope, left = (solve_triangular(whiten, x, lower=True) for x in (seen, errors))
                 other = slope @ np.linalg.solve(curvature - seen.T @ seen, slope.T)
                 misfit = left + other @ whiten.T @ errors
-                if not JOINT:
-                    other, misfit = slope @ slope.T, left + slope @ self.theta
                 apart, trend = (pair[:, track.rows][:, :, track.rows] for pair in self._pairs)
                 expected, doubt = track.expected
                 other = other + self._level_variance(track)

@@ -1,6 +1,6 @@
 """Chooses the next trial, and says when more are unlikely to change the answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from dse.sampler.belief import Belief
+from dse.sampler.candidates import Candidates
 from dse.sampler.failures import Failures
 from dse.sampler.prior import Prior
 from dse.sampler.problem import Problem
@@ -18,15 +19,14 @@ from targets.tally import Tally
 
 MOST_LEARNT = 150
 """Beyond this many trials it learns from the best and the latest, to stay quick."""
-_POOL, _ROUNDS, _CLIMBERS = 1200, 3, 8
-_THRESHOLDS = 16
+_DEADLINES = 16
+# It stops when nothing untried has the chance _UNLIKELY of being _WORTHWHILE better.
 _WORTHWHILE = {"best": 0.01, "front": 0.03}
 _UNLIKELY = 0.03
 _SECOND_THOUGHTS = 2.0
-_LATEST, _SEASONED = 3, 40
-_ZS = 2.0
 _SIZES = ("ram", "flash")
 _IMAGE_POWER = 0.5
+"""At 1, improvement per minute, it lingers on an image that cannot win."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,22 +73,20 @@ class Planner:
         codes, ok = results.batch.codes, results.ok
         ranked = self._ranked(results)
         learnt = np.union1d(ranked[: MOST_LEARNT // 2], np.flatnonzero(ok)[-MOST_LEARNT // 2 :])
-        belief = self.belief(
-            results.take(ranked if len(ranked) <= MOST_LEARNT else learnt), self._figures
-        )
+        learnt = ranked if len(ranked) <= MOST_LEARNT else learnt
+        belief = self.belief(results.take(learnt), self._figures)
         seen = np.array([belief.scaled(f, results.values(f)[ranked]) for f in self._figures])
         if len(busy):
             seen = np.concatenate([seen, belief.forecast(busy).mean], axis=1)
             belief = belief.assuming(busy)
         failures = Failures(self._space.knobs, codes[~ok], codes[ok])
-        starts = codes[ranked[:_CLIMBERS]]
-        taken = self._space.keys(np.concatenate([codes, busy]))
-        pool = self._pool(rng, starts, mine, taken)
+        candidates = Candidates(self._space, self._space.keys(np.concatenate([codes, busy])))
+        pool = candidates.pool(rng, codes[ranked], mine[-1:])
         if not len(pool):
             return Proposal(pool, True)
         goals = self._goals(belief, results, seen, pool)
         worthwhile = _WORTHWHILE[self._problem.aim]
-        if belief.scaled(self._figures[0], 1.0):
+        if not belief.is_log(self._problem.objective):
             worthwhile *= float(np.nan_to_num(np.abs(seen[0])).max(initial=0.0))
 
         def rate(doubt: float, rows: Ints) -> Floats:
@@ -100,24 +98,13 @@ class Planner:
             return np.asarray(np.array([gain - price, chance]) + works)
 
         # Before stopping, look again as if less sure: physics can fit well and still be wrong.
-        pool, (gain, chance) = self._climb(pool, partial(rate, 1.0), taken)
-        if chance.max() < np.log(_UNLIKELY):
-            doubt = _SECOND_THOUGHTS * self._surprise(results.take(ok))
-            pool, (gain, chance) = self._climb(pool, partial(rate, doubt), taken)
+        for doubt in (1.0, _SECOND_THOUGHTS):
+            pool, (gain, chance) = candidates.climb(pool, partial(rate, doubt))
+            if chance.max() >= np.log(_UNLIKELY):
+                break
         enough = ok.sum() >= self._least_trials() or not self._buildable(pool).any()
         settled = bool(enough and chance.max() < np.log(_UNLIKELY) and not len(busy))
         return Proposal(pool[np.argsort(-gain, kind="stable")], settled)
-
-    def _surprise(self, results: Results) -> float:
-        """How many times further off than expected the latest trials were; at least 1."""
-        if not _LATEST < len(results) <= _SEASONED:
-            return 1.0
-        latest = results.take(np.arange(len(results))[-_LATEST:])
-        before = self.belief(results.take(np.arange(len(results) - _LATEST)), self._figures)
-        forecast = before.forecast(latest.batch.codes)
-        seen = np.array([before.scaled(name, latest.values(name)) for name in self._figures])
-        errors = np.nan_to_num(np.abs(seen - forecast.mean) / np.sqrt(forecast.variance))
-        return float(np.clip(errors.max() / _ZS, 1.0, 4.0))
 
     def _least_trials(self) -> int:
         """Fewer could not show that the prior is wrong."""
@@ -154,7 +141,7 @@ class Planner:
         if self._front:
             others = [bound for bound in bounds if bound.figure != 1]
             slowest = expected[1, np.nanargmin(expected[0])]
-            deadlines = np.linspace(np.nanmin(expected[1]), slowest + 0.05, _THRESHOLDS)
+            deadlines = np.linspace(np.nanmin(expected[1]), slowest + 0.05, _DEADLINES)
             choices += [[*others, Bound(1, float(deadline))] for deadline in deadlines]
         goals = []
         for choice in choices:
@@ -164,38 +151,6 @@ class Planner:
             best = seen[0, kept].min() if kept.any() else np.nanmax(expected[0])
             goals.append(Goal(choice, float(best), bool(kept.any())))
         return goals
-
-    def _pool(self, rng: np.random.Generator, starts: Ints, mine: Ints, taken: Ints) -> Ints:
-        """Untried configurations: some from anywhere, and some like the best so far."""
-        space = self._space
-        found = [space.sample(rng, _POOL + len(taken) if space.bound < 2 * _POOL else _POOL // 2)]
-        if not len(starts):
-            starts = np.zeros((1, len(space.knobs)), dtype=int)
-        parents = starts[rng.geometric(0.4, _POOL // 2).clip(max=len(starts)) - 1]
-        drawn = rng.integers(0, space.shape, size=parents.shape)
-        mutants = np.where(rng.random(parents.shape) < 3 / (2 + len(space.knobs)), drawn, parents)
-        found += [mutants[space.legal(mutants)], space.neighbours(np.r_[starts[:2], mine[-1:]])]
-        pool = self._fresh(np.concatenate(found), taken)
-        return pool if len(pool) else self._fresh(space.sample(rng, _POOL + len(taken)), taken)
-
-    def _fresh(self, codes: Ints, taken: Ints) -> Ints:
-        keys, first = np.unique(self._space.keys(codes), return_index=True)
-        return np.asarray(codes[np.sort(first[~np.isin(keys, taken)])], dtype=np.int64)
-
-    def _climb(
-        self, pool: Ints, rate: Callable[[Ints], Floats], taken: Ints
-    ) -> tuple[Ints, Floats]:
-        """Adds the neighbours of the most promising, so that no space needs listing."""
-        rated = rate(pool)
-        climbers = max(2, _CLIMBERS * 8 // max(len(self._space.knobs), 8))
-        for _ in range(_ROUNDS + len(self._space.knobs) // 8):
-            leaders = np.argsort(-rated, axis=1)[:, :climbers]
-            near = self._space.neighbours(pool[np.union1d(leaders[0], leaders[1, :3])])
-            near = self._fresh(near, np.append(taken, self._space.keys(pool)))
-            if not len(near):
-                break
-            pool, rated = np.concatenate([pool, near]), np.concatenate([rated, rate(near)], axis=1)
-        return pool, rated
 
     def _buildable(self, codes: Ints) -> Mask:
         """What the compiler knows needs no trial: whether it builds, and whether it fits."""
