@@ -95,7 +95,6 @@ def layout(subtitle: str, height: float) -> Json:
             "yanchor": "bottom",
             "yref": "container",
             "traceorder": "reversed",
-            "itemsizing": "constant",
         },
         "showlegend": True,
         "hovermode": "closest",

@@ -52,7 +52,7 @@ def _panel(found: list[Change], rows: Axis, figure: str) -> Panel:
             at = effects[places] / scale, places.astype(float)
             drawn.append(Series(name, style, *at, labels=labels))
     low, high = min(effects.min(), 0.0) / scale, max(effects.max(), 0.0) / scale
-    room = 0.3 * (high - low or 1.0)
+    room = 0.5 * (high - low or 1.0)
     title = f"Δ {wording.with_unit(figure)}"
     across = Axis(title, low - room * (1 if low else 0.05), high + room)
     return Panel(across, rows, drawn, [Rule("x", 0.0, color=plot.MUTED)])
