@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice
+from itertools import islice
 
 import numpy as np
 
@@ -111,7 +111,8 @@ def _period(meanings: Meanings, mark: DecimalMark) -> float | None:
 def _check_dittos(knobs: list[Field]) -> None:
     """Blanks that stand for the value above would make different configurations look alike."""
     for field in (field for field in knobs if field.cells[0] and "" in field.cells):
-        filled: list[str] = list(accumulate(field.cells, lambda above, cell: cell or above))
+        above = ""
+        filled = [(above := cell or above) for cell in field.cells]
         written = list(zip(*(other.cells for other in knobs), strict=True))
         follows = len(set(zip(written, filled, strict=True)))
         if follows > len(set(written)):
