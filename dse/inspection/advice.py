@@ -1,13 +1,15 @@
 """What is doubtful about an inspected model, and what to try next."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 
 from dse.inspection.inspection import Inspection, examine
 from dse.report.wording import counted
 from targets.knobs import show_config
+from targets.models.pte_model import PteModel
 from targets.models.tflite_model import FLOAT
 from targets.models.torch_model import TorchModel
+from targets.models.vela import is_ethos_u
 from targets.result import show_figure
 
 _WORTH = 0.05
@@ -37,14 +39,21 @@ def advice(found: Inspection) -> list[str]:
 
 
 def _on_fallbacks(found: Inspection, latency: float) -> Iterator[str]:
-    times: Counter[str] = Counter()
+    if isinstance(found.subject.model, PteModel):
+        if found.fallbacks:
+            yield "Inspect the PyTorch model, to see what the NPU could take and why not the rest."
+        return
+    times: dict[str, float] = defaultdict(float)
     for op in found.fallbacks:
-        times["" if op.reason == FLOAT else op.name] += found.seconds(op) or 0.0  # type: ignore[assignment]
-    for name, time in times.most_common(2):
+        named = op.origin if op.origin.endswith(")") else op.name  # a module, where it has one
+        times["" if op.reason == FLOAT else named] += found.seconds(op) or 0.0
+    for name, time in sorted(times.items(), key=lambda item: -item[1])[:2]:
         share = f"{time / latency:.0%} of the time"
         if time < _WORTH * latency:
             continue
-        if name:
+        if name.endswith("Cell)") and is_ethos_u(found.subject.device):
+            yield f"Replace {name} with nn.GRU or nn.LSTM, which the NPU takes: it is {share}."
+        elif name:
             yield f"Replace {name} with operators that the backend takes: it is {share}."
         else:
             yield f"Quantize the whole model to int8, inputs included: floats take {share}."

@@ -108,18 +108,18 @@ def _placed(found: Inspection) -> list[str]:
     if not found.operators:
         return []
     total = counted(len(found.operators), "operator")
-    text = f"{total}, none delegated"
+    parts = [f"{total}, none delegated"]
     if found.delegated:
-        text = f"{len(found.delegated)} of {total} delegated, in {counted(found.partitions, 'partition')}"
+        partitions = counted(found.partitions, "partition")
+        parts = [f"{len(found.delegated)} of {total} delegated, in {partitions}"]
     if found.npu_cycles:
-        text += f"; {found.npu_cycles:,} NPU cycles"
-    quantizing, converting = (
-        sum(op.converts == kind for op in found.glue) for kind in (False, True)
-    )
-    added = (
-        f"Added around them: {quantizing} to quantize or dequantize, {converting} to convert layout"
-    )
-    return [text, added] if found.glue else [text]
+        parts.append(f"{found.npu_cycles:,} NPU cycles")
+    converting = sum(op.converts for op in found.glue)
+    if quantizing := len(found.glue) - converting:
+        parts.append(f"{quantizing} more to quantize or dequantize")
+    if converting:
+        parts.append(f"{counted(converting, 'layout conversion')} on the CPU")
+    return ["; ".join(parts)]
 
 
 def _figures(found: Inspection) -> list[str]:

@@ -9,11 +9,12 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 import platformdirs
 from pydantic import TypeAdapter
@@ -29,7 +30,7 @@ _START = "import sys; sys.path.append(sys.argv[1]); from targets.models.worker i
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ class _Worker:
         return f"{lines[-1][:300] if lines else ''} (exit status {status})".strip()
 
 
-def _stop(process: "subprocess.Popen[bytes]", output: Any) -> None:
+def _stop(process: "subprocess.Popen[bytes]", output: IO[bytes]) -> None:
     process.kill()
     process.communicate()
     output.close()

@@ -61,7 +61,7 @@ def add_quantizing(ledger: Ledger, when: Config, backend: str, counts: dict[str,
     """By a backend's own kernels, or for `IO` by those that `backend.io` chooses."""
     for chosen in ledger.each("backend.io") if backend == IO else [{}]:
         worker = rated_backend(ledger.device, str(chosen.get("backend.io", backend)))
-        ledger.work("io", worker, {**when, **chosen}, **counts)
+        ledger.work("io", worker, {**when, **chosen}, counts)
 
 
 def charge(
@@ -119,7 +119,7 @@ def _add_operators(
             piece = Cost(part, worker, when, cycles * scale, operators=count, spread=_COARSE)
             ledger.add(replace(piece, assumed=assumed))
         else:
-            ledger.work(part, worker, when, count, **counts_of(group))
+            ledger.work(part, worker, when, counts_of(group), count)
         tensors = [t for op in group for t in (*op.inputs, *op.outputs)]
         ledger.traffic(part, worker, when, "arena", sum(t.size for t in tensors if not t.constant))
         ledger.traffic(part, worker, when, "weights", weight_bytes(group))

@@ -104,7 +104,7 @@ class Ledger:
             self._obstacles.append(Obstacle(when, reason))
 
     def work(
-        self, part: str, backend: str, when: Config, operators: int = 0, **counts: float
+        self, part: str, backend: str, when: Config, counts: Mapping[str, float], operators: int = 0
     ) -> None:
         """Work at the backend's rates, counted in their units: `mac`, `element` and so on."""
         cycles, spread, assumed = self.cycles(backend, counts)

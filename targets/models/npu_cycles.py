@@ -9,7 +9,7 @@ import numpy as np
 from power.imports import require
 from targets.costs import Cost
 from targets.device import Device
-from targets.knobs import Config
+from targets.knobs import Config, Floats
 from targets.models import vela
 from targets.models.cache import Answer, Compiler, digest_file
 from targets.models.ledger import Ledger, Total
@@ -108,7 +108,7 @@ class NpuCycles:
         }
         spaced = np.linspace(0, len(clocks) - 1, _SPACED_CLOCKS).round().astype(int)
         asked = sorted({clocks[i] for i in spaced} | (tops & set(clocks))) if fixed else clocks[-1:]
-        found: dict[str, np.ndarray] = {}
+        found: dict[str, Floats] = {}
         for column, clock in enumerate(asked):
             estimates = self.estimates(program, folder, place, clock)
             for graph, estimate in zip(program.graphs, estimates, strict=True):

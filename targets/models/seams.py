@@ -44,7 +44,9 @@ def _add_conversion(ledger: Ledger, when: Config, link: Link) -> Iterator[Need]:
     for (one, first), (other, second) in product(sides(link.source), sides(link.target)):
         if link.tensor.has_layout and first != second:
             here, worker = {**when, **one, **other}, rated_backend(ledger.device, "portable")
-            ledger.work("conversion", worker, here, element=link.tensor.elements, operator=1)
+            ledger.work(
+                "conversion", worker, here, {"element": link.tensor.elements, "operator": 1}
+            )
             yield here, 2 * link.tensor.size
 
 
@@ -65,7 +67,7 @@ def _add_requantizing(
                 if backend == "npu":
                     ledger.hand_over(here, size, times=0)
                 if backend == "npu" and link.tensor.has_layout and when.get("layout") == "npu":
-                    ledger.work(stage, "npu", here, element=size)
+                    ledger.work(stage, "npu", here, {"element": size})
                 yield here, size + link.tensor.size
 
 

@@ -128,12 +128,12 @@ def _header_and_body(lines: Lines, where: str) -> tuple[list[str], Lines]:
 
 
 def _columns(header: list[str], where: str) -> list[_Column]:
-    columns = []
+    columns: list[_Column] = []
     for index, title in enumerate(header):
         written, unit = delimited.split_header(title)
         name = "_".join(delimited.words_of(written)) or "notes"
         name = _ALIASES.get(name, name)
-        column = _Column(index, name, unit and unit.dimension, unit.scale if unit else 1.0)
+        column = _Column(index, name, unit.dimension if unit else None, unit.scale if unit else 1.0)
         if not column.is_amount and (unit or (name in _AMOUNTS and name != "weights")):
             hint = "give its unit, like time [ms]" if name in _AMOUNTS else None
             raise InputError(f"{where}: column {title}: {hint or choices_hint(name, _AMOUNTS)}")
@@ -210,7 +210,10 @@ def _row(
         when,
         cycles("cycles" if "cycles" in amounts else "time"),
         cycles("conversion"),
-        *(amounts.get(name, 0.0) for name in ("memory_time", "macs", "weights", "output")),
+        amounts.get("memory_time", 0.0),
+        amounts.get("macs", 0.0),
+        amounts.get("weights", 0.0),
+        amounts.get("output", 0.0),
         basis,
         None if after is None else tuple(filter(None, map(_name, after.split("+")))),
         place,

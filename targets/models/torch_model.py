@@ -96,7 +96,7 @@ class TorchModel(CompiledModel):
         source = self._variant(config)
         try:
             outline = self._outline(source).value
-        except InputError as error:
+        except InputError as error:  # The default model is sound, so these arguments are not.
             return Compiled(failure=str(error))
         assert outline is not None
         first = self._backends[0]

@@ -47,7 +47,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _is_users(path: Path) -> bool:
     installed = [sys.prefix, sys.base_prefix, "/proc", "/sys", "/dev", "/etc"]
-    foreign = [Path(folder).resolve() for folder in (*installed, Path(__file__).parent)]
+    foreign = [Path(folder).resolve() for folder in (*installed, str(Path(__file__).parent))]
     if any(path.is_relative_to(f) and not Path.cwd().is_relative_to(f) for f in foreign):
         return False
     packaged = "site-packages" in path.parts and not path.is_relative_to(Path.cwd())

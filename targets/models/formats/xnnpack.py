@@ -30,7 +30,7 @@ _ITEMSIZES = {2: 2, 3: 1, 4: 1, 6: 1, 8: 1, 9: 1, 10: 1, 11: 1, 14: 2}
 
 
 def read_xnnpack(blob: memoryview, stage: str, partition: int) -> list[Operator]:
-    if blob[4:8] == b"XH00":
+    if bytes(blob[4:8]) == b"XH00":
         blob = part_of(blob, *struct.unpack_from("<II", blob, 10))
     graph = Buffer(blob).table()
     tensors = dict(_tensor(value, partition) for value in graph.tables(2))

@@ -19,10 +19,15 @@ UNCHECKED = EdgeCompileConfig(_check_ir_validity=False)
 
 
 def quantize(
-    model: GraphModule, samples: Sequence[Sample], quantizer: Any, split: Sequence[Any] = ()
+    model: GraphModule,
+    samples: Sequence[Sample],
+    quantizer: Any,
+    split: Sequence[Any] = (),
+    *,
+    strict: bool = False,
 ) -> ExportedProgram:
     """The int8 model. Operators in `split` are first replaced by their parts."""
-    program = export(model, samples[0])
+    program = export(model, samples[0], strict=strict)
     if any("quantized_decomposed" in str(node.target) for node in program.graph.nodes):
         return program
     if any(node.target in split for node in program.graph.nodes):
@@ -108,7 +113,7 @@ def neutron(model: GraphModule, samples: Sequence[Sample], core: str) -> Exporte
 
     target = "imxrt700"
     chip = NeutronTargetSpec(target)
-    program = quantize(model, samples, NeutronQuantizer(chip))
+    program = quantize(model, samples, NeutronQuantizer(chip), strict=True)
     partitioner = NeutronPartitioner(
         generate_neutron_compile_spec(target), chip, post_quantization_state_dict=program.state_dict
     )

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Interpreter, Node
 
-from targets.models.lowering.listing import is_delegate
+from targets.models.lowering.listing import is_delegate, kernel_name
 from targets.models.lowering.source import Sample
 from targets.models.lowering.stitch import Stitched
 
@@ -23,8 +23,23 @@ class _Runtime(Interpreter):
                 from targets.models.lowering import ethos_u
 
                 return ethos_u.run(lowered.processed_bytes, inputs, node.meta["val"])
+        if kernel_name(node).startswith("cadence::"):
+            return laid_out(self._cadence(node), node.meta.get("val"))
         # The runtime lays each tensor out as the program says, whatever torch would do here.
         return laid_out(super().run_node(node), node.meta.get("val"))
+
+    def _cadence(self, node: Node) -> Any:
+        """The C++ kernels divide -out_multiplier by 1 << 31, which is negative there.
+
+        The Python references copy that expression, and so flip every result's sign.
+        """
+        args, kwargs = self.fetch_args_kwargs_from_env(node)
+        kernel: Any = node.target
+        names = (argument.name for argument in kernel._schema.arguments)
+        given = dict(zip(names, args, strict=False)) | kwargs
+        if "out_multiplier" in given:
+            given["out_multiplier"] = -given["out_multiplier"]
+        return kernel._op(**given)
 
 
 def laid_out(value: Any, like: Any) -> Any:
@@ -38,7 +53,9 @@ def sqnr_db(stitched: Stitched, samples: Sequence[Sample], expected: Sequence[Sa
     runtime = _Runtime(stitched.module())
     found = [runtime.run(*stitched.constants.values(), *sample) for sample in samples]
     worst = EXACT_DB
-    for wanted, got in zip(zip(*expected, strict=True), zip(*found, strict=True), strict=True):
+    outputs = list(zip(zip(*expected, strict=True), zip(*found, strict=True), strict=True))
+    # An index, such as an argmax, can flip on the smallest error.
+    for wanted, got in [pair for pair in outputs if pair[0][0].is_floating_point()] or outputs:
         reference = torch.stack(wanted).double()
         noise = float((torch.stack(got).double() - reference).square().sum())
         if noise != 0:

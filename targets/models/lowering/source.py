@@ -55,18 +55,21 @@ def _load(source: Source) -> Loaded:
         made = function(**source.arguments)
     else:
         made = torch.export.load(source.file)
+    model: torch.nn.Module
     keywords: dict[str, Any] = {}
+    given: Iterable[object] = ()
     if isinstance(made, torch.export.ExportedProgram) and made.example_inputs:
         inputs, keywords = made.example_inputs
-        model, given = made.module(check_guards=False), []
+        model = made.module(check_guards=False)
     elif isinstance(made, tuple | list) and len(made) > 1 and isinstance(made[0], torch.nn.Module):
-        model, inputs, *given = made[0].eval(), *made[1:]
+        model, inputs = made[0].eval(), made[1]
+        given = made[2] if len(made) > 2 and made[2] is not None else ()
     else:
         raise InputError(f"{source.file}: expected a model with inputs: return model, (example,)")
     inputs = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     example = _flat((inputs, keywords), source.file)
     graph = torch.export.export(model, inputs, keywords).module(check_guards=False)
-    samples = _calibration(source, given[0] if given else (), example)
+    samples = _calibration(source, given, example)
     if samples:
         return Loaded(graph, samples, parameters, ())
     warning = "no calibration data: the model is quantized and checked on random inputs"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
+from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
@@ -33,8 +34,10 @@ def mark_stages(graph: GraphModule, starts: Sequence[str]) -> dict[str, list[Nod
     for start in set(starts) - set(called):
         raise InputError(f"model.stages: {start} is no module; {choices_hint(start, called)}")
     if not starts:
-        weighted = {name.partition(".")[0] for name in graph.state_dict()}
-        starts = [path for path in called if path in weighted]
+        stored = graph.state_dict()
+        weighted = {name.partition(".")[0] for name in stored}
+        # A batch norm is folded into the layer before it, so it cannot begin a stage.
+        starts = [p for p in called if p in weighted and f"{p}.running_mean" not in stored]
         starts = starts[:: -(-len(starts) // MAX_STAGES) or 1]
     waiting = [path for path in called if path in starts]
     stage = _stage_name(waiting.pop(0)) if waiting else "model"
@@ -104,7 +107,7 @@ def cut(whole: GraphModule, nodes: Sequence[Node], channels_last: bool) -> Cut:
         if node.target is torch.ops.aten.view.default:  # which channels-last tensors refuse
             copies[node].target = torch.ops.aten.reshape.default
         if channels_last and _is_passed_on(node):
-            order = {"memory_format": torch.channels_last}
+            order: dict[str, Any] = {"memory_format": torch.channels_last}
             copies[node] = graph.call_method("contiguous", (copies[node],), order)
             copies[node].meta["nn_module_stack"] = node.meta["nn_module_stack"]
     outputs = [node for node in nodes if node.users.keys() - inside]

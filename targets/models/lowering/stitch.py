@@ -17,7 +17,6 @@ from torch.export import graph_signature as signature
 from torch.fx import Graph, GraphModule, Node
 from torch.utils import _pytree as pytree
 
-from power.errors import InputError
 from targets.models.lowering.backends import UNCHECKED
 from targets.models.lowering.source import Sample
 from targets.models.lowering.stages import Cut, describe
@@ -98,9 +97,12 @@ class Stitched:
         return pytree.tree_map_only(torch.Tensor, remake, value)
 
     def _add_constants(self, program: ExportedProgram, prefix: str) -> dict[Node, Node]:
-        if program.graph_signature.buffers_to_mutate:
-            raise InputError(
-                "the model keeps state in a buffer; pass that state as an input and an output"
+        if (
+            program.graph_signature.buffers_to_mutate
+            or program.graph_signature.user_inputs_to_mutate
+        ):
+            raise RuntimeError(
+                "it changes a buffer or an input; pass that state as an input and an output"
             )
         stored = {**program.state_dict, **program.constants}
         copies = {}

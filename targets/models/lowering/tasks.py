@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import torch
 from executorch.exir import EdgeProgramManager, ExecutorchBackendConfig
@@ -11,6 +12,7 @@ from torch.fx import Interpreter, Node
 from torch.utils import _pytree as pytree
 
 from targets.models import neutron
+from targets.models.formats.command_stream import vela_blocks
 from targets.models.lowering import backends
 from targets.models.lowering.io_kernels import move_quantizing, quantize_io
 from targets.models.lowering.listing import list_operators
@@ -96,14 +98,13 @@ def lower(request: Request, folder: Path) -> Lowered:
     scales = quantize_io(stitched) if request.quantized_io else {}
     operators = list_operators(stitched, request.backends)
     graphs = _place_graphs(stitched, operators, request.vela_ini, folder)
-    delegated = sum(len(lowered.processed_bytes) for lowered in stitched.delegates.values())
+    delegated = sum(map(_npu_weights, stitched.delegates.values()))
     move_quantizing(stitched, request.io)
     manager = EdgeProgramManager(stitched.program(), scales or None, backends.UNCHECKED)
     built = manager.to_executorch(ExecutorchBackendConfig(extract_delegate_segments=False))
     plans = built.executorch_program.execution_plan
     plan = next(plan for plan in plans if plan.name == "forward")
-    # XNNPACK keeps its weights beside its delegates, and not inside them.
-    outside = [op for op in operators if op.partition is None or op.backend == "xnnpack"]
+    outside = [op for op in operators if op.backend != "npu" or not graphs]
     program = Program(
         links_between(model.stages)[0],
         tuple(operators),
@@ -118,6 +119,13 @@ def lower(request: Request, folder: Path) -> Lowered:
     if request.npu.startswith("neutron"):
         program = replace(program, notes=(neutron.WITH_SDK,))
     return Lowered(program, sqnr)
+
+
+def _npu_weights(lowered: Any) -> int:
+    """The bytes that Vela counts. Its commands are not among them."""
+    if lowered.backend_id != _ETHOS_U:
+        return 0
+    return len(vela_blocks(memoryview(lowered.processed_bytes))["weight_data"])
 
 
 def _lower_part(

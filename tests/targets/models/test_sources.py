@@ -28,7 +28,8 @@ def build(fault=""):
         return model, example, [torch.zeros(1, 5)]
     if fault == "nan":
         return model, example, [example / 0]
-    return {"alone": model, "text": (model, "x"), "misfit": (model, torch.zeros(3))}.get(fault, (model, example))
+    wrong = {"alone": model, "text": (model, "x"), "misfit": (model, torch.zeros(3))}
+    return wrong.get(fault, (model, example))
 """
 ON_CPU = {"backend.model": "portable"}
 
@@ -73,9 +74,10 @@ def test_each_fault_of_a_model_gets_one_message(source, load):
         "shape": "has shapes [[1, 5]], not [[1, 4]]",
         "nan": "has a NaN",
         "state": "pass that state as an input and an output",
-        "crash": "the compiler crashed",
     }.items():
         assert message in model.compile(ON_CPU | {"fault": fault}).failure
+    with pytest.raises(BenchError, match="the compiler crashed"):
+        model.compile(ON_CPU | {"fault": "crash"})
 
 
 def test_a_pt2_with_calibration_data(tmp_path, load):
