@@ -45,7 +45,7 @@ def _on_fallbacks(found: Inspection, latency: float) -> Iterator[str]:
         return
     times: dict[str, float] = defaultdict(float)
     for op in found.fallbacks:
-        named = op.origin if op.origin.endswith(")") else op.name  # a module, where it has one
+        named = f"module {op.origin}" if op.origin.endswith(")") else op.name
         times["" if op.reason == FLOAT else named] += found.seconds(op) or 0.0
     for name, time in sorted(times.items(), key=lambda item: -item[1])[:2]:
         share = f"{time / latency:.0%} of the time"

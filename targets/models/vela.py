@@ -183,5 +183,10 @@ def _estimate(folder: Path, log: str, dedicated: bool) -> Estimate:
         arena_traffic=round(
             sum(total(f"feature_map_{way}_bytes", *maps) for way in ("read", "write"))
         ),
-        refusals={name: " ".join(reason.split()) for name, reason in refused},
+        refusals={name: _plain(reason) for name, reason in refused},
     )
+
+
+def _plain(reason: str) -> str:
+    text = " ".join(reason.replace("Reason:", "").split())
+    return "Vela does not support this operator" if text == "Unsupported opType" else text

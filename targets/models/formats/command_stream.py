@@ -76,6 +76,8 @@ def _work(name: str, registers: dict[int, int], width: int) -> tuple[int, int]:
         for code in (_HEIGHT, _WIDTH, _DEPTH, _IFM_DEPTH, _KERNEL_HEIGHT, _KERNEL_WIDTH)
     )
     outputs, window = rows * columns * depth, tall * wide
+    if name == "pool" and window == 1:  # a copy, or one slice of a transpose
+        return 0, rows * columns * _up(depth, 2) // 2
     block_rows, block_columns = 1 + (width >= 256), 1 + (width >= 128)
     padded = _up(rows, block_rows) * _up(columns, block_columns) * _up(depth, 8)
     steps = {

@@ -12,7 +12,7 @@ from torch.export import ExportedProgram, export
 from torch.fx import GraphModule
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from targets.models.lowering.source import Sample
+from targets.models.lowering.source import Sample, is_quantized
 
 aten = torch.ops.aten
 UNCHECKED = EdgeCompileConfig(_check_ir_validity=False)
@@ -28,7 +28,7 @@ def quantize(
 ) -> ExportedProgram:
     """The int8 model. Operators in `split` are first replaced by their parts."""
     program = export(model, samples[0], strict=strict)
-    if any("quantized_decomposed" in str(node.target) for node in program.graph.nodes):
+    if is_quantized(program.graph):
         return program
     if any(node.target in split for node in program.graph.nodes):
         table = torch.export.default_decompositions()

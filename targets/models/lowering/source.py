@@ -70,10 +70,18 @@ def _load(source: Source) -> Loaded:
     example = _flat((inputs, keywords), source.file)
     graph = torch.export.export(model, inputs, keywords).module(check_guards=False)
     samples = _calibration(source, given, example)
-    if samples:
-        return Loaded(graph, samples, parameters, ())
-    warning = "no calibration data: the model is quantized and checked on random inputs"
-    return Loaded(graph, [example, *_made_up(example)], parameters, (warning,))
+    warnings = []
+    if is_quantized(graph.graph):
+        warnings.append("the model is quantized already, so SQNR shows only what lowering adds")
+    elif not samples:
+        warnings.append("no calibration data: the model is quantized and checked on random inputs")
+    if getattr(made, "range_constraints", None):
+        warnings.append("its dynamic shapes are fixed at those of its example inputs")
+    return Loaded(graph, samples or [example, *_made_up(example)], parameters, tuple(warnings))
+
+
+def is_quantized(graph: torch.fx.Graph) -> bool:
+    return any("quantized_decomposed" in str(node.target) for node in graph.nodes)
 
 
 def _function(source: Source) -> Callable[..., Any]:

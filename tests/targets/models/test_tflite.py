@@ -97,7 +97,7 @@ def test_an_operator_that_vela_leaves_splits_the_model_and_is_paid_for(
     compiled = model.compile({})
     first, floor, last = compiled.program.operators
     assert (first.partition, floor.partition, last.partition) == (0, None, 1)
-    assert floor.reason
+    assert "Vela does not support" in floor.reason
     found = figures(model, model.costs_of(compiled, {}), {})
     on_cpu, hand_overs = 8 * 8 * 16 * 30 + 750, 2 * 3000
     assert found["inference"] == pytest.approx((cycles(model) + on_cpu + hand_overs) / 500e6)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from power.errors import InputError
 from targets.knobs import Knob
 from targets.models.formats.command_stream import vela_blocks
 from targets.models.formats.flatbuffer import Buffer
@@ -238,6 +239,14 @@ for file, order in zip(sys.argv[1:], (torch.contiguous_format, torch.channels_la
     (got,) = program.load_method("forward").execute([image.contiguous(memory_format=order), state])
     levels.append(float(20 * torch.log10(wanted.norm() / (got - wanted).norm())))
 print(json.dumps(levels))
+
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir import to_edge_transform_and_lower
+
+program = torch.export.export(model.eval(), (image, state))
+with open("stock.pte", "wb") as file:
+    edge = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
+    edge.to_executorch().write_to_file(file)
 """
 
 
@@ -252,3 +261,14 @@ def test_a_joined_program_runs_in_executorchs_own_runtime(load, tmp_path):
     command = [sys.executable, "-c", RUN_ON_THE_HOST, *files]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert min(json.loads(done.stdout.splitlines()[-1])) > 25
+
+    # ExecuTorch's usual flow puts delegates in segments after the program.
+    stock = tmp_path / "stock.pte"
+    assert sum(op.macs for op in read_pte(stock).program.operators) == MACS
+    assert (
+        "compiled for xnnpack, which ra8p1 does not have"
+        in load(stock, "ra8p1").compile({}).failure
+    )
+    stock.write_bytes(stock.read_bytes()[:900])
+    with pytest.raises(InputError, match="damaged or cut short"):
+        read_pte(stock)
