@@ -10,12 +10,16 @@ import numpy as np
 from power.captures.archive import open_archive, parse_json, read_member
 from power.captures.hints import Hints, Specimen
 from power.errors import InputError
-from power.meters.ppk2_decoder import ACCURACY
+from power.meters.ppk2_decoder import RATE, accuracy_at
 from power.trace import BLOCK_SAMPLES, Trace, hold
 
 _RECORD = np.dtype([("microamperes", "<f4"), ("pins", ">u2")])
 _LOST = (np.float32(0.2), 0x5555)
 """What the app stores in place of a lost sample: its floor, with every pin low."""
+_THINNED = (
+    "below 100 kS/s Nordic's app keeps points of a running average, so bursts are smeared, and "
+    "one that is shorter than a sample can read high or low; record at 100 kS/s"
+)
 
 
 def recognizes(specimen: Specimen) -> bool:
@@ -46,5 +50,8 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
                 state = pins >> 2 * int(pin[1]) & 3  # 1 low, 2 high, 3 both, 0 unknown
                 marker = hold(state >= 2, (state > 0) & ~lost, was_high)
                 was_high = bool(marker[-1])
-            yield Trace.at_rate(rate, count, current=current, marker=marker, accuracy=ACCURACY)
+            block = Trace.at_rate(
+                rate, count, current=current, marker=marker, accuracy=accuracy_at(current)
+            )
+            yield block.warned(*[_THINNED] * (rate < RATE))
             count += len(records)

@@ -8,11 +8,15 @@ from power.meters.lines import LineMeter
 from power.meters.link import PATIENCE
 from power.meters.printed import numbers
 from power.timeline import Readings
+from power.trace import Trace
 
 _ASK_LOGGING, _TOGGLE_LOGGING, _NEXT_FORMAT = b"U", b"u", b"f"
 _FORMATS = 5
 _OVERLOAD = 3140
 """In the range's unit: the sketch's ADC_OVERLOAD of 3900 counts."""
+_STEP = 1650 / 4095
+"""One count at the ADC's lower reference, in the range's unit."""
+_UNITS = {"-3": 1e-3, "-6": 1e-6, "-9": 1e-9}
 
 
 class CurrentRanger(LineMeter):
@@ -55,4 +59,15 @@ class CurrentRanger(LineMeter):
     def vet(self, texts: list[str], readings: Readings) -> None:
         if (abs(numbers([text.partition("e")[0] for text in texts])) >= _OVERLOAD).any():
             raise MeasurementError(f"{self.identity}: the current went over range; switch range")
+        units = {_UNITS[power] for text in texts if (power := text.partition("e")[2]) in _UNITS}
+        if len(units) > 1:
+            raise MeasurementError(
+                f"{self.identity}: it changed range, and drops the reading that makes it do so; "
+                "switch auto-ranging off"
+            )
+        self._step = _STEP * max(units, default=0.0)
         super().vet(texts, readings)
+
+    def finish(self, duration: float | None) -> Trace:
+        trace = super().finish(duration)
+        return self.allowing_for(self._step, trace, "use a finer range if the board's peak fits")

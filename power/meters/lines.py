@@ -60,6 +60,8 @@ class LineMeter(SerialMeter):
                 "no column is a current or a power with its unit; name each of a line's values, "
                 'like options.columns = ["time [ms]", "voltage [V]", "current [mA]"]'
             )
+        if found.keys() >= {"current", "voltage"}:  # an INA chip's power has far coarser steps
+            found.pop("power", None)
         if not found.keys() & {"voltage", "power"}:
             self.check_voltage()
         if self.settings.marker and "marker" not in found:

@@ -53,9 +53,9 @@ class Link:
     def write(self, data: bytes) -> None:
         self._send("write", data)
 
-    def write_at_end(self, data: bytes) -> None:
-        """Have this sent when the link closes, even if this program is killed."""
-        self._send("farewell", data)
+    def write_at_end(self, *commands: bytes) -> None:
+        """Have these sent, with pauses, when the link closes, even if this program is killed."""
+        self._send("farewell", commands)
 
     def read(self, timeout: float) -> list[Chunk]:
         """What has arrived, or the first to arrive within `timeout`, which should be short."""

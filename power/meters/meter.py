@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from power.errors import BenchError, InputError, choices_hint
 from power.meters.link import Link
 from power.meters.settings import MeterSettings
@@ -16,6 +18,7 @@ from power.survey import Survey
 from power.trace import Capture, Trace
 
 MAX_DURATION = 24 * 3600.0
+_USUAL_ERROR, _WORST_ERROR = 0.03, 0.99
 
 
 class Meter(ABC):
@@ -74,6 +77,17 @@ class Meter(ABC):
             raise InputError(f"a capture lasts above 0 s and up to 24 h, not {duration:g} s")
         self.start(duration)
         return self._vetted(self.finish(duration))
+
+    def allowing_for(self, offset: float, trace: Trace, advice: str) -> Trace:
+        """With a wider accuracy, if the mean current is near what its range may be off by."""
+        current = trace.supplied_at(self.settings.voltage).current
+        known = np.empty(0) if current is None else current[~np.isnan(current)]
+        mean = abs(float(known.mean())) if len(known) else math.inf
+        if offset <= 0.02 * mean:
+            return trace
+        accuracy = min((self.accuracy or _USUAL_ERROR) + offset / (mean or offset), _WORST_ERROR)
+        warning = f"in this range the meter may be off by {show(offset, 'current')}; {advice}"
+        return replace(trace.warned(warning), accuracy=round(accuracy, 3))
 
     def _vetted(self, raw: Trace | Capture) -> Capture:
         def read() -> Iterator[Trace]:

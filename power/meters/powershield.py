@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,8 @@ from power.trace import Capture, Trace
 
 _RATES = (1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
 _FASTEST_TEXT = 5000
+_CALIBRATION_S = 1.5
+_STOP_REPLY = re.compile(rb"(\r\n)?(PowerShield > )?ack stop")
 
 
 class _Options(Section):
@@ -34,6 +37,8 @@ class PowerShield(SerialMeter):
     pin_gives_events = True
     supply: tuple[float, float] = (1.8, 3.3)
     only_supplies = True
+    stated_accuracy: float | None = 0.03
+    """2 % for the current (UM2243, section 10) and 1 % for the voltage (UM2269, section 4.4)."""
     rate: float
     rated_current = 0.05
     stamped = True
@@ -93,9 +98,11 @@ class PowerShield(SerialMeter):
         ]  # fmt: skip
 
     def set_up(self) -> None:
-        self.link.write_at_end(b"\r\nstop\r\npwr off\r\n" + b"hrc\r\n" * self.stamped)
+        self.link.write_at_end(b"\r\nstop\r\n", b"pwr off\r\n", *[b"hrc\r\n"] * self.stamped)
         self.ask("status", 1.0)  # clears an old error
-        self.tell(f"volt {self._millivolts}m")  # which calibrates; later commands wait for it
+        # A new voltage starts a calibration, which outlasts its acknowledgement.
+        self.tell("pwr off", f"volt {self._millivolts}m")
+        time.sleep(0 if self.simulated else _CALIBRATION_S)
         self.tell(*self.stream_settings(), "acqtime inf", "trigsrc sw", "pwr on")
 
     def _count(self, data: bytes) -> float:
@@ -123,8 +130,13 @@ class PowerShield(SerialMeter):
             wait()
         except MeasurementError:
             self.link.write(b"stop\r\n")
-            for _ in self._decode(self._recording):
+            decoder = self._decoder()
+            for _ in self._decode(self._recording, decoder):
                 pass
+            if decoder.ended:  # UM2269 gives over-current the same tag as the end
+                raise MeasurementError(
+                    f"{self.identity}: it stopped by itself, as it does over range"
+                ) from None
             raise
 
     def finish(self, duration: float | None) -> Capture:
@@ -133,13 +145,13 @@ class PowerShield(SerialMeter):
         if self.stamped:  # the next stamp vouches for the last samples
             self._explained(lambda: recording.extend(STRETCH + 20))
         self.link.write(b"stop\r\n")
-        recording.append(self.link.drain(0.1))
+        # A reply that overtakes the stream's end would be read as samples.
+        recording.append(_STOP_REPLY.split(self.link.drain(0.1))[0])
         self._clean = True
-        return Capture(lambda: self._decode(recording))
+        return Capture(lambda: self._decode(recording, self._decoder()))
 
-    def _decode(self, recording: Recording) -> Iterator[Trace]:
-        decoder, count = self._decoder(), 0
-        wanted = max(round(recording.duration * self.rate), 1)
+    def _decode(self, recording: Recording, decoder: StDecoder) -> Iterator[Trace]:
+        count, wanted = 0, max(round(recording.duration * self.rate), 1)
         for data in itertools.chain(recording.blocks(), [b""]):
             try:
                 current = decoder.feed(data, final=not data)[: wanted - count]

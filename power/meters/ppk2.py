@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from power.meters.ppk2_decoder import (
     COUNTER_STEPS,
     RATE,
     Decoder,
+    accuracy_at,
     calibration_table,
     parse_metadata,
 )
@@ -28,8 +30,9 @@ _START, _STOP, _METADATA = b"\x06", b"\x07", b"\x19"
 _POWER_OFF, _POWER_ON = b"\x0c\x00", b"\x0c\x01"
 _SET_MILLIVOLTS, _SET_MODE = b"\x0d", b"\x11"
 _AMPERE_MODE, _SOURCE_MODE = 1, 2
+_SETTLING_S = 0.1
 _CONSTANT = r"(r|gs|gi|o|s|i|ug)[0-4]"
-_TOP_RANGE_FROM, _TOP_RANGE_ACCURACY, _RATED_CURRENT = 0.05, 0.15, 1.0
+_RATED_CURRENT = 1.0
 
 
 class _Options(Section):
@@ -72,15 +75,28 @@ class Ppk2(SerialMeter):
 
     def set_up(self) -> None:
         millivolts = round(self._voltage * 1000)
-        self.link.write_at_end(_STOP)
+        source = self._mode == _SOURCE_MODE
+        self.link.write_at_end(_STOP, *[_POWER_OFF] * source)
         # Off first, or the board would get the last user's voltage for a moment.
-        if self._mode == _SOURCE_MODE:
+        if source or self._metadata.get("mode") == _SOURCE_MODE:
             self.link.write(_POWER_OFF)
         self.link.write(_SET_MODE + bytes([self._mode]))
         self.link.write(_SET_MILLIVOLTS + millivolts.to_bytes(2, "big"))
+        time.sleep(_SETTLING_S)
+        self._confirm({"mode": self._mode} | ({"vdd": millivolts} if source else {}))
         # In ampere mode this closes the switch between the board and its own supply.
         self.link.write(_POWER_ON)
         self._table = calibration_table(self._metadata, self._voltage)
+
+    def _confirm(self, settings: dict[str, int]) -> None:
+        """No command is acknowledged, and it remembers its last use. Old firmware does not tell."""
+        told = self._ask_metadata()
+        for name, value in settings.items():
+            if not told or told.get(name, value) != value:
+                raise BenchError(
+                    f"{self.link.port}: the PPK2 did not take the {name} setting, so the board was "
+                    "not switched on; unplug the PPK2 and plug it in again"
+                )
 
     def start(self, duration: float | None = None) -> None:
         if self._streaming:
@@ -131,15 +147,11 @@ class Ppk2(SerialMeter):
             yield self._rated(block)
 
     def _rated(self, block: Trace) -> Trace:
-        """With the accuracy of the ranges that carried its charge."""
-        current = np.abs(np.nan_to_num(block.signal))
-        in_top_range = current[current > _TOP_RANGE_FROM].sum() / (current.sum() or 1.0)
-        accuracy = np.interp(in_top_range, [0, 1], [ACCURACY, _TOP_RANGE_ACCURACY])
         if not all(self._metadata.get(f"r{n}") for n in range(5)):
             block = block.warned("the PPK2 has lost its calibration, so nominal values are used")
-        if current.max(initial=0) > _RATED_CURRENT:
+        if (block.signal > _RATED_CURRENT).any():
             block = block.warned("the current went over the 1 A range that a PPK2 is rated for")
-        return replace(block, accuracy=round(float(accuracy), 3))
+        return replace(block, accuracy=accuracy_at(block.signal))
 
 
 def _constants(metadata: dict[str, float]) -> dict[str, float]:

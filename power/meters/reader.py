@@ -71,14 +71,16 @@ def _reply(value: object) -> None:
 
 
 def _main(url: str, baud: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A service manager signals every process at once, and this one must outlive its parent.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     try:
         reader = _Reader(url, baud)
     except Exception as error:
         _reply(str(error.__context__ or error))
         return
     threading.Thread(target=reader.pump, daemon=True).start()
-    farewell = b""
+    farewell: tuple[bytes, ...] = ()
     with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
         _reply([])
         while True:
@@ -89,9 +91,9 @@ def _main(url: str, baud: int) -> None:
                 farewell = argument
             else:
                 _reply(reader.take(argument))
-    if farewell:
-        reader.write(farewell)
-        time.sleep(0.05 + len(farewell) * 10 / baud)  # for the bytes to leave
+    for command in farewell:
+        reader.write(command)
+        time.sleep(0.1 + len(command) * 10 / baud)  # a meter that is stopping may not listen
     os._exit(0)
 
 

@@ -12,7 +12,7 @@ from power.errors import BenchError, InputError, MeasurementError
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
 from power.meters.printed import numbers
-from power.meters.scpi_presets import PRESETS, Description
+from power.meters.scpi_presets import PRESETS, Description, keithley_offset
 from power.meters.settings import MeterSettings
 from power.process import fill
 from power.settings import read_section
@@ -21,6 +21,7 @@ from power.trace import Trace, join
 
 _NO_READING = 9e37
 _MAINS_HZ = 50
+_MOST_OLD_ERRORS = 40
 _MAX_REPLY_BYTES = 1 << 26
 
 
@@ -29,7 +30,7 @@ class Scpi(SerialMeter):
         options = PRESETS.get(settings.kind, {}) | settings.options
         self._about = about = read_section(Description, options, "", "options")
         self.supply = (0.0, about.highest_voltage) if about.supply else None
-        self.only_supplies = bool(about.supply) and settings.kind in PRESETS
+        self.only_supplies = settings.kind in PRESETS  # a 2450's trigger model switches it on
         super().__init__(settings, folder)
         if not {"voltage", "power"} & set(about.fields):
             self.check_voltage()
@@ -69,18 +70,32 @@ class Scpi(SerialMeter):
             return False
         return self._about.identity.lower() in self.identity.lower()
 
+    def _error(self) -> str | None:
+        reply = self._ask(self._about.errors) if self._about.errors else "0"
+        return None if reply.lstrip("+").split(",")[0].strip() == "0" else reply[:100]
+
+    def _tell(self, commands: Sequence[str]) -> None:
+        """It returns once they are carried out, if the instrument has an error query."""
+        self.link.write(sent := self._lines(commands))
+        if error := self._error():
+            raise BenchError(
+                f"{self.link.port}: the meter refuses a setting: {' '.join(sent.decode().split())} "
+                f"({error}); check the options"
+            )
+
     def set_up(self) -> None:
-        about = self._about
-        self.link.write_at_end(self._lines(about.stop + about.release * self.settings.powers_board))
-        # Checked before the supply is switched on, since a refused setting may be its limit.
-        for commands in (about.setup, about.supply if self.settings.powers_board else ()):
-            self.link.write(self._lines(commands))
-            reply = self._ask(about.errors) if about.errors else "0"
-            if reply.lstrip("+").split(",")[0].strip() != "0":
-                raise BenchError(
-                    f"{self.link.port}: the meter refuses a setting ({reply[:100]}); check the "
-                    "options, and that its command set is SCPI"
-                )
+        about, powers = self._about, self.settings.powers_board
+        self.link.write_at_end(*(self._lines([c]) for c in about.stop + about.release * powers))
+        try:
+            all(self._error() for _ in range(_MOST_OLD_ERRORS))  # which empties its queue
+        except MeasurementError:
+            raise BenchError(
+                f"{self.link.port}: the meter does not answer {about.errors}; set its command set "
+                'to SCPI, or say options.errors = ""'
+            ) from None
+        # One by one: the supply must stay off if its level or its limit is refused.
+        for command in about.setup + about.supply * powers:
+            self._tell([command])
 
     def _poll(self) -> list[str]:
         replies = [self._ask(self._about.fetch)]
@@ -94,9 +109,12 @@ class Scpi(SerialMeter):
         self._stopping.clear()
         self._began = time.perf_counter()
         if self._about.start:
-            self.link.write(self._lines(self._about.start))
-            # Nothing acknowledges a start, so wait until the commands have surely crossed.
-            time.sleep(0.05 + len(self._lines(self._about.start)) * 10 / self.baud)
+            *arming, trigger = self._about.start
+            self._tell(arming)
+            self.link.write(self._lines([trigger]))
+            # A 2400 answers nothing while it measures, so wait until this has surely crossed.
+            unconfirmed = [trigger] if self._about.errors else self._about.start
+            time.sleep(0.05 + len(self._lines(unconfirmed)) * 10 / self.baud)
             self._began = time.perf_counter()
         else:
             self._polled = self._poller.submit(self._poll)
@@ -146,7 +164,12 @@ class Scpi(SerialMeter):
                 f"{self.identity}: its readings cover only {covered:.3g} s of {elapsed:.3g} s; "
                 "if its buffer is full, raise options.nplc or capture for less"
             )
-        return trace.between(0, duration) if duration and duration > 2 / (self.rate or 1) else trace
+        if duration and duration > 2 / (self.rate or 1):
+            trace = trace.between(0, duration)
+        if self.settings.kind in PRESETS and (limit := self._about.current_limit):
+            advice = "lower options.current_limit to just above the board's peak"
+            return self.allowing_for(keithley_offset(limit), trace, advice)
+        return trace
 
     def _readings(self, cells: list[str]) -> Readings:
         fields, limit = self._about.fields, self._about.current_limit

@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 from power.process import fill
 from power.settings import Amperes, Hertz, Section, Share
 
+_OFFSETS = ((1e-5, 700e-12), (1e-4, 6e-9), (1e-3, 60e-9), (1e-2, 600e-9), (0.1, 6e-6))
+
 
 class Description(Section):
     """Commands may hold {voltage}, {current_limit}, {nplc} and, in `fetch`, {count}."""
@@ -43,32 +45,37 @@ class Description(Section):
             raise ValueError("fields must include current or power")
         if self.start and "time" not in self.fields and self.rate is None:
             raise ValueError("buffered readings need a time among their fields, or a rate")
+        if self.supply and not self.release:
+            raise ValueError("supply needs release: the commands that switch it off again")
         values = dict.fromkeys(["voltage", "nplc", *["current_limit"] * bool(self.current_limit)])
         fill([*self.setup, *self.supply, *self.release, *self.start, *self.stop], values)
         fill([self.fetch], values | ({"count": 0} if self.count else {}))
         return self
 
 
-# Both stay in one range, since a board browns out while a source meter changes it.
+# *RST switches the output off, and undoes another user's level, 4-wire sensing, offset and filter.
+# Both stay in one range, since a board browns out while a source meter changes it. The limit is
+# set before the range, which it bounds. Auto-zero would leave two thirds of the time unmeasured,
+# so it runs once before each capture.
 PRESETS: dict[str, dict[str, object]] = {
     "keithley-2400": {
         "identity": "MODEL 24",
         "line_end": "\r",
         "current_limit": "100 mA",
         "setup": [
-            ":ABOR", "*CLS", ":SOUR:FUNC VOLT", ":SOUR:VOLT:MODE FIX", ":SOUR:CLE:AUTO OFF",
-            ":SOUR:DEL 0", ":SENS:FUNC:CONC OFF", ':SENS:FUNC "CURR"', ":SENS:AVER OFF",
-            ":SENS:CURR:PROT {current_limit}", ":SENS:CURR:RANG {current_limit}",
-            ":SENS:CURR:NPLC {nplc}", ":SYST:AZER OFF", ":FORM:DATA ASC", ":FORM:ELEM CURR,TIME",
-            ":TRAC:TST:FORM ABS", ":ARM:COUN 1", ":TRIG:DEL 0", ":TRIG:COUN 2500",
+            "*RST", ":SOUR:FUNC VOLT", ":SOUR:VOLT:MODE FIX", ":SOUR:DEL 0", ":SENS:FUNC:CONC OFF",
+            ':SENS:FUNC "CURR"', ":SENS:CURR:PROT {current_limit}",
+            ":SENS:CURR:RANG {current_limit}", ":SENS:CURR:NPLC {nplc}", ":FORM:ELEM CURR,TIME",
+            ":TRAC:TST:FORM ABS", ":TRIG:COUN 2500",
         ],
         "supply": [":SOUR:VOLT:RANG {voltage}", ":SOUR:VOLT {voltage}", ":OUTP ON"],
         "release": [":OUTP OFF"],
         "start": [
-            ":TRAC:FEED:CONT NEV", ":TRAC:CLE", ":TRAC:POIN 2500", ":TRAC:FEED SENS",
-            ":TRAC:FEED:CONT NEXT", ":INIT",
+            "*CLS", ":SYST:AZER:STAT ONCE", ":SYST:AZER:STAT OFF", ":TRAC:CLE", ":TRAC:POIN 2500",
+            ":TRAC:FEED SENS", ":TRAC:FEED:CONT NEXT", ":INIT",
         ],
-        "stop": [":ABOR"],
+        # The buffer stays armed through :ABOR and *RST, and refuses changes while it is.
+        "stop": [":ABOR", ":TRAC:FEED:CONT NEV"],
         "count": ":TRAC:POIN:ACT?",
         "fetch": ":TRAC:DATA?",
         "fields": ["current", "time"],
@@ -77,17 +84,24 @@ PRESETS: dict[str, dict[str, object]] = {
         "identity": "MODEL 24",
         "current_limit": "100 mA",
         "setup": [
-            ":ABOR", "*CLS", ":SOUR:FUNC VOLT", ':SENS:FUNC "CURR"', ":SENS:CURR:AVER OFF",
-            ":SENS:CURR:RANG {current_limit}", ":SOUR:VOLT:ILIM {current_limit}",
-            ":SENS:CURR:NPLC {nplc}", ":SENS:CURR:AZER OFF", ":SOUR:VOLT:READ:BACK OFF",
-            ":SOUR:VOLT:DEL 0", ":FORM:DATA ASC",
+            "*RST", ":SOUR:FUNC VOLT", ':SENS:FUNC "CURR"', ":SOUR:VOLT:ILIM {current_limit}",
+            ":SENS:CURR:RANG {current_limit}", ":SENS:CURR:NPLC {nplc}", ":SENS:CURR:AZER OFF",
+            ":SOUR:VOLT:READ:BACK OFF", ":SOUR:VOLT:DEL 0",
         ],
         "supply": [":SOUR:VOLT {voltage}", ":OUTP ON"],
         "release": [":OUTP OFF"],
-        "start": [':TRAC:CLE "defbuffer1"', ':TRIG:LOAD "DurationLoop", 86400, 0', ":INIT"],
+        "start": [
+            "*CLS", ":SENS:AZER:ONCE", ':TRAC:CLE "defbuffer1"',
+            ':TRIG:LOAD "DurationLoop", 86400, 0', ":INIT",
+        ],
         "stop": [":ABOR"],
         "count": ':TRAC:ACT? "defbuffer1"',
         "fetch": ':TRAC:DATA? 1, {count}, "defbuffer1", REL, READ',
         "fields": ["time", "current"],
     },
 }  # fmt: skip
+
+
+def keithley_offset(current_limit: float) -> float:
+    """What a reading may be off by, however small: SPEC-2400 rev. H, which covers SPEC-2450."""
+    return next((offset for top, offset in _OFFSETS if current_limit <= 1.05 * top), 570e-6)

@@ -43,12 +43,15 @@ class StDecoder(ABC):
     def _parse(self, final: bool) -> None:
         """Consume `_pending`, as far as it is complete."""
 
+    def _unwrapped(self, step: int) -> int:
+        return step % 2**31
+
     def _close_stretch(self, stamp: int | None) -> None:
         """`stamp` is in milliseconds, and None at the stream's end."""
         values = np.concatenate([np.empty(0), *self._stretch])
         wanted = len(values)
         if stamp is not None and self._stamp is not None:
-            elapsed = (stamp - self._stamp) % 2**31 / 1000
+            elapsed = self._unwrapped(stamp - self._stamp) / 1000
             wanted = max(round(elapsed * self._rate / STRETCH), 1) * STRETCH
         sound = not self._damaged and len(values) == wanted and not (values > self._ceiling).any()
         if not sound and (wanted > _MOST_LOST or not self._stamped):
@@ -110,6 +113,10 @@ class BinaryDecoder(StDecoder):
 
 class TextDecoder(StDecoder):
     _event: int | None = None
+
+    def _unwrapped(self, step: int) -> int:
+        """Its seconds have three digits, and only the milliseconds are sure to run on after 999."""
+        return step if step >= 0 else step % 1000
 
     def _note(self, line: bytes) -> None:
         if stamp := _STAMP.match(line):

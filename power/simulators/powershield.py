@@ -22,8 +22,9 @@ class PowerShield(LineSimulator):
     _choices = {
         "acqmode": "dyn stat", "funcmode": "optim high", "output": "current energy",
         "trigsrc": "sw d7", "pwrend": "on off", "eventsrc": "d7", "acqtime": "inf 0",
-        "trigdelay": "0", "pwr": "on off auto",
+        "trigdelay": "0 0m", "pwr": "on off auto",
     }  # fmt: skip
+    clock_ms = 281_000
     _greetings = 0
     _events = 0
     _was_high = False
@@ -90,9 +91,11 @@ class PowerShield(LineSimulator):
         return current.mean(axis=1) * noise, fell.reshape(pins.shape).any(axis=1).astype(np.uint8)
 
     def _stamp(self, number: int) -> bytes:
-        ms = round(number / self.rate * 1000) + 281_000
+        ms = round(number / self.rate * 1000) + self.clock_ms
         if self._text:
-            return f"\r\nTimeStamp: {ms // 1000:03}s {ms % 1000:03}ms, buff 00%\r\n\0".encode()
+            return (
+                f"\r\nTimeStamp: {ms // 1000 % 1000:03}s {ms % 1000:03}ms, buff 00%\r\n\0".encode()
+            )
         return b"\xf0\xf3" + ms.to_bytes(4, "big") + b"\x00\xff\xff"
 
     def _words(self, values: Floats, fell: Pins) -> bytes:
@@ -128,7 +131,6 @@ class PowerShield(LineSimulator):
 
 class StlinkV3pwr(PowerShield):
     prompt, binary_format, trips_at = "", "bin_hex", 0.55
-    settings = {"format": "ascii_dec", "output": "current"}
 
     def special(self, word: str) -> str | None:
         return {"powershield": "STLINK-V3PWR simulated-0001", "power_monitor": word}.get(word)

@@ -9,8 +9,7 @@ from power.simulators.simulator import LineSimulator, Pins
 from power.trace import Floats
 
 _SHARED = (
-    "*CLS SOUR:FUNC SENS:FUNC SENS:CURR:RANG FORM:DATA SOUR:VOLT OUTP SENS:CURR:NPLC ABOR INIT "
-    "TRAC:CLE"
+    "*CLS *RST SOUR:FUNC SENS:FUNC SENS:CURR:RANG SOUR:VOLT OUTP SENS:CURR:NPLC ABOR INIT TRAC:CLE"
 )
 
 
@@ -20,16 +19,18 @@ class Keithley2400(LineSimulator):
     rate, limit, capacity = 50.0, 105e-6, 2500
     name, line_end = "KEITHLEY INSTRUMENTS INC.,MODEL 2400,simulated,C30", "\r"
     known = (
-        f"{_SHARED} SOUR:VOLT:MODE SOUR:CLE:AUTO SOUR:DEL SENS:FUNC:CONC SENS:AVER SENS:CURR:PROT "
-        "SYST:AZER FORM:ELEM TRAC:TST:FORM ARM:COUN TRIG:DEL TRIG:COUN SOUR:VOLT:RANG TRAC:POIN "
-        "TRAC:FEED TRAC:FEED:CONT"
+        f"{_SHARED} SOUR:VOLT:MODE SOUR:DEL SENS:FUNC:CONC SENS:CURR:PROT SYST:AZER:STAT FORM:ELEM "
+        "TRAC:TST:FORM TRIG:COUN SOUR:VOLT:RANG TRAC:POIN TRAC:FEED TRAC:FEED:CONT"
     )
-    _error = ""
+    relative = 0.0
+    """An offset that another user left, which is taken from each reading."""
+    errors: tuple[str, ...] = ()
+    _armed = False
     _buffer: tuple[tuple[float, float], ...] = ()
 
     def sense(self, times: Floats) -> tuple[Floats, Pins]:
         current, pins = self.sense_finely(times, 200)
-        return np.minimum(current, self.limit).mean(axis=1), pins[:, 0]
+        return np.minimum(current, self.limit).mean(axis=1) - self.relative, pins[:, 0]
 
     def encode(self, numbers: Pins, current: Floats, pins: Pins) -> bytes:
         readings = zip(numbers / self.rate, current, strict=True)
@@ -49,7 +50,15 @@ class Keithley2400(LineSimulator):
 
     def _set(self, header: str, argument: str, now: float) -> None:
         value = float(argument) if re.fullmatch(r"\d+\.?\d*(e-\d+)?", argument) else 0.0
-        if header == "INIT":
+        if header == "*RST":
+            self.powered, self.voltage, self.limit, self.relative = False, 0.0, 105e-6, 0.0
+        elif header == "*CLS":
+            self.errors = ()
+        elif header == "TRAC:FEED:CONT":
+            self._armed = argument == "NEXT"
+        elif header == "TRAC:FEED" and self._armed:
+            self.errors += ('+800,"Illegal with storage active"',)
+        elif header == "INIT":
             self.begin(now)
         elif header == "ABOR":
             self.started = None
@@ -70,11 +79,11 @@ class Keithley2400(LineSimulator):
         if header == "*IDN?":
             reply = self.name
         elif header == "SYST:ERR?":
-            reply, self._error = self._error or '0,"No error"', ""
+            reply, self.errors = (*self.errors, '0,"No error"')[0], self.errors[1:]
         elif header in self.known.split():
             self._set(header, argument, now)
         elif (reply := self.query(header, now)) is None:
-            self._error = '-113,"Undefined header"'
+            self.errors += ('-113,"Undefined header"',)
         return b"" if reply is None else (reply + self.line_end).encode()
 
 
@@ -82,7 +91,7 @@ class Keithley2450(Keithley2400):
     capacity = 100_000
     name, line_end = "KEITHLEY INSTRUMENTS,MODEL 2450,simulated,1.7.12b", "\n"
     known = (
-        f"{_SHARED} SENS:CURR:AVER SOUR:VOLT:ILIM SENS:CURR:AZER SOUR:VOLT:READ:BACK "
+        f"{_SHARED} SENS:AZER:ONCE SOUR:VOLT:ILIM SENS:CURR:AZER SOUR:VOLT:READ:BACK "
         "SOUR:VOLT:DEL TRIG:LOAD"
     )
 

@@ -174,6 +174,13 @@ def test_a_powershield_that_interleaves_other_samples_is_refused():
         st_decoded([data], True)
 
 
+@pytest.mark.parametrize("later", [b" 000s 000ms", b">999s 000ms"])
+def test_a_powershields_clock_may_pass_999_seconds(later):
+    stamps = (b" 999s 600ms", b" 999s 800ms", later)
+    data = b"".join(b"TimeStamp:%s, buff 00%%\r\n" % s + b"1000-06\r\n" * 1000 for s in stamps)
+    assert st_decoded([data], True) == pytest.approx([1e-3] * 3000)
+
+
 def test_a_printed_number_that_lost_its_point_is_not_used():
     found = numbers(["12.34"] * 20 + ["1234"])
     assert np.isnan(found).tolist() == [False] * 20 + [True]

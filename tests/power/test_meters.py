@@ -179,6 +179,8 @@ def test_a_refused_setting_keeps_the_supply_off():
         ({"kind": "ppk", "voltage": "3 V"}, "did you mean ppk2"),
         ({"kind": "powershield", "voltage": "3 V"}, "powers_board = true"),
         ({"kind": "keithley-2400", "voltage": "33 V", **SUPPLIES}, "outside"),
+        ({"kind": "keithley-2450", "voltage": "3 V", "options": {"supply": []}}, "only measures"),
+        ({"kind": "scpi", "options": {"fetch": "I?", "supply": ["OUTP ON"]}}, "needs release"),
         ({"kind": "lines", "options": {"columns": ["time", "current"]}}, "with its unit"),
         ({"kind": "command", "options": {"command": "log"}}, "{file}"),
     ],
