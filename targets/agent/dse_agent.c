@@ -11,10 +11,10 @@ typedef struct {
     uint32_t now; /* of the frame in progress */
 } timing;
 
-enum { LATENCY, WAKE, OTHER_WORK, INFERENCE, FIRST_STAGE };
+enum { LATENCY, WAKE, OTHER_WORK, INFERENCE, MICROS, FIRST_STAGE };
 
 static timing timings[FIRST_STAGE + DSE_MAX_STAGES];
-static size_t timings_used;
+static size_t timings_used = FIRST_STAGE; /* the firmware may infer before the first run */
 static bool too_many_stages;
 static uint32_t stage_start;
 static uint32_t reply_crc;
@@ -148,7 +148,8 @@ static bool is_ahead(uint32_t due)
 
 static void put_totals(uint32_t frames)
 {
-    static const char *const names[] = {" latency", " wake", " other_work", " inference"};
+    static const char *const names[] = {" latency", " wake", " other_work", " inference",
+                                        " micros"};
     size_t size = 0;
     const uint8_t *output = (const uint8_t *)dse_port_output(&size);
     uint32_t crc = CRC_START;
@@ -190,6 +191,7 @@ static void run(const char *tag, uint32_t warmup, uint32_t frames, uint32_t peri
             due = dse_port_micros(); /* no backlog: each frame is timed from its own start */
         }
         ok = run_frame(wake);
+        timings[MICROS].now = dse_port_micros() - due; /* shows cycles that wrapped or stopped */
         tally(frame >= warmup);
     }
     if (!ok || too_many_stages) {
@@ -215,14 +217,14 @@ static void answer(char **words, size_t count)
         put(dse_port_name());
     } else if (count == 4 && same(words[1], "set")) {
         const dse_status status = dse_port_set(words[2], words[3]);
-        begin_reply(tag, outcomes[status <= DSE_BAD_VALUE ? status : DSE_BAD_VALUE]);
+        begin_reply(tag, outcomes[(unsigned)status <= DSE_BAD_VALUE ? status : DSE_BAD_VALUE]);
     } else if (count == 3 && same(words[1], "get")) {
         const char *value = dse_port_get(words[2]);
         begin_reply(tag, value ? " ok value=" : outcomes[DSE_UNKNOWN_KNOB]);
         put(value ? value : "");
     } else if (count == 5 && same(words[1], "run") && dse_parse(words[2], &warmup) &&
                dse_parse(words[3], &frames) && dse_parse(words[4], &period) && frames > 0 &&
-               warmup <= UINT32_MAX - frames) {
+               warmup <= UINT32_MAX - frames && period <= INT32_MAX) {
         run(tag, warmup, frames, period);
     } else {
         begin_reply(tag, " error bad-request");

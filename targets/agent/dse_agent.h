@@ -53,11 +53,13 @@ dse_status dse_port_set(const char *knob, const char *value);
  * Ask the hardware where you can: this is how the host learns that a setting did not take. */
 const char *dse_port_get(const char *name);
 
-/* A counter that wraps at 2^32, such as DWT->CYCCNT, and its present rate. It may stop in sleep. */
+/* A counter that wraps at 2^32, such as DWT->CYCCNT, and its present rate. It may stop in sleep.
+ * SysTick will not do: it has 24 bits, and counts down. */
 uint32_t dse_port_cycles(void);
 uint32_t dse_port_cycles_hz(void);
 
-/* Microseconds, wrapping at 2^32, from a timer that keeps running in sleep. */
+/* Microseconds, wrapping at 2^32, from a timer that keeps running in sleep. A counter divided by
+ * its rate wraps too soon: add up its differences instead. */
 uint32_t dse_port_micros(void);
 
 /* Sleeps as the `sleep` knob says until dse_port_micros reaches `due`, and returns with clocks

@@ -4,6 +4,7 @@ import random
 import re
 import zlib
 from collections.abc import Collection
+from dataclasses import replace
 
 from power.errors import BenchError, InputError, MeasurementError
 from targets.bench.board import ASK_AGAIN_S, Board, Plan, RefusedError, SilenceError, check_setting
@@ -17,6 +18,12 @@ from targets.knobs import Config
 _REPLY = re.compile(r"(@\d{1,9} (ok|error)((?: \S+)*)) \*([0-9a-f]{8})")
 _COUNT = re.compile(r"[0-9]{1,10}")
 _MICROSECOND = 1e-6
+_SLEEP_TIMER_ERROR = 0.1
+_USUAL_TICK, _COARSEST_TICK = 40e-6, 1e-3
+_UNCOUNTED = (
+    "the cycle counter wrapped or stopped during a frame, so dse_port_micros timed it, and its "
+    "stages are unknown; have dse_port_cycles read a slower timer that runs in sleep"
+)
 
 
 def parse_reply(line: str, tag: str) -> dict[str, str] | None:
@@ -39,6 +46,22 @@ def _counts(fields: dict[str, str], key: str, how_many: int = 1) -> list[int]:
     return [int(text) for text in texts]
 
 
+def _recounted(times: dict[str, Timing], micros: list[int]) -> dict[str, Timing] | None:
+    """The times by the sleep timer, if it shows that the cycle counter missed part of a frame.
+
+    That timer may be an RC oscillator with a coarse tick, so it overrules only a clear shortfall.
+    """
+    latency, (mean, worst) = times["latency"], (count * _MICROSECOND for count in micros)
+    tick, least = _USUAL_TICK + _COARSEST_TICK / latency.frames, 1 - _SLEEP_TIMER_ERROR
+    if mean * least <= latency.mean + tick and worst * least <= latency.longest + _COARSEST_TICK:
+        return None
+    kept = {name: times[name] for name in ("wake", "time.other_work") if name in times}
+    before = sum(timing.mean for timing in kept.values())
+    whole = replace(latency, mean=mean, worst=worst, resolution=tick + _SLEEP_TIMER_ERROR * worst)
+    inference = replace(whole, mean=max(mean - before, 0.0), worst=max(worst - before, 0.0))
+    return kept | {"latency": whole, "inference": inference}
+
+
 def parse_run(fields: dict[str, str], frames: int, period_us: int) -> Report:
     if _counts(fields, "frames") + _counts(fields, "period") != [frames, period_us]:
         raise MeasurementError("the request was damaged on its way to the board")
@@ -55,6 +78,8 @@ def parse_run(fields: dict[str, str], frames: int, period_us: int) -> Report:
         resolution = 1 / hz + _MICROSECOND * (key in ("latency", "wake") and "wake" in names)
         times[name] = Timing(mean / hz, max(mean, worst) / hz, frames, resolution)
     warnings = ["frames overran the period, so the next ones started late"] * (late > 0)
+    if "micros" in fields and (recounted := _recounted(times, _counts(fields, "micros", 2))):
+        times, warnings = recounted, [*warnings, _UNCOUNTED]
     return Report(times, output=fields.get("output"), warnings=tuple(warnings))
 
 

@@ -118,11 +118,13 @@ class Agent(Firmware):
 
         late = int((run.latency[warmup:] > period_us * 1e-6).sum()) if period_us else 0
         whole = ("latency", "wake", "other_work", "inference")
+        micros = run.latency[warmup:] * 1e6
         return " ".join(
             [
                 f"ok frames={frames} period={period_us} late={late} hz={run.clock:.0f}",
                 f"output={self.output(run):08x}",
                 *(cycles(name, getattr(run, name)) for name in whole),
+                f"micros={micros.mean():.0f},{micros.max():.0f}",
                 *(cycles(f"time.{'_'.join(k.split())}", v) for k, v in run.parts.items()),
             ]
         )

@@ -69,7 +69,11 @@ def test_the_agent_survives_bad_requests_and_a_dead_emulator(tmp_path):
     config = {"machine": "mps2-an505", "optimize": "O2", "kernel": "simd"}
     with setup.target(setup.workload(), tmp_path / "work") as bench:
         first = bench.evaluate(config, tmp_path)
-        for request in ("run 0 0 0", "run 1 99999999999 0", "set a b c d e f", "get " + "x" * 300):
+        timed = bench._rig.board._ask("run 1 3 0")
+        micros, counts = (int(timed[name].split(",")[0]) for name in ("micros", "latency"))
+        assert micros == pytest.approx(counts / int(timed["hz"]) * 1e6, rel=0.05, abs=5)
+        runs = ("run 0 0 0", "run 1 99999999999 0", f"run 0 1 {2**31}")
+        for request in (*runs, "set a b c d e f", "get " + "x" * 300):
             with pytest.raises(MeasurementError, match="did not understand"):
                 bench._rig.board._ask(request)
         assert (
