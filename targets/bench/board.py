@@ -45,6 +45,8 @@ class Board(ABC):
     takes_frames = True
     """Whether it runs as many frames as it is asked to."""
     shortest_run = 0.15
+    waking: str | None = None
+    """What wakes its UART and asks nothing, if a line end will not do."""
 
     def __init__(self, link: Link, settings: BenchSettings) -> None:
         self.link, self.settings = link, settings
@@ -71,7 +73,7 @@ class Board(ABC):
 
     def say(self, text: str, end: str) -> None:
         if self.settings.wake:
-            self.link.send("", end)
+            self.link.send("", self.waking or end)
             self.link.discard(self.settings.wake)
         self.link.send(text, end, self.settings.character_gap or 0.0)
 

@@ -32,7 +32,7 @@ def parse_infer(lines: Sequence[str], inferences: int, baud: int) -> Report:
     outputs = _found(rf"m-results-\[((?:{NUMBER},? ?)*)\]$", lines)
     if _found(r"m-infer-start-(\d+)$", lines) != [str(inferences)] or not outputs:
         raise MeasurementError('the reply to "infer" is damaged or incomplete')
-    laps = [int(text) for text in _found(r"m-lap-us-([0-9]{1,20})$", lines)]
+    laps = [int(text) for text in _found(r"m-lap-us-(-?[0-9]{1,20})$", lines)]
     if not _found("(m-lap)", lines):
         return Report(output=outputs[-1])
     if len(laps) != 2:
@@ -40,6 +40,8 @@ def parse_infer(lines: Sequence[str], inferences: int, baud: int) -> Report:
     window = (laps[1] - laps[0]) % _TIMER_WRAP * 1e-6
     if not window:
         raise MeasurementError("the two timestamps are the same; is the timer running?")
+    if window > _TIMER_WRAP / 2 * 1e-6:  # as from a cycle counter divided by its rate
+        raise MeasurementError("the timer went back: th_timestamp must wrap at 2^32 microseconds")
     # The rules allow a timer of 1 kHz.
     tick = 1e-3 if laps[0] % 1000 == laps[1] % 1000 else 1e-6
     doubt = tick + _CHARACTERS_IN_WINDOW * 10 / baud
@@ -82,6 +84,7 @@ class MlperfBoard(Board):
 
     marks_frames = False
     shortest_run = 1.0
+    waking = " "  # the API's parser reads through a null pointer if a command is empty
     _loaded = False
 
     def _ask(self, command: str, seconds: float | None = None) -> list[str]:

@@ -27,6 +27,20 @@ def test_the_agents_cycles_become_seconds():
     assert found == pytest.approx([2.62e-3, 120e-6, 390e-6])
 
 
+@pytest.mark.parametrize(
+    ("micros", "latency"),
+    [
+        ("2600,2750", 2.62e-3),  # an RC timer that runs 5 % fast
+        ("42952183,42952293", 42.952293),  # 2^32 cycles more
+        ("6510,6620", 6.62e-3),  # the core slept for 4 ms while the NPU worked
+    ],
+)
+def test_a_cycle_counter_that_wraps_or_stops_is_overruled(micros, latency):
+    report = parse_run(parse_reply(REPLY, "@7") | {"micros": micros}, 9, 3000)
+    assert report.latency.longest == pytest.approx(latency)
+    assert bool(report.warnings) == (latency > 3e-3) == ("time.encoder" not in report.times)
+
+
 @given(st.integers(3, len(REPLY) - 1), st.sampled_from(["", "5", " ", "\ufffd"]))
 def test_no_damage_to_an_agents_reply_goes_unseen(place, other):
     damaged = REPLY[:place] + other + REPLY[place + 1 :]
@@ -47,6 +61,11 @@ def test_an_mlperf_timer_may_wrap():
     assert parse_infer(lines, 4, 115200).latency.mean == pytest.approx(2e-3)
     with pytest.raises(MeasurementError, match="two sound timestamps"):
         parse_infer(lines[:2] + lines[3:], 4, 115200)
+    lines[1] = "m-lap-us--3000"  # printed as signed
+    assert parse_infer(lines, 4, 115200).latency.mean == pytest.approx(2e-3)
+    lines[1] = f"m-lap-us-{2**32 // 160 - 3000}"  # a cycle counter over 160 MHz
+    with pytest.raises(MeasurementError, match="went back"):
+        parse_infer(lines, 4, 115200)
 
 
 @pytest.mark.parametrize(
