@@ -13,7 +13,7 @@ from targets.knobs import Batch, Config
 from targets.result import Results
 from targets.target import Target
 
-_USUAL_TRIALS, _USUAL_IMAGES = 20, 12
+_USUAL_TRIALS, _USUAL_IMAGES = 20, 14
 """A little above what the search benchmark needs to stop by itself."""
 _SIGN_OFF_TRIALS = 3 * 3
 """For each repeat: three finalists, each measured about three times as long as in the search."""

@@ -15,7 +15,9 @@ from targets.estimate import Estimate
 from targets.knobs import Batch, Config, Ints, Knob, show_value
 from targets.result import FIGURE_UNITS, Column, Result, Results
 
-Z90 = 1.645
+Z90 = 1.645 * 1.25
+"""Standard deviations to the end of a 90 % interval. Laplace's approximation is too sure of itself;
+the allowance for that is set on made-up boards other than the benchmark's."""
 _OF_THE_BUILD = ("ram", "flash", "metrics.operators", "metrics.delegated")
 
 

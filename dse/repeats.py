@@ -50,5 +50,6 @@ def _pooled(name: str, figures: list[Figure]) -> Figure:
         return Figure(float(value.max()), float(low.max()), float(high.max()), provenance)
     count = len(figures)
     scatter = _T[min(count, 5) - 2] * value.std(ddof=1) / np.sqrt(count) if count > 1 else 0.0
-    ends = float(low.mean() - scatter), float(high.mean() + scatter)
+    floor = -np.inf if name == "sqnr" or name.startswith("metrics.") else 0.0
+    ends = max(float(low.mean() - scatter), floor), float(high.mean() + scatter)
     return Figure(float(value.mean()), *ends, provenance)

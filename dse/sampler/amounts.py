@@ -120,14 +120,17 @@ class Expectation:
         device, named = self.device, {name for piece in self.costs.pieces for name in piece.when}
         stages = [stage.name for stage in self.costs.stages]
         clock = batch.lookup("core_clock", float, device.clock.highest)
-        cycle_j = device.backends[device.cpu_backend].energy_per_cycle.value
+        cpu = device.cpu_backend
+        npu = "npu" if "npu" in device.backends else cpu
 
-        def on_cpu(part: str, share: Floats, doubts: Doubts) -> Iterator[Amount]:
+        def work(part: str, backend: str, share: Floats, doubts: Doubts) -> Iterator[Amount]:
             cycles = share * self.typical_s * device.clock.highest
+            joules = cycles * device.backends[backend].energy_per_cycle.value
             doubts = {**self._time, **doubts}
-            draw = {**self._draw, f"draw.{device.cpu_backend}": 0.3}
             yield Amount("clocked_s", cycles / clock, doubts, part)
-            yield Amount("clocked_j", cycles * cycle_j, doubts | draw, part)
+            yield Amount(
+                "clocked_j", joules, {**doubts, **self._draw, f"draw.{backend}": 0.3}, part
+            )
 
         def stalls(share: Floats, name: str) -> Iterator[Amount]:
             for stage in stages:
@@ -141,14 +144,19 @@ class Expectation:
                 slow = bool(memory.bandwidth) if memory else "sram" not in value
                 yield from stalls(_has(batch, name, value) * (0.12 if slow else 0.005), value)
         for value in self._values("layout") if "layout" not in named else ():
-            share = _has(batch, "layout", value) * (0.25 if value == "cpu" else 0.02)
-            yield from on_cpu("conversion", share, {f"layout.{value}": 1.1})
+            outside, inside = (0.2, 0.01) if value == "cpu" else (0.01, 0.04)
             for stage in stages:
-                own = _has(batch, "layout", value) * 0.02 / len(stages)
-                yield from on_cpu(stage, own, {f"layout.{value}.{stage}": 1.3})
+                # It is mostly the NPU's stages that need their tensors converted.
+                needs = batch.lookup(f"backend.{stage}", lambda b: 1 if b == npu else 0.15, npu)
+                share = _has(batch, "layout", value) * needs / len(stages)
+                doubts = {f"layout.{value}": 0.9, f"layout.{value}.{stage}": 0.9}
+                yield from work("conversion", cpu, share * outside, doubts)
+                yield from work(stage, npu, share * inside, {f"inside.{value}.{stage}": 1.2})
         backends = [batch.lookup(knob.name, str) for knob in self.knobs if stage_of(knob.name)]
         changes = np.sum([np.zeros(len(batch)), *(a != b for a, b in pairwise(backends))], axis=0)
-        yield from on_cpu("handover", changes * (0.002 if self.knows_model else 0.015), {"pass": 1})
+        yield from work(
+            "handover", cpu, changes * (0.002 if self.knows_model else 0.015), {"pass": 1}
+        )
 
     def _of_voltage(self, batch: Batch, t: physics.Terms) -> Iterator[Amount]:
         """Band by band of clocks, since a board's real steps may not be where its profile says."""

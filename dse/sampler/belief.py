@@ -101,18 +101,17 @@ class Belief:
     def forecast(self, codes: Ints) -> Forecast:
         count = len(self.figures)
         means, slopes = self._physics(self._tracks[:count], codes)
-        apart, trend = self._geometry.between(codes, self._codes)
-        own = self._geometry.own_trend(codes)
         variance = np.empty_like(means)
         shared = np.empty_like(slopes)
         for index, track in enumerate(self._tracks[:count]):
             assert track.kernel is not None
             whiten, misfit, seen = self._whitened[index]
             level = self._level_variance(track)
-            near = (track.kernel(apart, trend)[:, track.rows] + level) @ whiten.T
+            across, own = self._geometry.covariances(track.kernel, codes, self._codes[track.rows])
+            near = (across + level) @ whiten.T
             means[index] += near @ misfit
             shared[index] = (slopes[index] - near @ seen) @ self.doubt
-            left = track.kernel(0 * own, own) + level - np.einsum("nk,nk->n", near, near)
+            left = own + level - np.einsum("nk,nk->n", near, near)
             variance[index] = np.maximum(left, 0.0) + track.kernel.noise
         return Forecast(means, variance + np.einsum("fnd,fnd->fn", shared, shared), shared)
 
@@ -151,7 +150,8 @@ class Belief:
         values = np.log(values[rows]) if is_log else values[rows]
         level = float(values.mean()) if len(rows) else 0.0
         guess = 0.3 if is_log else 0.3 * abs(level) or 1.0
-        size = float(np.sqrt((guess**2 + ((values - level) ** 2).sum()) / max(len(rows), 1)))
+        # By the range, which trials that crowd around the best do not shrink.
+        size = float(np.hypot(guess / max(len(rows), 1), np.ptp(np.r_[values, level]) / 3))
         expected = expected_kernel(knobs, size, 0.02 * size, 0.7)
         return _Track(name, rows, values, is_log, level, expected[0], expected)
 

@@ -95,7 +95,7 @@ class Planner:
             works = failures.log_chance(rows) - 1e3 * ~self._buildable(rows)
             price = _IMAGE_POWER * np.log1p(self._price(rows, mine))
             gain, chance = logsumexp(promises[:, 0], axis=0), promises[:, 1].max(axis=0)
-            return np.asarray(np.array([gain - price, chance]) + works)
+            return np.asarray(np.array([gain - price, chance - price / 2]) + works)
 
         # Before stopping, look again as if less sure: physics can fit well and still be wrong.
         for doubt in (1.0, _SECOND_THOUGHTS):
@@ -109,7 +109,8 @@ class Planner:
     def _least_trials(self) -> int:
         """Fewer could not show that the prior is wrong."""
         varied = sum(size > 1 for size in self._space.shape)
-        return min(varied + 2, 12) * (1 if any(self._priors.values()) else 2)
+        least = min(varied + 2, 12)
+        return least if any(self._priors.values()) else max(2 * least, 12)
 
     def _ranked(self, results: Results) -> Ints:
         """The good trials: those within the limits by objective, then the nearest misses."""

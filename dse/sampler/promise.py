@@ -54,11 +54,12 @@ def _given_bounds(forecast: Forecast, goal: Goal) -> tuple[Floats, Floats, Float
 def promise(forecast: Forecast, goal: Goal, worthwhile: float) -> tuple[Floats, Floats]:
     """Logs of the expected improvement, and of the chance of one that is `worthwhile`."""
     chance, mean, deviation = _given_bounds(forecast, goal)
-    z = (goal.best - mean) / deviation
+    # Without this step it would wander among settings that make no difference.
+    z = (goal.best - worthwhile / 2 - mean) / deviation
     # z * Phi(z) + phi(z), in a form that keeps its digits far below the best.
     low, high = np.clip(z, -1e4, 0.0), np.maximum(z, 1e-12)
     below = np.log1p(low * np.sqrt(np.pi / 2) * erfcx(-low / np.sqrt(2))) - low**2 / 2
     above = np.log(high * np.exp(log_ndtr(high)) + np.exp(-(high**2) / 2 - _LOG_ROOT_TAU))
     gain = np.log(deviation) + np.where(z < 0, below - _LOG_ROOT_TAU, above)
-    better = log_ndtr(z - worthwhile / deviation) if goal.is_met else 0.0
+    better = log_ndtr(z - worthwhile / 2 / deviation) if goal.is_met else 0.0
     return chance + gain, chance + better

@@ -10,13 +10,13 @@ from targets.knobs import Floats, Ints, Knob
 
 
 def _places(knob: Knob) -> Floats | None:
-    """A numeric knob's values from -0.5 to 0.5, spaced half by size and half by rank."""
+    """A numeric knob's values from -1 to 1, spaced half by size and half by rank."""
     if not knob.is_numeric or len(knob.values) < 3:
         return None
     values = np.array(knob.values, dtype=float)
     ranks = np.argsort(np.argsort(values)) / (len(values) - 1)
     sizes = np.log(values) if values.min() > 0 else values
-    return np.asarray((ranks + (sizes - sizes.min()) / np.ptp(sizes)) / 2 - 0.5)
+    return np.asarray(ranks + (sizes - sizes.min()) / np.ptp(sizes) - 1)
 
 
 class Geometry:
@@ -28,23 +28,29 @@ class Geometry:
 
     def between(self, a: Ints, b: Ints) -> tuple[Floats, Floats]:
         """Squared distances, and the products that make a trend: each knobs x a x b."""
-        apart, trend = np.empty((2, self.size, len(a), len(b)))
-        for row, (column, places) in enumerate(self._places.items()):
-            if places is None:
-                apart[row] = a[:, column, None] != b[:, column]
-                trend[row] = 0.5 - apart[row] / 2
-            else:
-                x, y = 2 * places[a[:, column], None], 2 * places[b[:, column]]
-                apart[row], trend[row] = (x - y) ** 2, x * y
-        return apart, trend
+        pairs = np.empty((2, self.size, len(a), len(b)))
+        for row, column in enumerate(self._places):
+            pairs[:, row] = self._compared(column, a[:, column, None], b[:, column])
+        return pairs[0], pairs[1]
 
-    def own_trend(self, a: Ints) -> Floats:
-        """The diagonal of `between(a, a)`'s trend."""
-        found = [
-            np.full(len(a), 0.5) if places is None else 4 * places[a[:, column]] ** 2
-            for column, places in self._places.items()
-        ]
-        return np.array(found).reshape(self.size, len(a))
+    def covariances(self, kernel: "Kernel", a: Ints, b: Ints) -> tuple[Floats, Floats]:
+        """Between many `a` and few `b`, and of each `a` with itself. Worked once for each value."""
+        picks, tables = [np.zeros((len(a), 0))], [np.zeros((2, 0, len(b) + 1))]
+        for weight, column in zip(kernel.weights, self._places, strict=True):
+            values, at = np.unique(a[:, column], return_inverse=True)
+            others = np.column_stack([np.tile(b[:, column], (len(values), 1)), values])
+            picks.append(at[:, None] == np.arange(len(values)))
+            tables.append(weight * np.array(self._compared(column, values[:, None], others)))
+        apart, trend = np.concatenate(picks, axis=1) @ np.concatenate(tables, axis=1)
+        found = kernel.of_sums(apart, trend)
+        return found[:, :-1], found[:, -1]
+
+    def _compared(self, column: int, a: Ints, b: Ints) -> tuple[Floats, Floats]:
+        if (places := self._places[column]) is None:
+            return np.where(a == b, 0.0, 1.0), np.where(a == b, 0.5, 0.0)
+        x, y = places[a], places[b]
+        # The trend is a random slope plus a random bowl.
+        return (x - y) ** 2, x * y + 2 * (x * x - 1 / 3) * (y * y - 1 / 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +66,20 @@ class Kernel:
     def noise(self) -> float:
         return float(np.exp(2 * self.logs[2]))
 
-    def _terms(self, apart: Floats, trend: Floats) -> tuple[Floats, Floats, Floats]:
-        weights = np.exp(self.logs[3:])
-        r = np.sqrt(5 * np.tensordot(weights, apart, 1))
-        decay = np.exp(2 * self.logs[0] - r)
-        linear = np.exp(2 * self.logs[1]) * np.tensordot(weights, trend, 1)
-        return decay * (1 + r + r * r / 3), linear, decay * (1 + r) * (-5 / 6)
+    @property
+    def weights(self) -> Floats:
+        return np.asarray(np.exp(self.logs[3:]))
+
+    def of_sums(self, apart: Floats, trend: Floats) -> Floats:
+        """The covariance, from distances and trends that are summed with the weights."""
+        r = np.sqrt(5 * apart)
+        curved = np.exp(2 * self.logs[0] - r) * (1 + r + r * r / 3)
+        return np.asarray(curved + np.exp(2 * self.logs[1]) * trend)
 
     def __call__(self, apart: Floats, trend: Floats) -> Floats:
-        curved, linear, _ = self._terms(apart, trend)
-        return curved + linear
+        return self.of_sums(
+            np.tensordot(self.weights, apart, 1), np.tensordot(self.weights, trend, 1)
+        )
 
     def tuned(
         self, doubt: Floats, pairs: tuple[Floats, Floats], other: Floats, misfit: Floats,
@@ -84,7 +94,11 @@ class Kernel:
 
         def cost(logs: Floats) -> tuple[float, Floats]:
             kernel = Kernel(logs)
-            curved, linear, slope = kernel._terms(apart, trend)
+            squared = np.tensordot(kernel.weights, apart, 1)
+            curved = kernel.of_sums(squared, np.zeros(1))
+            linear = np.exp(2 * logs[1]) * np.tensordot(kernel.weights, trend, 1)
+            r = np.sqrt(5 * squared)
+            slope = np.exp(2 * logs[0] - r) * (1 + r) * (-5 / 6)
             factor = cho_factor(curved + linear + other + kernel.noise * eye, check_finite=False)
             inverse = cho_solve(factor, eye, check_finite=False)
             pull = inverse @ misfit
@@ -95,9 +109,9 @@ class Kernel:
             )
             off = (logs - self.logs) / doubt
             value = misfit @ pull / 2 + np.log(factor[0].diagonal()).sum() + off @ off / 2
-            return float(value), np.r_[sizes, knobs * np.exp(logs[3:]) / 2] + off / doubt
+            return float(value), np.r_[sizes, knobs * kernel.weights / 2] + off / doubt
 
-        bounds = np.column_stack([self.logs - 2.5 * doubt, self.logs + 4 * doubt])
+        bounds = np.column_stack([self.logs - 2 * doubt, self.logs + 4 * doubt])
         options = {"maxfun": 20, "ftol": 1e-3}
         return Kernel(
             minimize(

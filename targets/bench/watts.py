@@ -25,6 +25,9 @@ _FEWEST_SAMPLES = 10
 _TIMER_TOLERANCE = 0.03
 ASSUMED_ACCURACY = 0.05
 """Of a meter whose accuracy neither its driver nor the study states."""
+_UNSTATED = (
+    f"the meter's accuracy is assumed to be {ASSUMED_ACCURACY:.0%}; meter.accuracy states it"
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class Watts:
         intervals = {name: found for name in names if (found := getattr(analysis, name))}
         if any(found.high <= 0 for name, found in intervals.items() if name != "sleep_power"):
             raise MeasurementError("the meter reads no current; check that the board is fed by it")
-        return cls(analysis, intervals, None, analysis.warnings)
+        unstated = [_UNSTATED] if analysis.accuracy is None else []
+        return cls(analysis, intervals, None, (*analysis.warnings, *unstated))
 
     @property
     def scatter(self) -> float:
