@@ -48,7 +48,8 @@ class Geometry:
     def _compared(self, column: int, a: Ints, b: Ints) -> tuple[Floats, Floats]:
         if (places := self._places[column]) is None:
             return np.where(a == b, 0.0, 1.0), np.where(a == b, 0.5, 0.0)
-        x, y = places[a], places[b]
+        x: Floats = places[a]
+        y: Floats = places[b]
         # The trend is a random slope plus a random bowl.
         return (x - y) ** 2, x * y + 2 * (x * x - 1 / 3) * (y * y - 1 / 3)
 
