@@ -84,8 +84,11 @@ class Compiler:
     def ask(self, task: str, request: object, kind: type[T], key: object, doing: str) -> Answer[T]:
         """The answer of `module:function` to a request, which `key` identifies by content."""
         entry = _entry(task, key)
-        stored = self._read(entry)
+        existed = entry.exists()
+        stored = self._read(entry) if existed else None
         if stored is None:
+            if existed:  # and is stale. One that another run has just made must stay.
+                shutil.rmtree(entry, ignore_errors=True)
             if doing:
                 log.info("%s", doing)
             stored = self._compute(task, request, entry)
@@ -107,7 +110,6 @@ class Compiler:
     def _compute(self, task: str, request: object, entry: Path) -> dict[str, Any]:
         try:
             entry.parent.mkdir(parents=True, exist_ok=True)
-            shutil.rmtree(entry, ignore_errors=True)
         except OSError as error:
             hint = "set DSE_CACHE to a writable folder"
             raise BenchError(f"{entry.parent}: {error.strerror}; {hint}") from None

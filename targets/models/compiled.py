@@ -79,8 +79,8 @@ class CompiledModel(ABC):
         assert compiled.program is not None
         config = self._complete(config)
         ledger = Ledger(self._device, (), config)
-        stages = compiled.program.stages
-        backends = {stage.name: str(config.get(f"backend.{stage.name}", "")) for stage in stages}
+        stages, best = compiled.program.stages, self._backends[0]
+        backends = {stage.name: str(config.get(f"backend.{stage.name}", best)) for stage in stages}
         charge(ledger, self._npu, {}, [Share(compiled.program, compiled.folder, backends)])
         return ledger.close(stages)
 

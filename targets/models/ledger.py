@@ -169,7 +169,11 @@ class Ledger:
             self._uses["image"].append(_Use(when, size, (part, purpose)))
 
     def _places(self, when: Config, knob: str) -> Iterator[Config]:
-        if self.occurs(when):
+        if not self.occurs(when):
+            return
+        if knob not in ("weights", "arena"):
+            yield {}
+        else:
             yield from [{knob: when[knob]}] if knob in when else self.each(knob)
 
     def _largest(self, chosen: Config, needs: list[Need]) -> Iterator[Need]:

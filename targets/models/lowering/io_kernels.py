@@ -8,7 +8,7 @@ from targets.models.lowering.backends import import_cadence
 from targets.models.lowering.listing import kernel_name
 from targets.models.lowering.stages import read_mark
 from targets.models.lowering.stitch import Stitched
-from targets.models.program import SEAM
+from targets.models.program import IO, SEAM
 
 
 def move_quantizing(stitched: Stitched, backend: str) -> None:
@@ -27,6 +27,7 @@ def move_quantizing(stitched: Stitched, backend: str) -> None:
         movable = home == "quantized_decomposed" and name.endswith("quantize_per_tensor")
         if movable and node.args[5] in (torch.int8, torch.int16):
             node.target, node.kwargs = getattr(library, name).default, {}
+            node.meta[IO] = True
 
 
 def quantize_io(stitched: Stitched) -> dict[str, float]:

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from targets.models.kernels import backend_of
 from targets.models.lowering.stages import describe, read_mark
 from targets.models.lowering.stitch import Stitched
-from targets.models.program import Operator, Tensor, count_macs
+from targets.models.program import IO, Operator, Tensor, count_macs
 
 Tensors = dict[Node, list[Tensor]]
 
@@ -69,7 +69,7 @@ def _operator(node: Node, tensors: Tensors) -> Operator:
     return Operator(
         name,
         stage,
-        backend_of(name),
+        IO if IO in node.meta else backend_of(name),
         tuple(inputs),
         tuple(outputs),
         count_macs(name, inputs, outputs[0], transposed) if outputs else 0,
@@ -133,4 +133,6 @@ def _reason(op: Operator, asked: str) -> str:
         return f"{asked} has no int8 kernel for it with these arguments"
     if not op.reason or "BaseTOSASupportList" in op.reason:
         return "the NPU's backend does not support this operator"
+    if "not marked as quantized" in op.reason:
+        return "Arm's quantizer leaves it in float"
     return " ".join(op.reason.split())

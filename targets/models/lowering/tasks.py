@@ -94,12 +94,12 @@ def lower(request: Request, folder: Path) -> Lowered:
     model = _model(request.source)
     on_paper = neutron.on_paper(request.npu)
     stitched = model.stitched(request, "portable" if on_paper else "npu")
+    move_quantizing(stitched, request.io)
     sqnr = model.sqnr_db(model.stitched(request, "simulated_int8") if on_paper else stitched)
     scales = quantize_io(stitched) if request.quantized_io else {}
     operators = list_operators(stitched, request.backends)
     graphs = _place_graphs(stitched, operators, request.vela_ini, folder)
     delegated = sum(map(_npu_weights, stitched.delegates.values()))
-    move_quantizing(stitched, request.io)
     manager = EdgeProgramManager(stitched.program(), scales or None, backends.UNCHECKED)
     built = manager.to_executorch(ExecutorchBackendConfig(extract_delegate_segments=False))
     plans = built.executorch_program.execution_plan

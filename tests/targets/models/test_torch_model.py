@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from power.errors import InputError
+from targets.device import load_device, parse_device
 from targets.knobs import Knob
 from targets.models.formats.command_stream import vela_blocks
 from targets.models.formats.flatbuffer import Buffer
@@ -179,15 +180,37 @@ def test_a_wrong_build_is_disqualified(load, tmp_path):
     assert build.file is None
 
 
-def test_quantized_io_leaves_only_the_npus_call(load, tmp_path):
-    model = load(MODELS, function="convolution", quantized_io=True)
+@pytest.fixture(scope="module")
+def on_int8(load):
+    return load(MODELS, function="convolution", quantized_io=True)
+
+
+def test_a_stage_that_only_an_argument_adds_is_paid_for(on_int8, figures, tmp_path):
+    config = {"deeper": True}
+    built = figures(on_int8, on_int8.build(config, tmp_path).costs, config)
+    composed = figures(on_int8, on_int8.costs((Knob("deeper", (True,)),)), config)
+    assert composed["time.stage_2"] == pytest.approx(built["time.stage_2"])
+
+
+def test_quantized_io_leaves_only_the_npus_call(on_int8, tmp_path):
     plain, converted = (
-        read_pte(model.build({"layout": layout}, tmp_path).file).program
+        read_pte(on_int8.build({"layout": layout}, tmp_path).file).program
         for layout in ("channels_last", "cpu")
     )
     assert plain.kernels == ()
     assert converted.kernels == ("dim_order_ops::_clone_dim_order.out",)
     assert {t.itemsize for op in converted.operators for t in (*op.inputs, *op.outputs)} == {1}
+
+
+def test_quantizing_moves_to_the_dsp(load, tmp_path):
+    rates = "[backends.dsp]\nenergy_per_cycle = '1 pJ'\ncycles_per_mac = 1\ncycles_per_element = 1"
+    device = parse_device(load_device("ethos-u55-128").text + rates, "with-dsp.toml")
+    build = load(MODELS, device, "convolution").build({"backend.io": "dsp"}, tmp_path)
+    assert build.sqnr_db > 25
+    assert {name.partition("::")[0] for name in read_pte(build.file).program.kernels} == {"cadence"}
+    assert [
+        piece.backend for piece in build.costs.pieces if piece.part == "io" and piece.cycles
+    ] == ["dsp"]
 
 
 def test_cadence_and_neutron_without_its_sdk(load, tmp_path):

@@ -32,8 +32,9 @@ def normalized():
     return with_inputs(nn.Sequential(*layers), (1, 3, 12, 12))
 
 
-def convolution():
-    return with_inputs(nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU()), (1, 3, 8, 10))
+def convolution(deeper=False):
+    layers = [nn.Conv2d(3, 8, 3), nn.ReLU(), *[nn.Conv2d(8, 8, 3)] * deeper]
+    return with_inputs(nn.Sequential(*layers), (1, 3, 8, 10))
 
 
 class Cancelling(nn.Linear):
