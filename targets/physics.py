@@ -68,7 +68,9 @@ def voltage(device: Device, clock: float) -> float:
 def _backend_clocks(batch: Batch, device: Device, core: Floats) -> dict[str, Floats]:
     """The rate at which each backend gets through its cycles."""
     share = device.cpu.parallel_share.value
-    speed_up = batch.lookup("cpu_cores", lambda n: 1 / (1 - share + share / n), device.cpu.cores)
+    # A table may say "all", or 0, for every core.
+    cores = batch.lookup("cpu_cores", lambda n: 0 if isinstance(n, str) else n)
+    speed_up = 1 / (1 - share + share / np.where(cores >= 1, cores, device.cpu.cores))
     rates = dict.fromkeys(device.backends, core * speed_up) | {"dsp": core, "npu": core}
     if device.npu and device.npu.clock:
         rates["npu"] = batch.lookup("npu_clock", float, device.npu.clock.value)

@@ -34,8 +34,10 @@ class Forecast:
     shared: Floats
     """Loadings on independent errors that the figures have in common."""
 
-    def widened(self, factor: float) -> "Forecast":
-        return Forecast(self.mean, self.variance * factor**2, self.shared * factor)
+    def widened(self, most: float) -> "Forecast":
+        """With each deviation doubled, but by no more than `most`."""
+        factor = 1 + np.minimum(most / np.sqrt(self.variance), 1.0)
+        return Forecast(self.mean, self.variance * factor**2, self.shared * factor[:, :, None])
 
     def covariance(self, a: int, b: int) -> Floats:
         apart = np.einsum("nd,nd->n", self.shared[a], self.shared[b])

@@ -23,7 +23,7 @@ _DEADLINES = 16
 # It stops when nothing untried has the chance _UNLIKELY of being _WORTHWHILE better.
 _WORTHWHILE = {"best": 0.01, "front": 0.03}
 _UNLIKELY = 0.03
-_SECOND_THOUGHTS = 2.0
+_SECOND_THOUGHTS = 0.15
 _SIZES = ("ram", "flash")
 _IMAGE_POWER = 0.5
 """At 1, improvement per minute, it lingers on an image that cannot win."""
@@ -98,7 +98,7 @@ class Planner:
             return np.asarray(np.array([gain - price, chance - price / 2]) + works)
 
         # Before stopping, look again as if less sure: physics can fit well and still be wrong.
-        for doubt in (1.0, _SECOND_THOUGHTS):
+        for doubt in (0.0, _SECOND_THOUGHTS):
             pool, (gain, chance) = candidates.climb(pool, partial(rate, doubt))
             if chance.max() >= np.log(_UNLIKELY):
                 break
