@@ -87,7 +87,8 @@ def subject_of(source: str, profile: str | None) -> Subject:
             study.device,
         )
     else:
-        settings, folder = ModelSettings(source=source or "."), Path()
+        # As in a study, the model's function runs in its own folder.
+        settings, folder = ModelSettings(source=Path(source).name or "."), Path(source).parent
         device = load_device(profile) if profile else None
     if device is None:
         raise InputError("--device: name the device to compile for; dse devices lists them")
