@@ -93,7 +93,7 @@ def measure(
     """Take one capture with a power meter."""
     import time
 
-    from dse.cli.figures import print_analysis
+    from dse.cli.capture_output import print_analysis
     from power.captures.trace_file import save_trace
     from power.meters import open_meter
     from power.meters.settings import MeterSettings
@@ -147,7 +147,7 @@ def analyze(
     json: Json = False,
 ) -> None:
     """Give the figures of a saved capture."""
-    from dse.cli.figures import print_analysis
+    from dse.cli.capture_output import print_analysis
     from power.captures import read_capture
     from targets.bench.mlperf import analyze_log
 

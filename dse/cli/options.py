@@ -1,7 +1,10 @@
 """The flags that several commands share."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,21 +14,14 @@ RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that 
 StudyFile = Annotated[
     Path, typer.Argument(metavar="STUDY", help="A study file, or a table of results.")
 ]
-
-
-def _quantity(help_: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar="QUANTITY", help=help_)
-    return option
-
-
-Latency = Annotated[str | None, _quantity("The deadline, like 3ms.")]
-AveragePower = Annotated[str | None, _quantity("The limit over whole periods, like 25mW.")]
-ActivePower = Annotated[str | None, _quantity("The limit during inference.")]
-Energy = Annotated[str | None, _quantity("The limit for one inference, like 70uJ.")]
-Period = Annotated[str | None, _quantity("From one frame's start to the next.")]
-Minimize = Annotated[
-    str | None, typer.Option(metavar="FIGURE", help="What to make smallest, like average_power.")
-]
+_BUDGET_FLAGS = {
+    "latency": "The deadline, like 3ms.",
+    "average_power": "The limit over whole periods, like 25mW.",
+    "active_power": "The limit during inference.",
+    "energy": "The limit for one inference, like 70uJ.",
+    "period": "From one frame's start to the next.",
+    "minimize": "What to make smallest, like average_power.",
+}
 Require = Annotated[
     str | None,
     typer.Option(metavar="PROVENANCE", help="Exit with 1 on a weaker verdict, like measured."),
@@ -37,6 +33,27 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KNOB=VALUE", help="Like core_clock=250MHz. Repeat for more."),
 ]
+
+
+def with_budget_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Offers the budget's flags in place of the command's `overrides`, which they then fill."""
+
+    @wraps(command)
+    def flagged(**given: Any) -> None:
+        from dse.budget import Overrides
+
+        flags = {name: given.pop(name) for name in _BUDGET_FLAGS}
+        command(overrides=Overrides.parse(**flags), **given)
+
+    own = signature(command).parameters
+    parameters = [parameter for name, parameter in own.items() if name != "overrides"]
+    for name, text in _BUDGET_FLAGS.items():
+        option = typer.Option(metavar="FIGURE" if name == "minimize" else "QUANTITY", help=text)
+        kind = Annotated[str | None, option]
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+    flagged.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    flagged.__dict__["__signature__"] = Signature(parameters)
+    return flagged
 
 
 def pairs(texts: list[str] | None, flag: str, *, last: bool = False) -> dict[str, str]:

@@ -11,6 +11,7 @@ from dse.cli.output import Json, print_json, warn
 from power.errors import InputError
 
 if TYPE_CHECKING:
+    from dse.budget import Overrides
     from dse.store.folder import Run
 
 
@@ -62,19 +63,22 @@ def predict(
         print(f"  fails: {printable(result.failure)}")
 
 
+@o.with_budget_flags
 def suggest(
     run: o.RunFolder,
     count: Annotated[int, typer.Option(metavar="N", min=1, max=20, help="How many.")] = 3,
     device: o.Device = None,
     as_json: Json = False,
+    *,
+    overrides: "Overrides",
 ) -> None:
-    """The next few configurations to measure by hand, the most promising first."""
+    """The next few configurations to measure by hand."""
     from dse import predict as model
     from dse.points import point
     from dse.report.wording import printable, show_in_full
     from targets.knobs import show_config
 
-    loaded = _load(run, device)
+    loaded = _load(run, device).under(overrides)
     if loaded.plan.kind == "estimate":
         raise InputError(f"{run}: is an estimate, with no measurements; start with its winner")
     found, settled = model.suggest(loaded, count)
@@ -102,7 +106,7 @@ def fit(
     device: o.Device = None,
     as_json: Json = False,
 ) -> None:
-    """Calibrate the device profile on a run, and report its leave-one-out error."""
+    """Calibrate the device profile on a run, and report its error."""
     from dse.calibrate import calibrate
     from dse.report.terminal import aligned
     from dse.report.wording import label

@@ -10,6 +10,7 @@ from dse.cli.output import Json, print_json, warn
 from power.errors import InputError
 
 if TYPE_CHECKING:
+    from dse.budget import Overrides
     from dse.store.folder import Run
 
 Figure = Annotated[
@@ -17,13 +18,9 @@ Figure = Annotated[
 ]
 
 
-def _load(folder: Path, *flags: str | None) -> "Run":
-    """The flags are the budget's, in the order of the commands' parameters."""
-    from dse.budget import Overrides
+def _load(folder: Path, overrides: "Overrides") -> "Run":
     from dse.store.folder import load_run
 
-    names = ("latency", "average_power", "active_power", "energy", "period", "minimize")
-    overrides = Overrides.parse(**dict(zip(names, flags, strict=True)))
     return load_run(folder).under(overrides)
 
 
@@ -37,25 +34,22 @@ def _tell(run: "Run", files: list[Path], warnings: list[str], as_json: bool) -> 
         print(*files, sep="\n")
 
 
+@o.with_budget_flags
 def report(
     run: o.RunFolder,
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="[default: RUN/report.html]"),
     ] = None,
-    latency: o.Latency = None,
-    average_power: o.AveragePower = None,
-    active_power: o.ActivePower = None,
-    energy: o.Energy = None,
-    period: o.Period = None,
-    minimize: o.Minimize = None,
     as_json: Json = False,
+    *,
+    overrides: "Overrides",
 ) -> None:
     """Write a run's report again, under the same or another budget."""
     from dse.report import write_report
     from dse.report.export import check_destination
 
-    loaded = _load(run, latency, average_power, active_power, energy, period, minimize)
+    loaded = _load(run, overrides)
     path = output or run / "report.html"
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report ends in .html; dse export writes other kinds of file")
@@ -64,6 +58,7 @@ def report(
     _tell(loaded, [path], [], as_json)
 
 
+@o.with_budget_flags
 def export(
     run: o.RunFolder,
     output: Annotated[
@@ -85,22 +80,19 @@ def export(
     ] = None,
     x: Figure = None,
     y: Figure = None,
-    latency: o.Latency = None,
-    average_power: o.AveragePower = None,
-    active_power: o.ActivePower = None,
-    energy: o.Energy = None,
-    period: o.Period = None,
-    minimize: o.Minimize = None,
     as_json: Json = False,
+    *,
+    overrides: "Overrides",
 ) -> None:
-    """Write a plot, a table or the firmware's settings, by the file's extension."""
+    """Write a plot, a table or firmware settings, by file extension."""
     from dse.report import export as exports
 
-    loaded = _load(run, latency, average_power, active_power, energy, period, minimize)
+    loaded = _load(run, overrides)
     files = exports.export(loaded, output, exports.Wish(everything, plot, x, y))
     _tell(loaded, files, exports.doubts(loaded) if exports.is_setting(output) else [], as_json)
 
 
+@o.with_budget_flags
 def compare(
     before: Annotated[Path, typer.Argument(metavar="BEFORE", help="The earlier run's folder.")],
     after: Annotated[Path, typer.Argument(metavar="AFTER", help="The later run's folder.")],
@@ -114,13 +106,9 @@ def compare(
             "-o", "--output", metavar="FILE", help="Both fronts, as .svg, .png, .pdf or .html."
         ),
     ] = None,
-    latency: o.Latency = None,
-    average_power: o.AveragePower = None,
-    active_power: o.ActivePower = None,
-    energy: o.Energy = None,
-    period: o.Period = None,
-    minimize: o.Minimize = None,
     as_json: Json = False,
+    *,
+    overrides: "Overrides",
 ) -> None:
     """List what moved between two runs, and overlay their fronts."""
     from dse.report.comparison import Comparison
@@ -133,8 +121,7 @@ def compare(
         raise InputError(f"--threshold: {threshold} must be zero or more")
     if output and output.suffix.lower() not in PICTURES:
         raise InputError(f"{output}: cannot tell what to write; end it in {', '.join(PICTURES)}")
-    flags = latency, average_power, active_power, energy, period, minimize
-    found = Comparison.of(_load(before, *flags), _load(after, *flags), share)
+    found = Comparison.of(_load(before, overrides), _load(after, overrides), share)
     if output and not found.figures:
         warn(f"the runs have no figure in common, so {output} is not written")
     elif output:

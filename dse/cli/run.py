@@ -11,9 +11,11 @@ from dse.search.options import SAMPLERS, SearchOptions
 from power.errors import InputError, choices_hint
 
 if TYPE_CHECKING:
+    from dse.budget import Overrides
     from dse.store.folder import Run
 
 
+@o.with_budget_flags
 def run(
     study: o.StudyFile,
     out: Annotated[
@@ -24,12 +26,6 @@ def run(
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Makes the search repeatable.")] = 0,
     sampler: Annotated[str, typer.Option(metavar="NAME", help=", ".join(SAMPLERS))] = SAMPLERS[0],
-    latency: o.Latency = None,
-    average_power: o.AveragePower = None,
-    active_power: o.ActivePower = None,
-    energy: o.Energy = None,
-    period: o.Period = None,
-    minimize: o.Minimize = None,
     require: o.Require = None,
     device: o.Device = None,
     column: Annotated[
@@ -51,23 +47,16 @@ def run(
         str | None, typer.Option(metavar="NAME", help="This bench's name. [default: the host's]")
     ] = None,
     as_json: Json = False,
+    *,
+    overrides: "Overrides",
 ) -> None:
     """Run or resume a study, print the verdict, and write the report."""
-    from dse.budget import Overrides
     from dse.cli.progress import reporting
     from dse.search.runner import REPORT_FILE, run_study
     from dse.study.file import load_study
 
     _rank(require)
     search = SearchOptions(out, trials, seed, sampler.lower(), storage, bench)
-    overrides = Overrides.parse(
-        period,
-        latency=latency,
-        average_power=average_power,
-        active_power=active_power,
-        energy=energy,
-        minimize=minimize,
-    )
     table: dict[str, Any] = {
         "columns": o.pairs(column, "--column", last=True),
         "sheet": sheet,
@@ -84,30 +73,18 @@ def run(
     _conclude(finished, require, as_json, f"Report: {finished.folder / REPORT_FILE}")
 
 
+@o.with_budget_flags
 def best(
     run: o.RunFolder,
-    latency: o.Latency = None,
-    average_power: o.AveragePower = None,
-    active_power: o.ActivePower = None,
-    energy: o.Energy = None,
-    period: o.Period = None,
-    minimize: o.Minimize = None,
     require: o.Require = None,
     as_json: Json = False,
+    *,
+    overrides: "Overrides",
 ) -> None:
     """Print a run's verdict again, under the same or another budget."""
-    from dse.budget import Overrides
     from dse.store.folder import load_run
 
     _rank(require)
-    overrides = Overrides.parse(
-        period,
-        latency=latency,
-        average_power=average_power,
-        active_power=active_power,
-        energy=energy,
-        minimize=minimize,
-    )
     _conclude(load_run(run).under(overrides), require, as_json)
 
 

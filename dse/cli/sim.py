@@ -51,7 +51,7 @@ def sim(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Serve a simulated board, its debug probe and meters on loopback ports."""
+    """Serve a simulated board, its probe and meters on local ports."""
     import sys
     from dataclasses import replace
 

@@ -27,7 +27,7 @@ def init(
 
 
 def devices(as_json: Json = False) -> None:
-    """List the device profiles, the kinds of meter, and this machine's serial ports."""
+    """List device profiles, kinds of meter, and serial ports."""
     from power.meters import meter_kinds
     from power.ports import list_ports
     from targets.device import load_device, profile_names

@@ -106,6 +106,8 @@ class Run:
     def under(self, overrides: Overrides) -> "Run":
         """The same trials under another budget or period."""
         plan = replace(self.plan, budget=self.plan.budget.updated(overrides.budget))
+        if plan.ending and set(plan.budget.limits) != set(self.plan.budget.limits):
+            plan = replace(plan, ending="They were chosen for another budget; dse run finds more.")
         run = replace(self, plan=plan)
         old, new = plan.workload.period, overrides.period
         if new is not None and (old is None or not np.isclose(old, new, rtol=1e-9, atol=0)):
