@@ -64,7 +64,8 @@ def calibrate(run: Run) -> Calibration:
         before = device.figures()[key]
         doubt = float(np.linalg.norm(loading @ belief.doubt[: len(loading)]))
         pinned = doubt < _PINNED * np.linalg.norm(loading)
-        if value and (pinned or before.basis != "published" or not before.value):
+        holds = before.basis != "assumed" and abs(value - before.value) <= before.spread * value
+        if value and (pinned or not (holds or (before.basis == "published" and before.value))):
             within = min(max(float(np.expm1(doubt)), 0.01), 1.0)
             _write(document, key, Rated(value, "fitted" if pinned else "assumed", within))
             if pinned:
@@ -72,10 +73,11 @@ def calibrate(run: Run) -> Calibration:
     provenance = run.results.result(run.verdict.best or 0).figures.get("latency")
     kind = provenance.provenance if provenance else "measured"
     document["name"] = f"{device.name}-fitted"
-    document["sources"] = [
+    sources = [
         *device.sources,
         f"Fitted on {len(results)} {kind} trials of {run.plan.name}",
     ]
+    document["sources"] = tomlkit.item(sources).multiline(True)
     return Calibration(tomlkit.dumps(document), fitted, _errors(prior, results), len(results))
 
 

@@ -1,0 +1,71 @@
+"""What the first release stored. These files are never made again: every release must open them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import dse as api
+from dse.store.folder import load_run
+from dse.study.file import load_study
+from dse.study.setup import set_up
+from power import analyze, read_capture
+from targets.device import load_device
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Path(shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "stored"))
+
+
+@pytest.mark.parametrize(
+    ("name", "provenance", "trials"),
+    [
+        ("table", "imported", 3),
+        ("estimate", "estimated", 8),
+        ("bench", "simulated", 4),
+        ("shared", "simulated", 3),
+    ],
+)
+def test_a_run_opens_whole(dse, stored, name, provenance, trials):
+    answer = api.best(stored / name)
+    assert (answer["verdict"], answer["provenance"], answer["trials"]) == (
+        "pass",
+        provenance,
+        trials,
+    )
+    # Each is of the published audio model: 22.6 mW at 192 MHz.
+    assert answer["best"]["config"]["core_clock_mhz"] == 192
+    assert answer["best"]["average_power_mw"] == pytest.approx(22.6, rel=0.01)
+    assert (api.trials(stored / name).status == "ok").all()
+    assert dse("report", stored / name).returncode == 0
+
+
+def test_its_trace_studies_and_profile_open(stored):
+    run = load_run(stored / "bench")
+    trace = run.result(run.verdict.best).files["trace"]
+    assert analyze(read_capture(run.folder / trace)).average_power.value == pytest.approx(
+        22.6e-3, rel=0.02
+    )
+    for study in ("bench.toml", "estimate.toml"):
+        assert set_up(load_study(stored / study), print).space.bound == 8
+    assert load_device("fitted.toml", stored).backends["npu"].energy_per_cycle.basis == "fitted"
+
+
+def test_a_later_format_asks_for_an_upgrade(dse, stored):
+    path = stored / "table" / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    done = dse("best", stored / "table")
+    assert done.returncode == 2 and "upgrade" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "file", ["table/run.json", "table/results.npz", "bench/trials.db", "shared/records.json"]
+)
+def test_a_damaged_file_is_named_and_left_alone(dse, stored, file):
+    damaged = (stored / file).read_bytes()[:300]
+    (stored / file).write_bytes(damaged)
+    done = dse("best", (stored / file).parent)
+    assert done.returncode in (2, 3) and Path(file).name in done.stderr
+    assert (stored / file).read_bytes() == damaged
