@@ -16,7 +16,7 @@ from targets.result import PROVENANCES, show_figure, unit_of
 
 _MOST_HOVERS = 3000
 _FAR = 1.5
-_FEWEST_NEAR = 12
+_FEWEST_NEAR = 5
 
 
 def groups(run: Run) -> list[tuple[int, str, Style]]:
