@@ -49,7 +49,7 @@ def main(kills):
                 now = stored(folder)
                 trials = [json.dumps(r.config) for r in now if r.role == "search"]
                 shown = [
-                    int(line.split()[1].strip(":,"))
+                    int(line.split()[1].strip(":")) + 1
                     for line in errors.splitlines()
                     if line.startswith("trial ")
                 ]

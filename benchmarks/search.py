@@ -83,6 +83,8 @@ def print_table(title, outcomes):
             stop = f"{np.median(of['sure']):g} ({np.median(of['sure_minutes']):.0f} min)"
             error = f"{np.mean(of['error'] <= WITHIN):.0%}, worst {of['error'].max():.0%}"
             cells[-2:] = stop, error
+        if title == "zeus":
+            cells[4:6] = "", ""  # GPU training has no images.
         print("|", " | ".join(map(str, cells)), "|")
 
 

@@ -12,6 +12,7 @@ from power.settings import Bytes, Joules, S, Seconds, Section, Share, Watts, rea
 
 POWERS = ("average_power", "active_power", "energy", "peak_power")
 _CEILINGS = ("latency", *POWERS, "ram", "flash")
+LIMITED = (*_CEILINGS, "sqnr")
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ _CHECKED = ("latency", "active_power", "average_power", "energy")
 _FOLDS = 30
 _PINNED = 0.6
 """A figure counts as fitted when the trials cut its doubt to this share."""
+_SURE = 0.1
+"""The doubt under which a fit may replace a published figure."""
 _DIMENSIONS: dict[str, Dimension] = {
     "energy_per_cycle": "energy", "idle_energy_per_cycle": "energy", "wake_energy": "energy",
     "wake_time": "time", "power": "power", "static": "power", "unused_domains": "power",
@@ -35,6 +37,8 @@ class Calibration:
     text: str
     fitted: dict[str, tuple[str, str]]
     """Each figure that the trials pin down, before and after."""
+    moved: dict[str, tuple[str, str]]
+    """Those that move with them, and are marked assumed."""
     errors: dict[str, tuple[float, float]]
     """The median and the largest error, as shares, on trials left out one at a time."""
     trials: int
@@ -57,19 +61,23 @@ def calibrate(run: Run) -> Calibration:
         )
     belief = Belief(prior, problem.space.knobs, results, [])
     document: Any = tomlkit.parse(device.text)
-    fitted = {}
+    fitted: dict[str, tuple[str, str]] = {}
+    moved: dict[str, tuple[str, str]] = {}
     # Cycles that a stage table states are the model's, and no rate of the profile explains them.
     timed = run.plan.costs is not None and "stage table" not in run.plan.conditions
     for key, value, loading in _figures(prior, device, belief.theta, timed):
         before = device.figures()[key]
         doubt = float(np.linalg.norm(loading @ belief.doubt[: len(loading)]))
-        pinned = doubt < _PINNED * np.linalg.norm(loading)
+        overrules = before.basis == "published" and before.value
+        pinned = doubt < _PINNED * np.linalg.norm(loading) and (doubt < _SURE or not overrules)
         holds = before.basis != "assumed" and abs(value - before.value) <= before.spread * value
-        if value and (pinned or not (holds or (before.basis == "published" and before.value))):
+        if value and (pinned or not (holds or overrules)):
             within = min(max(float(np.expm1(doubt)), 0.01), 1.0)
             _write(document, key, Rated(value, "fitted" if pinned else "assumed", within))
-            if pinned:
-                fitted[key] = (str(_written(key, before.value)), str(_written(key, value)))
+            (fitted if pinned else moved)[key] = (
+                str(_written(key, before.value)),
+                str(_written(key, value)),
+            )
     provenance = run.results.result(run.verdict.best or 0).figures.get("latency")
     kind = provenance.provenance if provenance else "measured"
     document["name"] = f"{device.name}-fitted"
@@ -78,7 +86,9 @@ def calibrate(run: Run) -> Calibration:
         f"Fitted on {len(results)} {kind} trials of {run.plan.name}",
     ]
     document["sources"] = tomlkit.item(sources).multiline(True)
-    return Calibration(tomlkit.dumps(document), fitted, _errors(prior, results), len(results))
+    return Calibration(
+        tomlkit.dumps(document), fitted, moved, _errors(prior, results), len(results)
+    )
 
 
 def _figures(

@@ -2,6 +2,7 @@
 
 from dse.drift import bench_offsets, drift
 from dse.store.folder import Run
+from power.quantities import show
 from targets.knobs import show_config
 from targets.result import show_figure
 
@@ -24,6 +25,12 @@ def _about_best(run: Run, row: int) -> list[str]:
         found.append("This point was not measured again for sign-off: run with this budget.")
     if run.plan.kind == "estimate" and run.records and not roles & {"build", "search"}:
         found.append("This point was not built or checked numerically: run with this budget.")
+    stated = run.plan.conditions.get("meter.accuracy", "None")
+    if stated != "None" and "target.sim" not in run.plan.conditions:
+        found.append(
+            f"The meter is taken to be within {show(float(stated), 'share')}, as the study says. "
+            "Unless you have checked that, remove meter.accuracy."
+        )
     if any(limit.is_period for limit in verdict.budget.limits):
         period = show_figure("latency", verdict.budget.ceiling("latency") or 0.0)
         found.append(f"Each frame must end within the period of {period}; --period changes it.")

@@ -19,9 +19,10 @@ def at_period(results: Results, old: float | None, new: float) -> Results:
         return results
     known = results.columns.keys()
     if old is None or "latency" not in known or not known & {"sleep_power", "energy"}:
+        lacks = "its own period" if old is None else "active or sleep power"
         raise InputError(
-            "--period: to move average power to another period, the run needs its own period, "
-            "latency, and active or sleep power; measure at the new period instead"
+            "--period: to move average power to another period, the run needs "
+            f"{lacks if 'latency' in known else 'latency'}; measure at the new period instead"
         )
     latency = results.values("latency")
     before, after = np.maximum(old, latency), np.maximum(new, latency)

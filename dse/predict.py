@@ -10,6 +10,7 @@ from dse.sampler.problem import Problem
 from dse.sampler.residual import Geometry
 from dse.space import Space
 from dse.store.folder import Run
+from dse.verdict import UNJUDGED
 from power.errors import InputError
 from targets.estimate import Estimate
 from targets.knobs import Batch, Config, Ints, Knob, show_value
@@ -44,10 +45,11 @@ def posed(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
 
 
 def predict(run: Run, config: Config) -> Result:
-    """A configuration's own figures if it was tried; else estimates, with 90 % intervals."""
+    """A configuration's own figures where it was tried; else estimates, with 90 % intervals."""
     tried = np.flatnonzero(run.results.batch.matches(config))
-    if len(tried):
-        return run.result(int(tried[0]))
+    own = run.result(int(tried[0])) if len(tried) else Result()
+    if own.failure or (own.figures and run.plan.kind == "estimate"):
+        return own
     plan = run.plan
     costed = {name for piece in plan.costs.pieces for name in piece.when} if plan.costs else ()
     for knob in plan.offered or plan.knobs:
@@ -67,7 +69,7 @@ def predict(run: Run, config: Config) -> Result:
         raise InputError(f"{run.folder}: no trial has figures to predict from; run some first")
     sizes = {name: compiled.figures[name] for name in _OF_THE_BUILD if name in compiled.figures}
     wanted = Batch.of([config], problem.space.knobs)
-    return Result({**_forecast(problem, results, wanted).result(0).figures, **sizes})
+    return Result({**_forecast(problem, results, wanted).result(0).figures, **sizes, **own.figures})
 
 
 def forecast(run: Run, batch: Batch, figures: Sequence[str]) -> Results:
@@ -109,6 +111,8 @@ def _telling(results: Results, codes: Ints) -> Ints:
 def suggest(run: Run, count: int, seed: int = 0) -> tuple[list[tuple[Config, Result]], bool]:
     """What to measure next, each with its forecast; and whether the answer is settled anyway."""
     problem, results = posed(run, run.plan.offered or run.plan.knobs)
+    # A row that lacks a judged figure is still to be measured.
+    results = results.take(~results.ok | (run.verdict.standing != UNJUDGED))
     planner = Planner(problem, seed)
     chosen, settled = results.batch.codes[:0], True
     for index in range(count):

@@ -29,6 +29,8 @@ def merge(records: Sequence[Record]) -> list[tuple[Config, Result]]:
 
 
 def _settled(records: list[Record]) -> Result:
+    # A trial that is tried again starts with a clean slate.
+    records = records[max((n for n, r in enumerate(records) if r.role == "search"), default=0) :]
     fresh = [record.result for record in records if record.role == "sign_off"]
     good = [result for result in fresh if result.failure is None]
     # One lost repeat may be the bench's fault. As many lost as kept is the configuration's.

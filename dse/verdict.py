@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from dse.budget import Budget, Limit
+from dse.budget import LIMITED, Budget, Limit
 from dse.front import front
 from power.errors import InputError
 from targets.knobs import Floats, Ints
-from targets.result import FIGURE_UNITS, PROVENANCES, Column, Figure, Provenance, Result, Results
+from targets.result import PROVENANCES, Column, Figure, Provenance, Result, Results
 
 Outcome = Literal["pass", "too_close", "fail"]
 OUTCOMES: tuple[Outcome, ...] = ("pass", "too_close", "fail")
@@ -84,7 +84,7 @@ def require_figures(results: Results, budget: Budget) -> None:
     wanted = [limit.figure for limit in budget.limits] + [budget.objective(results.columns)]
     missing = [name for name in wanted if name not in results.columns]
     if missing and results.ok.any():
-        known = [n for n in results.columns if n in FIGURE_UNITS or n.startswith("metrics.")]
+        known = [n for n in results.columns if n in LIMITED or n.startswith("metrics.")]
         raise InputError(
             f"the budget needs {missing[0]}, which no trial has; "
             f"limit one of these instead: {', '.join(known)}"

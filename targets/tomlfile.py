@@ -34,4 +34,6 @@ def parse_toml(text: str, where: str) -> dict[str, Any]:
         raise InputError(f"{where}: nested too deeply to be read as TOML") from None
     except ValueError as error:
         hint = 'text and quantities go in straight quotes, like "3 ms", and paths use /'
+        if "overwrite" in str(error) or "twice" in str(error):
+            hint = "that key or table is there twice, so remove one"
         raise InputError(f"{where}: not valid TOML: {error}; {hint}") from None

@@ -23,6 +23,10 @@ def check(
     settings: o.Settings = None,
     offline: Annotated[bool, typer.Option("--offline", help="Leave the bench alone.")] = False,
     device: o.Device = None,
+    column: o.Column = None,
+    sheet: o.Sheet = None,
+    voltage: o.Voltage = None,
+    decimal: o.Decimal = None,
     as_json: Json = False,
 ) -> None:
     """Validate a study, count its work, and prove its bench.
@@ -32,7 +36,8 @@ def check(
     from dse.study.file import load_study
     from dse.study.setup import set_up
 
-    setup = set_up(load_study(study, device=device), lambda line: print(line, file=sys.stderr))
+    loaded = load_study(study, None, device, o.table_keys(column, sheet, voltage, decimal))
+    setup = set_up(loaded, lambda line: print(line, file=sys.stderr))
     # After a fault of the bench the folder stays, since the message points to its logs.
     folder = Path(tempfile.mkdtemp(prefix="dse-check-"))
     try:

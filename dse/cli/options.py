@@ -29,6 +29,18 @@ Require = Annotated[
 Device = Annotated[
     str | None, typer.Option(metavar="PROFILE", help="A name from dse devices, or a file.")
 ]
+Column = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HEADER=MEANING", help="How to read a table's column. Repeatable."),
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="Of an xlsx table.")]
+Voltage = Annotated[
+    str | None, typer.Option(metavar="QUANTITY", help="The supply, for a table of currents.")
+]
+Decimal = Annotated[
+    str | None,
+    typer.Option(metavar="MARK", help="point or comma, for a table that could have either."),
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KNOB=VALUE", help="Like core_clock=250MHz. Repeat for more."),
@@ -54,6 +66,15 @@ def with_budget_flags(command: Callable[..., None]) -> Callable[..., None]:
     flagged.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     flagged.__dict__["__signature__"] = Signature(parameters)
     return flagged
+
+
+def table_keys(
+    column: list[str] | None, sheet: str | None, voltage: str | None, decimal: str | None
+) -> dict[str, Any]:
+    """The flags that were given, as keys of a table's [target]."""
+    columns = pairs(column, "--column", last=True)
+    keys = {"columns": columns, "sheet": sheet, "voltage": voltage, "decimal": decimal}
+    return {key: value for key, value in keys.items() if value}
 
 
 def pairs(texts: list[str] | None, flag: str, *, last: bool = False) -> dict[str, str]:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from dse.budget import Overrides
     from dse.store.folder import Run
 
+_POOR_FIT = 0.1
+
 
 def _load(folder: Path, device: str | None) -> "Run":
     from dse.store.folder import load_run
@@ -119,20 +121,26 @@ def fit(
         out.parent.mkdir(parents=True, exist_ok=True)
         with replacing(out) as file:
             file.write(done.text.encode())
+    for name, (median, _) in done.errors.items():
+        if median > _POOR_FIT:
+            warn(f"the fit misses {label(name)} by {median:.0%}; measure more, or check the device")
+    changes = {"fitted": done.fitted, "moved": done.moved}
     if as_json:
         errors = {name: {"median": m, "largest": top} for name, (m, top) in done.errors.items()}
-        fitted = {key: {"before": old, "after": new} for key, (old, new) in done.fitted.items()}
+        listed = {
+            kind: {key: {"before": old, "after": new} for key, (old, new) in found.items()}
+            for kind, found in changes.items()
+        }
         profile = str(out) if out else None
-        print_json(
-            {"trials": done.trials, "leave_one_out": errors, "fitted": fitted, "profile": profile}
-        )
+        print_json({"trials": done.trials, "leave_one_out": errors, **listed, "profile": profile})
         return
-    print(f"Fitted on {done.trials} trials:")
-    rows = [("", key, old, "->", new) for key, (old, new) in done.fitted.items()]
-    print(*(f"  {line}" for line in aligned(rows) or ["no single figure is pinned down"]), sep="\n")
+    titles = f"Fitted on {done.trials} trials:", "Moved with them, but still assumed:"
+    for title, found in zip(titles, changes.values(), strict=True):
+        rows = [(key, old, "->", new) for key, (old, new) in found.items()]
+        print(title, *(f"  {line}" for line in aligned(rows) or ["nothing"]), sep="\n")
     print("Leave-one-out error, with this model's own cycles fitted too:")
     rows = [
-        (label(n), f"median {m:.1%}", "", "largest", f"{top:.1%}")
+        (label(n), f"median {m:.1%}", "largest", f"{top:.1%}")
         for n, (m, top) in done.errors.items()
     ]
     print(*(f"  {line}" for line in aligned(rows)), sep="\n")

@@ -5,35 +5,54 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from dse.repeats import identity
+from dse.report.wording import clipped, counted, printable, varied
 from dse.store.folder import Run
+from dse.store.plan import Record
+from targets.knobs import show_config
 from targets.result import show_figure
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+_ROLES = {"seed": "import", "reference": "repeat", "sign_off": "sign-off", "build": "build"}
+
 
 class Reporter:
     def __init__(self, bar: "Progress | None") -> None:
-        self._bar, self._last = bar, ""
+        self._bar = bar
+        self._last: Record | None = None
 
     def say(self, line: str) -> None:
         print(line, file=sys.stderr)
 
     def update(self, run: Run) -> None:
-        done = sum(record.role == "search" for record in run.records)
-        repeats = sum(record.role == "sign_off" for record in run.records)
-        verdict = run.verdict
-        text = f"trial {done}" + (f", sign-off {repeats}" if repeats else "")
-        if failed := int((~run.results.ok).sum()):
-            text += f" ({failed} failed)"
+        done = len({identity(r.config) for r in run.records if r.role == "search"})
+        verdict, best = run.verdict, "none yet"
         if verdict.best is not None:
             value = run.results.values(verdict.objective)[verdict.best]
-            text += f": best {show_figure(verdict.objective, value)} ({verdict.outcome})"
+            best = f"{show_figure(verdict.objective, value)} ({verdict.outcome})"
         if self._bar:
+            failed = int((~run.results.ok).sum())
+            text = counted(done, "trial") + f" ({failed} failed)" * bool(failed) + f"; best {best}"
             self._bar.update(self._bar.task_ids[0], completed=done, description=text)
-        elif text != self._last:
-            self.say(text)
-        self._last = text
+        elif run.records and run.records[-1] != self._last:
+            self.say(f"{self._describe(run, run.records[-1])}; best {best}")
+            self._last = run.records[-1]
+
+    def _describe(self, run: Run, record: Record) -> str:
+        """Its number in the report, the knobs that changed since the last line, and its figures."""
+        row = int(run.results.batch.matches(record.config).argmax())
+        before = self._last.config.items() if self._last else ()
+        changed = show_config({k: v for k, v in varied(run, row).items() if (k, v) not in before})
+        figures = record.result.figures
+        shown = [show_figure(n, figures[n].value) for n in run.verdict.judged if n in figures]
+        outcome = f"failed: {record.result.failure}" if record.result.failure else ", ".join(shown)
+        name = (
+            f"trial {row}" if record.role == "search" else f"{_ROLES[record.role]} of trial {row}"
+        )
+        settings = f" ({changed})" if changed and record.role == "search" else ""
+        return printable(f"{name}{settings}: {clipped(outcome, 120)}")
 
 
 @contextmanager

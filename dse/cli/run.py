@@ -1,7 +1,7 @@
 """`dse run` and `dse best`: the verdict, from new trials or from stored ones."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -28,18 +28,13 @@ def run(
     sampler: Annotated[str, typer.Option(metavar="NAME", help=", ".join(SAMPLERS))] = SAMPLERS[0],
     require: o.Require = None,
     device: o.Device = None,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="HEADER=MEANING", help="How to read a table's column. Repeatable."),
-    ] = None,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of an xlsx table.")] = None,
-    voltage: Annotated[
-        str | None, typer.Option(metavar="QUANTITY", help="The supply, for a table of currents.")
-    ] = None,
-    decimal: Annotated[
-        str | None,
-        typer.Option(metavar="MARK", help="point or comma, for a table that could have either."),
-    ] = None,
+    column: o.Column = None,
+    sheet: o.Sheet = None,
+    voltage: o.Voltage = None,
+    decimal: o.Decimal = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Try the run's failed trials again.")
+    ] = False,
     storage: Annotated[
         str | None, typer.Option(metavar="URL", help="A database that several benches share.")
     ] = None,
@@ -56,14 +51,8 @@ def run(
     from dse.study.file import load_study
 
     _rank(require)
-    search = SearchOptions(out, trials, seed, sampler.lower(), storage, bench)
-    table: dict[str, Any] = {
-        "columns": o.pairs(column, "--column", last=True),
-        "sheet": sheet,
-        "voltage": voltage,
-        "decimal": decimal,
-    }
-    loaded = load_study(study, overrides, device, {k: v for k, v in table.items() if v})
+    search = SearchOptions(out, trials, seed, sampler.lower(), storage, bench, retry_failed)
+    loaded = load_study(study, overrides, device, o.table_keys(column, sheet, voltage, decimal))
     try:
         with reporting(trials) as progress:
             finished = run_study(loaded, search, progress)

@@ -65,4 +65,5 @@ def remedy(run: Run) -> str | None:
         " and ".join(worded(*change) for change in option.items())
         for option in passing_budgets(run)
     ]
-    return f"The smallest budget that would pass: {', or '.join(options)}." if options else None
+    opening = "The smallest budget that some trial would pass"
+    return f"{opening}: {', or '.join(options)}." if options else None

@@ -108,6 +108,8 @@ def headline(run: Run) -> str:
         return f"The best configuration meets the budget with {gives}."
     missed = [check for check in verdict.checks if check.outcome == verdict.outcome]
     names = " and ".join(dict.fromkeys(label(check.limit.figure) for check in missed))
+    if verdict.outcome == "too_close" and any(check.slack < -1e-9 for check in missed):
+        return f"The closest gives {gives}: probably a miss on {names}, but too uncertain to say."
     if verdict.outcome == "too_close":
         return f"The closest configuration gives {gives}, with too little margin on {names}."
     return f"Nothing meets the budget; the nearest miss gives {gives}, and is limited by {names}."

@@ -16,6 +16,7 @@ class SearchOptions:
     sampler: str = "physics"
     storage: str | None = field(default=None, repr=False)
     bench: str | None = None
+    retry_failed: bool = False
 
     def __post_init__(self) -> None:
         if self.sampler not in SAMPLERS:

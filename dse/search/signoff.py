@@ -1,9 +1,11 @@
 """Sign-off: the finalists are measured again in turn, and the verdict rests on that alone."""
 
 import time
+from collections import Counter
 
 import numpy as np
 
+from dse.repeats import identity
 from dse.search.builds import MAX_BUILDS
 from dse.search.trials import WAIT_S, reference_task
 from dse.search.worker import Worker
@@ -41,9 +43,15 @@ def sign_off(worker: Worker) -> None:
     repeats = [str(n) for n in range(worker.setup.study.search.repeats if measured else 1)]
     for _ in range(_ROUNDS if measured else MAX_BUILDS):
         state = worker.database.state()
+        tried = Counter(identity(r.config) for r in state.records if r.role == "search")
         chosen = finalists(worker.run_of(state.records))[: None if measured else 1]
+        # A failed trial that was tried again is signed off again, under new keys.
         tasks = [
-            Task(config, "sign_off" if measured else "build", repeat)
+            Task(
+                config,
+                "sign_off" if measured else "build",
+                repeat + "'" * (tried[identity(config)] - 1),
+            )
             for repeat in repeats
             for config in chosen
         ]

@@ -102,7 +102,7 @@ class Stock:
                 - _scaled(limit.figure, limit.value)
             )
             for index, limit in enumerate(self._problem.budget.limits)
-            if limit.figure != self._problem.objective
+            if limit.figure not in self._objectives
         }
         if not np.isnan([*values, *over.values()]).any():
             params = dict(zip(self._distributions, results.batch.codes[row].tolist(), strict=True))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dse.repeats import identity
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
 from dse.search.options import SearchOptions
@@ -13,12 +14,14 @@ from dse.search.worker import Worker
 from dse.store.database import State, Task
 from dse.store.plan import Record
 from dse.verdict import require_figures
+from power.errors import BenchError
 from targets.knobs import Batch, Ints
 from targets.result import Results
 
 MOST_TRIALS = 200
 """Where a search without --trials gives up on becoming sure."""
 _REFERENCE_EVERY = 10
+_HOPELESS = 10
 WAIT_S = 0.1
 _ALL_TRIED = "Every configuration has been tried."
 
@@ -28,6 +31,8 @@ class Search:
         self._worker, self._problem, self._options = worker, problem, options
         self._planner = Planner(problem, options.seed)
         self._stock = None
+        self._retries = self._to_retry(worker.database.state().records)
+        self._failures = 0
         if options.sampler != "physics":
             # With the same seed, a resumed sampler would replay its first choices.
             seed = options.seed + len(worker.database.state().records)
@@ -43,11 +48,43 @@ class Search:
             if ending:
                 time.sleep(WAIT_S)
 
+    def _to_retry(self, records: list[Record]) -> list[Task]:
+        """Failed trials, on request; or if all failed, which points to a fault since mended."""
+        results = self._worker.run_of(records).results
+        hopeless = self._worker.setup.is_physical and not results.ok.any()
+        if not (self._options.retry_failed or hopeless):
+            return []
+        last = {identity(record.config): record.role for record in records}
+        configs = map(results.batch.config, np.flatnonzero(~results.ok))
+        return [
+            Task(config, "search", f"after {len(records)}")
+            for config in configs
+            if last[identity(config)] != "seed"
+        ]
+
+    def _try(self, task: Task, most: int | None) -> None:
+        """Gives up on a bench on which nothing has ever worked."""
+        record = self._worker.do(task, most)
+        if record is None or record.result.failure is None or not self._worker.setup.is_physical:
+            return
+        self._failures += 1
+        records = self._worker.database.state().records
+        worked = any(r.role != "seed" and r.result.failure is None for r in records)
+        if self._failures >= _HOPELESS and not worked:
+            raise BenchError(
+                f"{_HOPELESS} trials failed and none worked, the last with: "
+                f"{record.result.failure}; mend this, and the same command tries them again"
+            )
+
     def _step(self, state: State) -> str | None:
+        if self._retries:
+            self._try(self._retries.pop(0), None)
+            return None
         worker, space, wanted = self._worker, self._problem.space, self._options.trials
         trials = [record for record in state.records if record.role == "search"]
         running = [task.config for task in state.running if task.role == "search"]
-        inside = sum(config in space for config in [*(r.config for r in trials), *running])
+        begun = {identity(config): config for config in [*(r.config for r in trials), *running]}
+        inside = sum(config in space for config in begun.values())
         most = wanted or (space.bound if self._options.sampler == "grid" else MOST_TRIALS)
         if inside >= space.bound:
             return _ALL_TRIED
@@ -57,7 +94,7 @@ class Search:
         allowed = most + len(trials) + len(running) - inside
         for task in state.abandoned:
             if task.role == "search" and task.config in space:
-                worker.do(task, allowed)
+                self._try(task, allowed)
                 return None
         if worker.setup.is_physical and (due := self._reference_due(state.records)):
             worker.do(due)
@@ -67,7 +104,7 @@ class Search:
         busy = Batch.of([config for config in running if config in space], space.knobs).codes
         codes, ending = self._choose(results, busy, trials)
         if codes is not None:
-            worker.do(Task(space.batch(codes[None]).config(0)), allowed)
+            self._try(Task(space.batch(codes[None]).config(0)), allowed)
         return ending
 
     def _seen(self, records: list[Record]) -> Results:

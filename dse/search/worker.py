@@ -34,14 +34,14 @@ class Worker:
     def run_of(self, records: list[Record]) -> Run:
         return Run.of_records(self.folder, self.plan, records)
 
-    def do(self, task: Task, most: int | None = None) -> None:
+    def do(self, task: Task, most: int | None = None) -> Record | None:
         """Nothing happens if another worker has the task, or if it would be trial `most` + 1."""
         if not self._is_open:
             self.stack.enter_context(self.target)
             self._is_open = True
         trial_id = self.database.claim(task, most)
         if trial_id is None:
-            return
+            return None
         folder = f"trials/{self.plan.series}/{trial_id:04d}"
         started = time.monotonic()
         result = evaluate(
@@ -52,6 +52,7 @@ class Worker:
         record = Record(task.config, result, task.role, self.database.bench, folder, seconds)
         self.database.finish(trial_id, record)
         self.on_record(self.database.state().records)
+        return record
 
     def import_row(self, config: Config, result: Result) -> None:
         trial_id = self.database.claim(Task(config, "seed", digest(repr(result))))

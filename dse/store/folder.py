@@ -134,7 +134,8 @@ class Run:
 
 def load_plan(folder: Path) -> Plan:
     if not (folder / PLAN_FILE).is_file():
-        raise InputError(f"{folder}: not a run; give the folder that dse run wrote")
+        problem = "not a run" if folder.exists() else "no such folder"
+        raise InputError(f"{folder}: {problem}; give the folder that dse run wrote, like runs/NAME")
     return files.load(folder / PLAN_FILE, PLAN)
 
 

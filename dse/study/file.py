@@ -18,6 +18,7 @@ from targets.tomlfile import parse_toml, read_text
 from targets.workload import Workload
 
 KINDS: tuple[Kind, ...] = ("estimate", "table", "bench", "command")
+_MODELS = (".py", ".pt", ".pt2", ".pte", ".tflite", ".onnx")
 
 
 class _Workload(Section):
@@ -110,6 +111,15 @@ def load_study(
     table: Mapping[str, Any] | None = None,
 ) -> Study:
     """`device` and `table` (keys of a table's [target]) come from the command line."""
+    if (path / "run.json").is_file():
+        raise InputError(
+            f"{path}: is a run; dse best shows it, and dse run STUDY --out {path} resumes it"
+        )
+    if path.suffix.lower().partition(":")[0] in _MODELS:
+        raise InputError(
+            f"{path}: is a model; give it to dse inspect, or name it in a study's [model] "
+            "(dse init --example denoiser writes one)"
+        )
     if path.is_dir():
         path = path / "study.toml"
     if not path.is_file():

@@ -160,6 +160,8 @@ class KnobReader:
         if is_physical(name) or name in self.offered:
             return
         head, dot, stage = name.partition(".")
+        if name.lower() in ("cpu_clock", "clock"):
+            raise InputError(f"{where}: unknown knob; did you mean core_clock?")
         known = ["backend"] if dot else [*_PHYSICAL, "exclude"]
         for close in difflib.get_close_matches(head.lower(), known, n=1, cutoff=0.86):
             raise InputError(f"{where}: unknown knob; did you mean {close}{dot}{stage}?")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dse.budget import POWERS
 from dse.sampler.problem import Problem
 from dse.space import Space
 from dse.store.plan import Plan, digest
@@ -39,6 +40,14 @@ class Setup:
     def is_physical(self) -> bool:
         """Whether trials are measurements, which scatter and drift."""
         return self.study.kind in ("bench", "command")
+
+    @property
+    def _idle(self) -> list[str]:
+        """The user's own knobs on which no cost depends."""
+        costs = self.costs or Costs((), ())
+        named = {name for piece in costs.pieces for name in piece.when}
+        named |= {name for obstacle in costs.obstacles for name in obstacle.when}
+        return [k.name for k in self.space.knobs if not is_physical(k.name) and k.name not in named]
 
     def workload(self, earlier: Plan | None = None) -> Workload:
         """The period is the stated one, or else the deadline that the run started with."""
@@ -90,9 +99,12 @@ class Setup:
         if not self.rows:
             conditions |= _conditions_of(workload)
             conditions |= self.model.conditions() if self.model else {}
-        # A real board's figures do not depend on what the profile says of it.
+        notes = self.notes
+        # A real board's figures depend on neither the profile nor the model's costs.
         if study.device and (study.kind == "estimate" or "target.sim" in conditions):
             conditions["device profile"] = digest(parse_toml(study.device.text, ""))
+            who = "estimate" if study.kind == "estimate" else "simulated board"
+            notes += tuple(f"The {who} knows no effect of the knob {name}." for name in self._idle)
         stated = study.workload.period or (self.rows and self.rows.table.period)
         return Plan(
             name=study.name,
@@ -108,7 +120,7 @@ class Setup:
             costs=self.costs,
             offered=self.rows.offered if self.rows else (),
             battery_j=study.battery_j,
-            notes=self.notes,
+            notes=notes,
             version=version("mcu-dse"),
         )
 
@@ -150,6 +162,11 @@ def _measuring(study: Study, context: Context) -> Target:
 def set_up(study: Study, say: Callable[[str], None]) -> Setup:
     """Reads the model or the table. Compiling a model can take a minute; `say` tells of it."""
     where, written = str(study.path), study.sections.get("space") or {}
+    powers = {study.budget.minimize, *(limit.figure for limit in study.budget.limits)} & {*POWERS}
+    if powers and study.kind == "bench" and study.sections.get("meter") is None:
+        raise InputError(
+            f"{where}: budget: {min(map(str, powers))} needs a [meter]; add one, or drop that"
+        )
     model = None
     if settings := study.section(ModelSettings, "model"):
         if study.device is None:
@@ -164,13 +181,7 @@ def set_up(study: Study, say: Callable[[str], None]) -> Setup:
     if space.rules and not len(space.sample(np.random.default_rng(0), 10_000)):
         raise InputError(f"{where}: space.exclude: the rules leave no configuration; drop one")
     costs = model.costs(space.knobs) if model else None
-    notes = costs.notes if costs else ()
-    if costs and study.kind == "estimate":
-        named = {name for piece in costs.pieces for name in piece.when}
-        named |= {name for obstacle in costs.obstacles for name in obstacle.when}
-        idle = [k.name for k in space.knobs if not is_physical(k.name) and k.name not in named]
-        notes += tuple(f"The estimate knows no effect of the knob {name}." for name in idle)
-    return Setup(study, space, model, costs, notes=notes)
+    return Setup(study, space, model, costs, notes=costs.notes if costs else ())
 
 
 def _of_table(

@@ -16,7 +16,7 @@ from targets.models.ledger import Ledger, Need
 from targets.models.npu_cycles import NpuCycles, VelaError, cycle_scale
 from targets.models.program import IO, SEAM, Operator, Program, live_bytes, weight_bytes
 
-_COARSE = 0.5
+_COARSE = 0.9
 """How far cycles that were worked out from a command stream may be off."""
 
 

@@ -125,3 +125,17 @@ def test_help_imports_nothing_heavy():
     heavy = "{'numpy', 'pydantic', 'optuna', 'pandas', 'torch', 'matplotlib'}"
     code = f"import sys, dse.cli.main; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_newcomers_slips_are_named(dse, study, tmp_path):
+    dse("run", TABLE, "--out", "run")
+    text = (tmp_path / study()).read_text()
+    (tmp_path / "blind.toml").write_text(text.partition("[meter]")[0])
+    for arguments, said in {
+        ("run", "model.py:build"): "is a model",
+        ("run", "run"): "is a run",
+        ("best", "runn"): "no such folder",
+        ("check", "blind.toml"): "average_power needs a [meter]",
+    }.items():
+        done = dse(*arguments)
+        assert done.returncode == 2 and said in done.stderr

@@ -81,3 +81,13 @@ def test_intervals_hold_the_truth_about_nine_times_in_ten():
     recipes = [boards.RECIPES[name] for name in ("slack", "slow-wake", "regulator")]
     held = [coverage(Course(boards.board(r, 50), r.period).totals_only(), 0) for r in recipes]
     assert 0.8 <= np.mean(held) <= 0.97
+
+
+def test_a_row_with_a_blank_is_filled_in_and_still_suggested(dse, tmp_path):
+    (tmp_path / "t.csv").write_text(HEADER + "325,1.41,72.34\n192,2.39,28.3\n155,2.97,n/a\n")
+    dse("run", "t.csv", "--latency", "3ms", "--device", "imxrt700", "--out", "run")
+    point = json.loads(dse("predict", "run", "--set", "core_clock=155MHz", "--json").stdout)
+    assert point["details"]["latency_ms"]["provenance"] == "imported"
+    assert point["active_power_mw"] == pytest.approx(23.12, rel=0.05)
+    found = json.loads(dse("suggest", "run", "--json").stdout)["suggestions"]
+    assert 155 in [one["config"]["core_clock_mhz"] for one in found]

@@ -105,7 +105,7 @@ def test_a_deadline_beyond_the_period_admits_nothing_more(visit, untuned):
     page = visit(untuned)
     assert winner(page, latency=9) == by_python(untuned, latency="9ms")
     assert "period of 3 ms" in page.inner_text("#hint")
-    assert "smallest budget that would pass" in page.inner_text("#remedy")
+    assert "smallest budget that some trial would pass" in page.inner_text("#remedy")
     assert "power.voltage_exponent" in page.inner_text("#assumed")
 
 

@@ -105,3 +105,23 @@ def test_no_sampler_repeats_a_row_or_leaves_the_table(tmp_path, sampler):
         assert len(trials) == min(count, 12)
     assert sorted(f"{t.a},{t.b},{t.latency_ms:g}" for t in trials.itertuples()) == sorted(rows)
     assert len(searched(tmp_path / "run")) == 12
+
+
+def test_a_broken_command_stops_early_and_its_trials_are_tried_again(dse, tmp_path):
+    (tmp_path / "time.py").write_text(
+        "import json, os, sys\n"
+        "assert os.path.exists('mended') and (sys.argv[1] != '7' or os.path.exists('seven'))\n"
+        "print(json.dumps({'inference_ms': [1 + abs(int(sys.argv[1]) - 7)] * 3}))\n"
+    )
+    (tmp_path / "study.toml").write_text(
+        "space.n = { from = 1, to = 12, step = 1 }\nsearch.repeats = 1\n"
+        '[target]\nkind = "command"\nrun = "{python} -P time.py {n}"\nretries = 0\n'
+    )
+    command = ("run", "study.toml", "--out", "run", "--trials", 12, "--json")
+    assert dse(*command).returncode == 3
+    (tmp_path / "mended").touch()
+    answer = json.loads(dse(*command).stdout)
+    assert (answer["trials"], answer["failed_trials"], answer["best"]["latency_ms"]) == (12, 1, 2)
+    (tmp_path / "seven").touch()
+    answer = json.loads(dse(*command, "--retry-failed").stdout)
+    assert (answer["trials"], answer["failed_trials"], answer["best"]["latency_ms"]) == (12, 0, 1)
