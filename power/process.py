@@ -128,6 +128,10 @@ class Process:
         program = self._command[0]
         if sys.platform == "win32":  # which looks neither in `folder` nor for .bat files
             program = shutil.which(folder.absolute() / program) or shutil.which(program) or program
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            # A background job ignores Ctrl-C, and so would a child that we must interrupt.
+            with contextlib.suppress(ValueError):  # only the main thread may set a handler
+                signal.signal(signal.SIGINT, lambda *_: None)
         try:
             return subprocess.Popen(
                 [program, *self._command[1:]],

@@ -205,7 +205,7 @@ def test_a_command_is_a_meter(tmp_path, ending):
     options = {"command": ["{python}", "logger.py", "{file}", *ending], "units": ["s"]}
     settings = MeterSettings(kind="command", voltage="2 V", options=options)
     with open_meter(settings, tmp_path) as meter:
-        found = analyze(meter.capture(0.1 if ending else 1.0))
+        found = analyze(meter.capture(0.1 if ending else 2.0))
     assert (found.average_power.value, found.provenance) == (pytest.approx(4e-3), "measured")
 
 
