@@ -46,20 +46,22 @@ class Space:
     def batch(self, codes: Ints) -> Batch:
         return Batch(self.knobs, codes)
 
-    def encode(self, config: Config) -> Ints | None:
-        """A configuration's codes, or None if it has other knobs or values than this space."""
-        if set(config) != {knob.name for knob in self.knobs}:
-            return None
-        codes = [self._indexes[knob.name].get(config[knob.name]) for knob in self.knobs]
-        return None if None in codes else np.array(codes, dtype=np.int64)
-
     def spelt(self, config: Config) -> Config:
         """A configuration of this space, with its knobs in order and 2.0 as the space's 2."""
         return Batch.of([config], self.knobs).config(0)
 
     def __contains__(self, config: Config) -> bool:
-        codes = self.encode(config)
-        return codes is not None and bool(self.legal(codes[None])[0])
+        """In plain Python, which for one configuration is far quicker than `legal`."""
+        indexes = self._indexes
+        if config.keys() != indexes.keys() or any(v not in indexes[k] for k, v in config.items()):
+            return False
+        if self.rows is not None:
+            return bool(
+                self.legal(np.array([[index[config[k]] for k, index in indexes.items()]]))[0]
+            )
+        return not any(
+            all(config[k] in values for k, values in rule.items()) for rule in self.rules
+        )
 
     def keys(self, codes: Ints) -> Ints:
         """One number for each row, equal only for equal rows (unless there are over 2**64)."""
