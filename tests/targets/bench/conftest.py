@@ -12,7 +12,7 @@ STUDIES = Path(__file__).parents[3] / "studies"
 STUDY = """
 [budget]
 latency = "3 ms"
-average_power = "25 mW"
+{power}
 [model]
 source = "stages.csv"
 [device]
@@ -44,6 +44,7 @@ class Study:
             STUDY.format(
                 clocks=json.dumps([f"{clock} MHz" for clock in clocks]),
                 sleeps=json.dumps(sleeps or ["none", "deep_sleep"]),
+                power='average_power = "25 mW"' if meter else "",
                 target=target,
                 meter=f'[meter]\nvoltage = "1.8 V"\n{meter}' if meter else "",
             )
