@@ -97,10 +97,9 @@ def trials_frame(run: Run, rows: Ints | None = None) -> "pd.DataFrame":
     for knob, codes in zip(batch.knobs, batch.codes.T, strict=True):
         values = pd.Series(knob.values).to_numpy()[codes]
         knobs |= {f"{knob.name}_mhz": values / 1e6} if knob.name in CLOCKS else {knob.name: values}
-    others = (n for n in results.columns if n in FIGURE_UNITS or n.startswith("metrics."))
     figures = {
         key_of(name): np.round(results.values(name)[rows] / unit_of(name)[2], 10)
-        for name in dict.fromkeys([*_ALWAYS, *others])
+        for name in dict.fromkeys([*_ALWAYS, *results.reported])
     }
     first = {
         "trial": rows,

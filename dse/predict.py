@@ -14,7 +14,7 @@ from dse.verdict import UNJUDGED
 from power.errors import InputError
 from targets.estimate import Estimate
 from targets.knobs import Batch, Config, Ints, Knob, show_value
-from targets.result import FIGURE_UNITS, Column, Result, Results
+from targets.result import Column, Result, Results
 
 Z90 = 1.645 * 1.25
 """Standard deviations to the end of a 90 % interval. Laplace's approximation is too sure of itself;
@@ -51,7 +51,7 @@ def predict(run: Run, config: Config) -> Result:
     if own.failure or (own.figures and run.plan.kind == "estimate"):
         return own
     plan = run.plan
-    costed = {name for piece in plan.costs.pieces for name in piece.when} if plan.costs else ()
+    costed = plan.costs.knob_names if plan.costs else ()
     for knob in plan.offered or plan.knobs:
         if knob.name in costed and config[knob.name] not in knob.values:
             raise InputError(
@@ -81,7 +81,7 @@ def forecast(run: Run, batch: Batch, figures: Sequence[str]) -> Results:
 def _forecast(
     problem: Problem, results: Results, batch: Batch, figures: Sequence[str] = ()
 ) -> Results:
-    names = figures or [n for n in results.columns if n in FIGURE_UNITS or n.startswith("metrics.")]
+    names = figures or results.reported
     belief = Planner(problem, 0).belief(results.take(_telling(results, batch.codes)), names)
     found = belief.forecast(batch.codes)
     columns = {}
@@ -108,12 +108,12 @@ def _telling(results: Results, codes: Ints) -> Ints:
     return np.union1d(nearest, np.random.default_rng(0).choice(rows, MOST_LEARNT // 2))
 
 
-def suggest(run: Run, count: int, seed: int = 0) -> tuple[list[tuple[Config, Result]], bool]:
+def suggest(run: Run, count: int) -> tuple[list[tuple[Config, Result]], bool]:
     """What to measure next, each with its forecast; and whether the answer is settled anyway."""
     problem, results = posed(run, run.plan.offered or run.plan.knobs)
     # A row that lacks a judged figure is still to be measured.
     results = results.take(~results.ok | (run.verdict.standing != UNJUDGED))
-    planner = Planner(problem, seed)
+    planner = Planner(problem, 0)
     chosen, settled = results.batch.codes[:0], True
     for index in range(count):
         proposal = planner.propose(results, chosen, chosen[:0])

@@ -61,3 +61,8 @@ class Costs:
     obstacles: tuple[Obstacle, ...] = ()
     notes: tuple[str, ...] = ()
     """How they were obtained, a sentence each."""
+
+    @property
+    def knob_names(self) -> set[str]:
+        """The knobs on which some piece depends."""
+        return {name for piece in self.pieces for name in piece.when}

@@ -152,6 +152,11 @@ class Results:
     def ok(self) -> Mask:
         return np.asarray(self.failure_codes < 0)
 
+    @property
+    def reported(self) -> list[str]:
+        """The figures that it has, without the split of a frame into parts."""
+        return [n for n in self.columns if n in FIGURE_UNITS or n.startswith("metrics.")]
+
     def values(self, figure: str) -> Floats:
         """A figure of every row; all NaN if no row has it."""
         column = self.columns.get(figure)

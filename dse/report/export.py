@@ -15,7 +15,7 @@ from dse.report import firmware, page, wording
 from dse.report.plots import PLOTS, pareto
 from dse.report.plots.plot import Plot
 from dse.store.files import replacing
-from dse.store.folder import Run
+from dse.store.folder import COPY_FILE, PLAN_FILE, Run
 from power.errors import InputError, choices_hint
 from targets.result import key_of
 
@@ -58,7 +58,7 @@ def is_setting(path: Path) -> bool:
 def check_destination(path: Path, *runs: Run) -> None:
     """Make its folder, and refuse to write over what a run is made from."""
     for run in runs:
-        own = [run.folder / name for name in (run.plan.source, "run.json", "records.json")]
+        own = [run.folder / name for name in (run.plan.source, PLAN_FILE, COPY_FILE)]
         if path.resolve() in map(Path.resolve, own):
             raise InputError(f"{path}: the run needs this file; give another name")
     if path.is_dir():

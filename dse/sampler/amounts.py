@@ -117,7 +117,7 @@ class Expectation:
 
     def _unmentioned(self, batch: Batch) -> Iterator[Amount]:
         """Costs that real boards have, whether or not the compiler counted them."""
-        device, named = self.device, {name for piece in self.costs.pieces for name in piece.when}
+        device, named = self.device, self.costs.knob_names
         stages = [stage.name for stage in self.costs.stages]
         clock = batch.lookup("core_clock", float, device.clock.highest)
         cpu = device.cpu_backend

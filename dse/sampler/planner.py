@@ -13,6 +13,7 @@ from dse.sampler.failures import Failures
 from dse.sampler.prior import Prior
 from dse.sampler.problem import Problem
 from dse.sampler.promise import Bound, Goal, promise
+from dse.verdict import excess
 from targets.knobs import Floats, Ints, Mask
 from targets.result import Results
 from targets.tally import Tally
@@ -116,8 +117,7 @@ class Planner:
         """The good trials: those within the limits by objective, then the nearest misses."""
         over = np.zeros(len(results))
         for limit in self._limits:
-            share = (results.values(limit.figure) - limit.value) / (abs(limit.value) or 1.0)
-            over = np.fmax(over, -share if limit.floor else share)
+            over = np.fmax(over, excess(results.values(limit.figure), limit))
         order = np.lexsort((results.values(self._problem.objective), over))
         return np.compress(results.ok[order], order)
 

@@ -91,7 +91,7 @@ class Prior:
             return None
         typical_s = 0.4 * (problem.budget.ceiling("latency") or problem.workload.period or 0.01)
         costs = costs or typical_costs(device, knobs, typical_s * device.clock.highest)
-        explained |= {name for piece in costs.pieces for name in piece.when}
+        explained |= costs.knob_names
         explained |= {knob.name for knob in knobs if stage_of(knob.name) and not problem.costs}
         if not explained:
             return None

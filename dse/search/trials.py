@@ -31,11 +31,12 @@ class Search:
         self._worker, self._problem, self._options = worker, problem, options
         self._planner = Planner(problem, options.seed)
         self._stock = None
-        self._retries = self._to_retry(worker.database.state().records)
+        records = worker.database.state().records
+        self._retries = self._to_retry(records)
         self._failures = 0
         if options.sampler != "physics":
             # With the same seed, a resumed sampler would replay its first choices.
-            seed = options.seed + len(worker.database.state().records)
+            seed = options.seed + len(records)
             self._stock = Stock(options.sampler, problem, seed % 2**32)
 
     def run(self) -> str:

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from dse.budget import Budget, BudgetSettings, Overrides
 from dse.sampler.problem import Aim
+from dse.store.folder import PLAN_FILE
 from dse.store.plan import Kind
 from power.errors import InputError, choices_hint
 from power.quantities import parse, split
@@ -111,7 +112,7 @@ def load_study(
     table: Mapping[str, Any] | None = None,
 ) -> Study:
     """`device` and `table` (keys of a table's [target]) come from the command line."""
-    if (path / "run.json").is_file():
+    if (path / PLAN_FILE).is_file():
         raise InputError(
             f"{path}: is a run; dse best shows it, and dse run STUDY --out {path} resumes it"
         )

@@ -45,8 +45,7 @@ class Setup:
     def _idle(self) -> list[str]:
         """The user's own knobs on which no cost depends."""
         costs = self.costs or Costs((), ())
-        named = {name for piece in costs.pieces for name in piece.when}
-        named |= {name for obstacle in costs.obstacles for name in obstacle.when}
+        named = costs.knob_names | {name for obstacle in costs.obstacles for name in obstacle.when}
         return [k.name for k in self.space.knobs if not is_physical(k.name) and k.name not in named]
 
     def workload(self, earlier: Plan | None = None) -> Workload:
