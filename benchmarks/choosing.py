@@ -8,10 +8,10 @@ import time
 import numpy as np
 
 from benchmarks import boards
-from dse.budget import Budget, Limit
+from dse.judging.budget import Budget, Limit
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
-from dse.search.stock import Stock
+from dse.sampler.stock import Stock
 from dse.space import Space
 from targets.knobs import Knob
 from targets.result import Column, Results

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from optuna.study._multi_objective import _is_pareto_front
 
-from dse.front import front
+from dse.judging.front import front
 from dse.study.file import load_study
 from dse.study.setup import set_up
 

@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from dse.examples import copy_example
 from dse.store.folder import load_run
+from dse.study.examples import copy_example
 
 TRIALS = 40
 

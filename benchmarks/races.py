@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import boards
-from dse.budget import Budget, Limit
-from dse.front import front
-from dse.predict import Z90
+from dse.insights.predict import Z90
+from dse.judging.budget import Budget, Limit
+from dse.judging.front import front
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
-from dse.search.stock import Stock
+from dse.sampler.stock import Stock
 from dse.space import Space
 from targets.knobs import Batch
 from targets.result import Column, Results

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from dse.examples import copy_example
+from dse.study.examples import copy_example
 
 
 def cost(folder, *arguments):

@@ -13,12 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from dse.budget import Budget, Limit
-from dse.repeats import merge
-from dse.store.plan import Record
+from dse.judging.budget import Budget, Limit
+from dse.judging.verdict import judge
+from dse.results.plan import Record
+from dse.results.repeats import merge
 from dse.study.file import load_study
 from dse.study.setup import set_up
-from dse.verdict import judge
 from targets.knobs import Batch
 from targets.result import Results
 from targets.sim.settings import SimSettings

@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 from benchmarks import postgres
-from dse.examples import copy_example
 from dse.store.folder import load_run
+from dse.study.examples import copy_example
 
 TRIALS, DELAY_S = 48, 5
 

@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dse.budget import Overrides
-from dse.points import answer, trials_frame
+from dse.judging.budget import Overrides
+from dse.report.points import answer, trials_frame
 from dse.search.options import SearchOptions
 from dse.search.runner import run_study
 from dse.store.folder import Run, load_run

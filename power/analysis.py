@@ -11,9 +11,11 @@ from power import frames as framing
 from power.frames import NO_FRAMES, Edges, Frames
 from power.integrals import integrate
 from power.interval import Interval, ratio
+from power.notice import Notice
+from power.provenance import Provenance
 from power.quantities import show
 from power.survey import ALLOWED_LOSS, Survey
-from power.trace import Capture, Floats, Provenance, Trace, blocks_of
+from power.trace import Capture, Floats, Trace, blocks_of
 
 _SAMPLES_TO_RESOLVE = 5
 _HARMLESS_LOSS = 0.01
@@ -85,7 +87,9 @@ def analyze(
     if len(found) > warm_up:
         figures = _of_frames(blocks, survey, found[warm_up:], peak_window, warnings)
     elif len(found):
-        warnings.append(f"all {len(found)} frames are warm-up; capture for longer")
+        warnings.append(
+            Notice("no_frames", f"all {len(found)} frames are warm-up; capture for longer")
+        )
     if "average_power" not in figures or not (marker.count or _fill(found, survey, period)):
         figures |= _of_whole(blocks, survey, peak_window, period)
     if not survey.step * 0.999 <= peak_window <= survey.duration or about.clock != "device":
@@ -129,7 +133,11 @@ def _find_frames(
     if not marked:
         if survey.about is not None and survey.about.marker is not None:
             state = "high" if edges.state else "low"
-            warnings.append(f"no marker: the pin is always {state}, so the waveform is used")
+            warnings.append(
+                Notice(
+                    "no_marker", f"no marker: the pin is always {state}, so the waveform is used"
+                )
+            )
         if levels := framing.thresholds(survey.levels):
             edges = framing.burst_edges(blocks, *levels)
     found = edges.frames() if marked else framing.without_glitches(edges.frames())
@@ -145,9 +153,10 @@ def _find_frames(
         problem = "the bursts differ too much to be frames (use a marker pin)"
     else:
         if not marked and len(found) < 3:
-            warnings.append("each burst is taken for an inference, but too few show to be sure")
+            doubt = "each burst is taken for an inference, but too few show to be sure"
+            warnings.append(Notice("few_frames", doubt))
         return found
-    warnings.append(f"{problem}: only the average is given")
+    warnings.append(Notice("no_frames", f"{problem}: only the average is given"))
     return NO_FRAMES
 
 

@@ -3,11 +3,20 @@
 import difflib
 from collections.abc import Iterable
 
+from power.notice import Notice
+
 
 class Error(Exception):
     """Root of every error that is shown without a traceback."""
 
     exit_status = 3
+    code = "error"
+    """The code of its notice, unless the message is a Notice with a code of its own."""
+
+    @property
+    def notice(self) -> Notice:
+        message = self.args[0] if self.args else None
+        return message if isinstance(message, Notice) else Notice(self.code, str(self))
 
 
 class InputError(Error, ValueError):
@@ -22,6 +31,8 @@ class BenchError(Error):
 
 class MeasurementError(BenchError):
     """One measurement cannot be trusted. The next may be fine."""
+
+    code = "bad_measurement"
 
 
 def choices_hint(word: str, known: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """Sections of a settings file: typed fields with units, and one message for the first fault."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -50,6 +50,23 @@ def quantity(dimension: Dimension, *, zero: bool = False) -> BeforeValidator:
         return value
 
     return BeforeValidator(read)
+
+
+def flattened(table: Any, whole: Collection[str] = ()) -> Any:
+    """Give back the dotted keys that TOML reads as tables within tables.
+
+    An inner table stays whole if it is empty, or has one of the keys in `whole`.
+    """
+    if not isinstance(table, Mapping):
+        return table
+    flat, waiting = {}, [*table.items()][::-1]
+    while waiting:
+        key, item = waiting.pop()
+        if isinstance(item, Mapping) and item and not any(name in item for name in whole):
+            waiting += [(f"{key}.{name}", inner) for name, inner in item.items()][::-1]
+        else:
+            flat[key] = item
+    return flat
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from power.errors import InputError
+from power.provenance import Provenance
 
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
-Provenance = Literal["measured", "imported", "simulated"]
 Clock = Literal["device", "host", "none"]
 
 BLOCK_SAMPLES = 1 << 17

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +20,60 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
-CLOCKS = ("core_clock", "npu_clock")
 BACKENDS = ("npu", "dsp", "cmsis_nn", "xnnpack", "portable")
 LAYOUTS = ("cpu", "npu", "channels_last")
 
+Role = Literal["clock", "backend", "layout", "memory", "handover", "idle", "scheduling", "own"]
+
+
+@dataclass(frozen=True)
+class KnobKind:
+    """What the program knows about a knob from its name alone."""
+
+    role: Role
+    changes_model: bool = False
+    """Whether another value needs the model to be compiled again."""
+    changes_output: bool = False
+    """Whether another value can change the model's output, if only in its rounding."""
+    is_number: bool = False
+
+
+KNOBS = {
+    "core_clock": KnobKind("clock", is_number=True),
+    "npu_clock": KnobKind("clock", is_number=True),
+    "layout": KnobKind("layout", changes_model=True, changes_output=True),
+    "weights": KnobKind("memory", changes_model=True),
+    "arena": KnobKind("memory", changes_model=True),
+    "buffers": KnobKind("handover", changes_model=True),
+    "sleep": KnobKind("idle"),
+    "unused_domains": KnobKind("idle"),
+    "overlap": KnobKind("scheduling"),
+    "cpu_cores": KnobKind("scheduling", is_number=True),
+}
+"""The table of knobs that have a physical meaning. `backend.<stage>` has one too."""
+_BACKEND = KnobKind("backend", changes_model=True, changes_output=True)
+_OWN = KnobKind("own", changes_model=True, changes_output=True)
+
+
+def knob_kind(name: str) -> KnobKind:
+    return KNOBS.get(name) or (_OWN if stage_of(name) is None else _BACKEND)
+
+
+def knobs_with(*roles: Role) -> tuple[str, ...]:
+    return tuple(name for name, kind in KNOBS.items() if kind.role in roles)
+
+
+def is_own(name: str) -> bool:
+    """Tell whether a knob is the user's own, which is passed on but means nothing to physics."""
+    return knob_kind(name).role == "own"
+
+
+CLOCKS = knobs_with("clock")
+MEMORIES = knobs_with("memory")
+
 
 def stage_of(name: str) -> str | None:
-    """The stage that a `backend.<stage>` knob assigns."""
+    """Return the stage that a `backend.<stage>` knob assigns."""
     return name.removeprefix("backend.") if name.startswith("backend.") else None
 
 

@@ -2,54 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
-from power.quantities import Dimension, find_unit, show
+from power.provenance import PROVENANCES, Provenance
+from targets.figures import is_part
 from targets.knobs import Batch, Floats, Ints, Mask
-
-Provenance = Literal["measured", "imported", "simulated", "estimated"]
-PROVENANCES: tuple[Provenance, ...] = ("measured", "imported", "simulated", "estimated")
-"""Strongest first."""
-
-FIGURE_UNITS = {
-    "latency": "ms",
-    "wake": "ms",
-    "inference": "ms",
-    "active_power": "mW",
-    "average_power": "mW",
-    "peak_power": "mW",
-    "sleep_power": "mW",
-    "energy": "uJ",
-    "ram": "KiB",
-    "flash": "KiB",
-    "sqnr": "dB",
-}
-"""The unit in which each figure is reported. Inside, all are in SI.
-
-Three families have a name after a dot. `time.<part>` and `energy.<part>` split a frame into its
-stages, `io`, `conversion`, `handover`, `other_work`, `wake` and `sleep`. `metrics.<name>` are the
-user's own results, as they gave them; `metrics.operators` and `metrics.delegated` count operators.
-"""
-
-
-def unit_of(figure: str) -> tuple[str, Dimension | None, float]:
-    """The symbol, dimension and SI size of the unit in which a figure is reported."""
-    family = figure.partition(".")[0]
-    unit = find_unit("ms" if family == "time" else FIGURE_UNITS.get(family, ""))
-    return (unit.symbol, unit.dimension, unit.scale) if unit else ("", None, 1.0)
-
-
-def key_of(figure: str) -> str:
-    """A figure's name in JSON and in tables: `latency_ms`."""
-    symbol = unit_of(figure)[0]
-    return f"{figure}_{symbol.lower()}" if symbol else figure
-
-
-def show_figure(figure: str, value: float, digits: int = 4) -> str:
-    dimension = unit_of(figure)[1]
-    return show(value, dimension, digits) if dimension else f"{value:.{digits}g}"
 
 
 @dataclass(frozen=True)
@@ -155,7 +114,7 @@ class Results:
     @property
     def reported(self) -> list[str]:
         """The figures that it has, without the split of a frame into parts."""
-        return [n for n in self.columns if n in FIGURE_UNITS or n.startswith("metrics.")]
+        return [n for n in self.columns if not is_part(n)]
 
     def values(self, figure: str) -> Floats:
         """A figure of every row; all NaN if no row has it."""

@@ -53,11 +53,12 @@ def check(
 def _checked(
     setup: "Setup", texts: dict[str, str], offline: bool, folder: Path, aloud: bool
 ) -> dict[str, Any]:
-    from dse.check import effort, first_trial
-    from dse.points import point
-    from dse.report.wording import counted, printable, show_in_full
+    from dse.report.points import point
+    from dse.report.wording import show_in_full
+    from dse.search.effort import effort, first_trial
     from dse.search.worker import evaluate
     from dse.study.knobs import KnobReader
+    from power.text import counted, printable
     from targets.knobs import show_config
 
     def say(line: str) -> None:

@@ -52,7 +52,7 @@ def with_budget_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def flagged(**given: Any) -> None:
-        from dse.budget import Overrides
+        from dse.judging.budget import Overrides
 
         flags = {name: given.pop(name) for name in _BUDGET_FLAGS}
         command(overrides=Overrides.parse(**flags), **given)

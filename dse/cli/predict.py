@@ -11,7 +11,7 @@ from dse.cli.output import Json, print_json, warn
 from power.errors import InputError
 
 if TYPE_CHECKING:
-    from dse.budget import Overrides
+    from dse.judging.budget import Overrides
     from dse.store.folder import Run
 
 _POOR_FIT = 0.1
@@ -39,10 +39,11 @@ def predict(
     run: o.RunFolder, settings: o.Settings = None, device: o.Device = None, as_json: Json = False
 ) -> None:
     """Figures for a configuration, with 90% intervals. Knobs not set keep the winner's values."""
-    from dse import predict as model
-    from dse.points import point
-    from dse.report.wording import printable, show_in_full
+    from dse.insights import predict as model
+    from dse.report.points import point
+    from dse.report.wording import show_in_full
     from dse.study.knobs import KnobReader
+    from power.text import printable
     from targets.knobs import show_config
 
     loaded = _load(run, device)
@@ -75,9 +76,10 @@ def suggest(
     overrides: "Overrides",
 ) -> None:
     """The next few configurations to measure by hand."""
-    from dse import predict as model
-    from dse.points import point
-    from dse.report.wording import printable, show_in_full
+    from dse.insights import predict as model
+    from dse.report.points import point
+    from dse.report.wording import show_in_full
+    from power.text import printable
     from targets.knobs import show_config
 
     loaded = _load(run, device).under(overrides)
@@ -109,10 +111,10 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Calibrate the device profile on a run, and report its error."""
-    from dse.calibrate import calibrate
+    from dse.insights.calibrate import calibrate
     from dse.report.terminal import aligned
-    from dse.report.wording import label
     from dse.store.files import replacing
+    from targets.figures import label
 
     if out and out.is_file() and "[clock]" not in out.read_text("utf-8", errors="replace"):
         raise InputError(f"{out}: is there already, and is no profile; give another name")

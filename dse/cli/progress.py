@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from dse.repeats import identity
-from dse.report.wording import clipped, counted, printable, varied
+from dse.report.wording import varied
+from dse.results.plan import Record
+from dse.results.repeats import identity
 from dse.store.folder import Run
-from dse.store.plan import Record
+from power.text import clipped, counted, printable
+from targets.figures import show_figure
 from targets.knobs import show_config
-from targets.result import show_figure
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -10,7 +10,7 @@ from dse.cli.output import Json, print_json, warn
 from power.errors import InputError
 
 if TYPE_CHECKING:
-    from dse.budget import Overrides
+    from dse.judging.budget import Overrides
     from dse.store.folder import Run
 
 Figure = Annotated[

@@ -11,7 +11,7 @@ from dse.search.options import SAMPLERS, SearchOptions
 from power.errors import InputError, choices_hint
 
 if TYPE_CHECKING:
-    from dse.budget import Overrides
+    from dse.judging.budget import Overrides
     from dse.store.folder import Run
 
 
@@ -79,7 +79,7 @@ def best(
 
 def _rank(provenance: str | None) -> int:
     """How weak a provenance is; with none, the weakest."""
-    from targets.result import PROVENANCES
+    from power.provenance import PROVENANCES
 
     if provenance is not None and provenance not in PROVENANCES:
         raise InputError(
@@ -89,9 +89,9 @@ def _rank(provenance: str | None) -> int:
 
 
 def _conclude(run: "Run", require: str | None, as_json: bool, *more: str) -> None:
-    from dse.points import answer
+    from dse.judging.verdict import provenance_of
     from dse.report import summary
-    from dse.verdict import provenance_of
+    from dse.report.points import answer
 
     verdict = run.verdict
     if as_json:

@@ -61,8 +61,8 @@ def sim(
     from power.settings import read_section
     from power.simulators import Faults
     from targets.bench import BenchSettings
+    from targets.bench.simulated import SUPPLY, specimen_of
     from targets.sim import probe
-    from targets.sim.embedded import SUPPLY, specimen_of
     from targets.sim.firmware import FIRMWARES
     from targets.sim.serve import serve_bench
     from targets.sim.settings import SimSettings

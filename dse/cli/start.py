@@ -16,7 +16,7 @@ def init(
     listing: Annotated[bool, typer.Option("--list", help="Only list the examples.")] = False,
 ) -> None:
     """Write a commented study that runs as it is."""
-    from dse.examples import copy_example, examples
+    from dse.study.examples import copy_example, examples
 
     if listing:
         _print_names(examples())

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dse.inspection.inspection import Inspection, examine
-from dse.report.wording import counted
+from power.text import counted
+from targets.figures import show_figure
 from targets.knobs import show_config
 from targets.models.pte_model import PteModel
 from targets.models.tflite_model import FLOAT
 from targets.models.torch_model import TorchModel
 from targets.models.vela import is_ethos_u
-from targets.result import show_figure
 
 _WORTH = 0.05
 """The share of the latency below which a change is not worth a line."""

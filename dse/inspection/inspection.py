@@ -7,12 +7,12 @@ from itertools import product
 from pathlib import Path
 
 from dse.study.file import load_study
-from dse.study.knobs import KnobReader, is_physical
+from dse.study.knobs import KnobReader
 from power.errors import InputError
 from targets.costs import Costs
 from targets.device import Device, load_device
-from targets.estimate import Estimate
-from targets.knobs import CLOCKS, Config, Knob, Value
+from targets.estimate.estimate import Estimate
+from targets.knobs import CLOCKS, Config, Knob, Value, is_own
 from targets.model import Model
 from targets.models import ModelSettings, load_model
 from targets.models.charges import operator_seconds
@@ -103,7 +103,7 @@ def inspect(subject: Subject, written: Mapping[str, str]) -> Inspection:
     config = {knob.name: knob.values[-1 if knob.name in fastest else 0] for knob in knobs}
     if "unused_domains" in config:
         config["unused_domains"] = "off"
-    own = {name for name in written if name in config and not is_physical(name)}
+    own = {name for name in written if name in config and is_own(name)}
     chosen = reader.settings({k: text for k, text in written.items() if k not in own}, knobs)
     chosen |= {name: _argument(written[name]) for name in own}
     first = examine(subject, config | chosen)

@@ -7,13 +7,14 @@ from typing import Any
 
 from dse.inspection.advice import advice, warnings
 from dse.inspection.inspection import Inspection
-from dse.points import point
+from dse.report.points import point
 from dse.report.terminal import aligned
-from dse.report.wording import clipped, counted, printable, show_in_full
+from dse.report.wording import show_in_full
+from power.text import clipped, counted, printable
 from targets.costs import RESERVED_PARTS
+from targets.figures import show_figure
 from targets.knobs import show_value
 from targets.models.program import Operator
-from targets.result import show_figure
 
 _WIDTH = 100
 _MOST_FALLBACKS = 12

@@ -7,16 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from dse.points import point
+from dse.judging.verdict import OUTCOMES, require_figures
 from dse.report import wording
 from dse.report.plots.pareto import front_of, sense, usual_axes
+from dse.report.points import point
 from dse.report.terminal import aligned
 from dse.space import Space
 from dse.store.folder import Run
-from dse.verdict import OUTCOMES, require_figures
 from power.errors import InputError
+from power.text import clipped, counted, printable
+from targets.figures import key_of, label, show_figure, unit_of
 from targets.knobs import Batch, Floats, Ints, config_with_units, show_config, show_value
-from targets.result import key_of, show_figure, unit_of
 
 _NOTABLE = 0.01
 """What counts as moved when no threshold is given."""
@@ -74,7 +75,7 @@ class Comparison:
             require_figures(judged.results, judged.budget)
         except InputError as error:
             raise InputError(f"{old.folder}: {error}") from None
-        return cls(judged, new, threshold, tuple(map(wording.printable, _notes(old, new))))
+        return cls(judged, new, threshold, tuple(map(printable, _notes(old, new))))
 
     @cached_property
     def figures(self) -> list[str]:
@@ -133,17 +134,17 @@ class Comparison:
             found.append("no trial of the later run can be judged")
         for move in self.best_changes() if new.outcome == old.outcome else ():
             if move.figure == new.objective and move.change > self.threshold + 1e-9:
-                found.append(f"the best {wording.label(move.figure)} {_told(move)}")
+                found.append(f"the best {label(move.figure)} {_told(move)}")
         watched = np.flatnonzero(
             np.isin(self.common[0], [*self.front(self.old), -1 if old.best is None else old.best])
         )
         for move in self.moves(watched, len(watched) * len(self.figures))[1]:
             if sense(self.new, move.figure) * move.change > 0:
-                found.append(f"{self._at(move.row)}: {wording.label(move.figure)} {_told(move)}")
+                found.append(f"{self._at(move.row)}: {label(move.figure)} {_told(move)}")
         for row in self.common[1][watched].tolist():
             if failure := self.new.results.result(row).failure:
                 found.append(f"{self._at(row)} now fails: {failure}")
-        return list(map(wording.printable, found))
+        return list(map(printable, found))
 
     def _at(self, row: int) -> str:
         return show_config(wording.varied(self.new, row))
@@ -201,15 +202,15 @@ class Comparison:
         least = f"{100 * (_NOTABLE if self.threshold is None else self.threshold):g}%"
         lines = [*aligned(list(self._side_by_side())), ""]
         lines.append(f"Front: {len(joined):,} joined it and {len(left):,} left it.")
-        tried = wording.counted(common, "configuration")
+        tried = counted(common, "configuration")
         lines.append(f"Of {tried} in both runs, {count:,} moved by more than {least}.")
-        lines += [f"  {wording.label(m.figure)} {_told(m)} at {self._at(m.row)}" for m in moves]
+        lines += [f"  {label(m.figure)} {_told(m)} at {self._at(m.row)}" for m in moves]
         lines += [f"Note: {note}" for note in self.notes]
         if self.threshold is not None:
             found = self.regressions
-            lines += ["", f"{wording.counted(len(found), 'regression')} at a threshold of {least}."]
+            lines += ["", f"{counted(len(found), 'regression')} at a threshold of {least}."]
             lines += [f"  {text}" for text in found[:_MOST_LISTED]]
-        return "\n".join(map(wording.printable, lines))
+        return "\n".join(map(printable, lines))
 
     def _side_by_side(self) -> Iterator[list[str]]:
         runs = (self.old, self.new)
@@ -218,12 +219,12 @@ class Comparison:
         yield ["provenance", *(wording.provenance(run) or "" for run in runs), ""]
         for move in self.best_changes():
             amounts = (show_figure(move.figure, value) for value in (move.before, move.after))
-            yield [wording.label(move.figure), *amounts, f"{move.change:+.1%}"]
+            yield [label(move.figure), *amounts, f"{move.change:+.1%}"]
         configs = [
             {} if r.verdict.best is None else wording.varied(r, r.verdict.best) for r in runs
         ]
         for name in {**configs[0], **configs[1]}:
-            cells = [wording.clipped(show_value(name, c.get(name, "")), 30) for c in configs]
+            cells = [clipped(show_value(name, c.get(name, "")), 30) for c in configs]
             yield [name, *cells, "changed" * (cells[0] != cells[1] and all(cells))]
 
 

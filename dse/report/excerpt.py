@@ -5,16 +5,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dse.budget import Limit
-from dse.contrasts import sizes
-from dse.front import front
+from dse.insights.contrasts import sizes
+from dse.judging.budget import Limit
+from dse.judging.front import front
+from dse.judging.verdict import PASS, standing_of
 from dse.report import wording
 from dse.report.plots import interactive, marks, pareto, plot
 from dse.report.plots.interactive import Json, numbers
 from dse.store.folder import Run
-from dse.verdict import PASS, standing_of
+from power.provenance import PROVENANCES
+from power.text import clipped
+from targets.figures import label, unit_of
 from targets.knobs import Floats, Ints, Knob, show_value
-from targets.result import PROVENANCES, unit_of
 
 MOST_TRIALS = 6000
 _MOST_FAILED = 500
@@ -96,9 +98,7 @@ def excerpt(run: Run) -> Json:
         "figures": [_figure(run, name, rows, close) for name in names if name],
         "far": count - len(close),
         "failure": codes.tolist(),
-        "reasons": {
-            c: wording.clipped(results.failures[c], 500) for c in codes[codes >= 0].tolist()
-        },
+        "reasons": {c: clipped(results.failures[c], 500) for c in codes[codes >= 0].tolist()},
         "standing": verdict.standing[rows].tolist(),
         "best": None if verdict.best is None else int(np.searchsorted(rows, verdict.best)),
         "objective": verdict.objective,
@@ -126,7 +126,7 @@ def _knob(knob: Knob, codes: Ints) -> Json:
     by_value = sizes(part)
     return {
         "name": knob.name,
-        "values": [wording.clipped(show_value(knob.name, value), 200) for value in part.values],
+        "values": [clipped(show_value(knob.name, value), 200) for value in part.values],
         "sizes": None if by_value is None else by_value.tolist(),
         "codes": places.tolist(),
     }
@@ -139,7 +139,7 @@ def _figure(run: Run, name: str, rows: Ints, close: Ints) -> Json:
     ends, ranks = marks.ends(run, name, rows), run.results.columns[name].provenance[rows]
     return {
         "name": name,
-        "label": wording.label(name),
+        "label": label(name),
         "title": wording.title(name),
         "unit": wording.symbol(name),
         "sense": pareto.sense(run, name),

@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from dse.cli.output import JSON_FORMAT, plain
-from dse.points import answer, point, trials_frame
 from dse.report import firmware, page, wording
 from dse.report.plots import PLOTS, pareto
 from dse.report.plots.plot import Plot
+from dse.report.points import answer, point, trials_frame
 from dse.store.files import replacing
 from dse.store.folder import COPY_FILE, PLAN_FILE, Run
 from power.errors import InputError, choices_hint
-from targets.result import key_of
+from power.text import printable
+from targets.figures import key_of
 
 PICTURES = (".svg", ".png", ".pdf", ".html")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -195,7 +196,7 @@ def doubts(run: Run) -> list[str]:
         found.append(f"this setting does not pass. {wording.headline(run)}")
     if (source := wording.provenance(run)) in ("simulated", "estimated"):
         found.append(f"its figures are {wording.SOURCES[source]}")
-    return [wording.printable(text) for text in found]
+    return [printable(text) for text in found]
 
 
 _WRITERS: dict[str, Callable[[Run, Path, Wish], list[Path]]] = {

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dse.report import wording
 from dse.store.folder import Run
 from power.errors import InputError
+from power.text import printable
 from targets.knobs import CLOCKS, Knob, Value, show_value
 
 _MOST_CHOICES = 64
@@ -106,7 +107,7 @@ def _kconfig_value(value: Value, special: str = '"\\') -> str:
         return "y" if value else "n"
     if isinstance(value, int):
         return str(value)
-    return '"' + "".join("\\" * (c in special) + c for c in wording.printable(str(value))) + '"'
+    return '"' + "".join("\\" * (c in special) + c for c in printable(str(value))) + '"'
 
 
 def fragment(run: Run) -> str:

@@ -10,12 +10,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from dse.findings import findings
+from dse.insights.findings import findings
+from dse.insights.remedy import remedy
 from dse.report import wording
 from dse.report.excerpt import excerpt
 from dse.report.plots import PLOTS, interactive, marks
 from dse.report.plots.plot import Plot
-from dse.report.remedy import remedy
 from dse.store.files import replacing
 from dse.store.folder import Run
 from power.quantities import show

@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Sequence
 
-from dse.findings import findings
+from dse.insights.findings import findings
+from dse.insights.remedy import remedy
 from dse.report import wording
-from dse.report.remedy import remedy
-from dse.report.wording import clipped, counted, printable
 from dse.store.folder import Run
+from power.text import clipped, counted, printable
 from targets.knobs import show_value
 
 _WIDTH = 80

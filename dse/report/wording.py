@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dse.budget import Limit
-from dse.caveats import caveats
-from dse.findings import SYMPTOMS, Finding
+from dse.insights.caveats import caveats
+from dse.insights.findings import SYMPTOMS, Finding
+from dse.judging.budget import Limit
+from dse.judging.verdict import Check, Outcome, provenance_of
 from dse.store.folder import Run
-from dse.verdict import Check, Outcome, provenance_of
+from power.provenance import Provenance
+from power.text import counted
+from targets.figures import HEADLINE, label, show_figure, unit_of
 from targets.knobs import Config, show_config
-from targets.result import Figure, Provenance, show_figure, unit_of
+from targets.result import Figure
 
 OUTCOMES: dict[Outcome, str] = {"pass": "Pass", "too_close": "Too close", "fail": "Fail"}
 CHOICES: dict[Outcome, str] = {"pass": "Best", "too_close": "Closest", "fail": "Nearest miss"}
@@ -20,8 +23,6 @@ SOURCES: dict[Provenance, str] = {
     "simulated": "simulated, not measured",
     "estimated": "estimated, not measured",
 }
-_NAMES = {"ram": "RAM", "sqnr": "SQNR", "wake": "wake-up", "io": "quantize and dequantize"}
-_ALWAYS = ("latency", "average_power", "active_power", "energy")
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,6 @@ class Line:
     outcome: str = ""
 
 
-def label(figure: str) -> str:
-    if figure.startswith("metrics."):
-        return figure.removeprefix("metrics.")
-    return _NAMES.get(figure, figure.replace("_", " "))
-
-
 def symbol(figure: str) -> str:
     return unit_of(figure)[0].replace("u", "µ")
 
@@ -55,19 +50,6 @@ def title(figure: str) -> str:
     """For an axis or a column: `Average power (mW)`."""
     text = with_unit(figure)
     return text if figure.startswith("metrics.") else text[0].upper() + text[1:]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def clipped(text: str, width: int) -> str:
-    return text if len(text) <= width else f"{text[: width - 3]}..."
-
-
-def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal or a compiler would act on."""
-    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
 
 
 def provenance(run: Run) -> Provenance | None:
@@ -146,7 +128,7 @@ def lines(run: Run) -> list[Line]:
     limited = {check.limit.figure for check in verdict.checks}
     # A benchmark's worst inference can be far from its mean.
     mean = ["inference"] * (run.plan.kind == "command")
-    others = (n for n in dict.fromkeys([verdict.objective, *mean, *_ALWAYS]) if n not in limited)
+    others = (n for n in dict.fromkeys([verdict.objective, *mean, *HEADLINE]) if n not in limited)
     return [
         *(_line(check.limit.figure, check.figure, check) for check in verdict.checks),
         *(_line(name, figures[name]) for name in others if name in figures),

@@ -10,11 +10,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from targets import physics
 from targets.costs import Costs
 from targets.device import Device
+from targets.estimate import physics
+from targets.estimate.tally import Tally
 from targets.knobs import Batch, Floats, Knob, Mask, stage_of
-from targets.tally import Tally
 from targets.workload import Workload
 
 Doubts = Mapping[str, float]

@@ -17,14 +17,15 @@ from optuna.search_space import intersection_search_space
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from dse.budget import Limit, Overrides
+from dse.judging.budget import Limit, Overrides
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
 from dse.space import Space
 from power.errors import InputError
 from targets.device import load_device
+from targets.figures import FIGURES, key_of, unit_of
 from targets.knobs import BACKENDS, CLOCKS, Batch, Knob, Value, stage_of
-from targets.result import FIGURE_UNITS, Figure, Result, Results, key_of, unit_of
+from targets.result import Figure, Result, Results
 from targets.workload import Workload
 
 _GRID = 1024
@@ -147,7 +148,7 @@ class Sampler(BaseSampler):
         parts = (key.removesuffix("_ms") for key in trial.user_attrs if key.startswith("time."))
         numbers = {
             name: float(value) * unit_of(name)[2]
-            for name in (*FIGURE_UNITS, *parts)
+            for name in (*FIGURES, *parts)
             if isinstance(value := trial.user_attrs.get(key_of(name)), int | float)
         }
         numbers |= {f"metrics.constraint {name}": over for name, over in trial.constraints.items()}

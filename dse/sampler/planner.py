@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 from scipy.special import logsumexp
 
+from dse.judging.verdict import excess
 from dse.sampler.belief import Belief
 from dse.sampler.candidates import Candidates
 from dse.sampler.failures import Failures
 from dse.sampler.prior import Prior
 from dse.sampler.problem import Problem
 from dse.sampler.promise import Bound, Goal, promise
-from dse.verdict import excess
+from targets.estimate.tally import Tally
 from targets.knobs import Floats, Ints, Mask
 from targets.result import Results
-from targets.tally import Tally
 
 MOST_LEARNT = 150
 """Beyond this many trials it learns from the best and the latest, to stay quick."""

@@ -12,9 +12,9 @@ import numpy as np
 from dse.sampler.amounts import PLACEMENTS, Amount, Expectation
 from dse.sampler.guesses import typical_costs, typical_device
 from dse.sampler.problem import Problem
-from targets import physics
+from targets.estimate import physics
+from targets.estimate.tally import Tally
 from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob, Mask, stage_of
-from targets.tally import Tally
 
 FIGURES = (
     "latency", "wake", "inference", "energy", "active_power", "average_power", "sleep_power",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dse.budget import Budget
+from dse.judging.budget import Budget
 from dse.space import Space
 from targets.costs import Costs
 from targets.device import Device

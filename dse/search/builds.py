@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dse.budget import Budget
-from dse.store.plan import Record, digest
+from dse.judging.budget import Budget
+from dse.judging.verdict import judge
+from dse.results.plan import Record
 from dse.study.setup import Setup
-from dse.verdict import judge
+from power.digests import digest
 from targets.knobs import CLOCKS, Config, Mask
 from targets.result import Column, Figure, Result, Results
 from targets.workload import Workload

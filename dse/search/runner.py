@@ -5,18 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from dse.budget import Overrides
+from dse.judging.budget import Overrides
+from dse.judging.verdict import require_figures
 from dse.report import write_report
+from dse.results.plan import Plan, Record
 from dse.search.builds import build_finalists
 from dse.search.options import SearchOptions
 from dse.space import MAX_LISTED
 from dse.store import files
 from dse.store.arrays import save_arrays
 from dse.store.folder import ARRAYS_FILE, PLAN, PLAN_FILE, Run, load_plan
-from dse.store.plan import Plan, Record
 from dse.study.file import Study
 from dse.study.setup import Setup, set_up
-from dse.verdict import require_figures
 from power.errors import InputError
 
 REPORT_FILE = "report.html"

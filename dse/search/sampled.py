@@ -6,18 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dse.period import at_period
+from dse.results.period import at_period
+from dse.results.plan import Plan, Record
 from dse.sampler.problem import Problem
+from dse.search.finalists import sign_off
 from dse.search.options import SearchOptions
-from dse.search.signoff import sign_off
 from dse.search.trials import Search
 from dse.search.worker import Worker
 from dse.store import files
 from dse.store.address import Address
 from dse.store.database import open_database
 from dse.store.folder import COPY_FILE, DATABASE_FILE, PLAN, PLAN_FILE, RECORDS, Run, load_copy
-from dse.store.plan import Plan, Record, digest
 from dse.study.setup import Setup
+from power.digests import digest
 from power.errors import InputError
 from targets.knobs import Config
 from targets.result import Result

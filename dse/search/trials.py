@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.repeats import identity
+from dse.judging.verdict import require_figures
+from dse.results.plan import Record
+from dse.results.repeats import identity
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
+from dse.sampler.stock import Stock
 from dse.search.options import SearchOptions
-from dse.search.stock import Stock
 from dse.search.worker import Worker
 from dse.store.database import State, Task
-from dse.store.plan import Record
-from dse.verdict import require_figures
 from power.errors import BenchError
 from targets.knobs import Batch, Ints
 from targets.result import Results

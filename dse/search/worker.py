@@ -6,11 +6,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from dse.results.plan import Plan, Record
 from dse.search.builds import built
 from dse.store.database import Database, Task
 from dse.store.folder import Run
-from dse.store.plan import Plan, Record, digest
 from dse.study.setup import Setup
+from power.digests import digest
 from power.errors import MeasurementError
 from targets.knobs import Config
 from targets.result import Result

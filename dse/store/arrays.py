@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from dse.results.plan import Record
 from dse.store.files import pack, replacing, unpack
-from dse.store.plan import Record
 from power.errors import InputError
 from targets.knobs import Batch, Knob
 from targets.result import Column, Results

@@ -21,13 +21,14 @@ from optuna.storages import BaseStorage, RDBStorage, get_storage
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import TypeAdapter
 
+from dse.results.plan import Plan, Record, Role
 from dse.store.address import Address
 from dse.store.files import pack, unpack
-from dse.store.plan import Plan, Record, Role, digest
 from dse.store.presence import Locks
+from power.digests import digest
 from power.errors import InputError
+from targets.figures import key_of, unit_of
 from targets.knobs import Config, Knob
-from targets.result import key_of, unit_of
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter
 
-from dse.budget import Budget, Overrides
-from dse.period import at_period
-from dse.repeats import merge
+from dse.judging.budget import Budget, Overrides
+from dse.judging.verdict import Verdict, judge, require_figures
+from dse.results.period import at_period
+from dse.results.plan import Plan, Record
+from dse.results.repeats import merge
 from dse.space import Space
 from dse.store import files
 from dse.store.arrays import load_arrays
-from dse.store.plan import Plan, Record
-from dse.verdict import Verdict, judge, require_figures
 from power.errors import InputError
 from targets.device import Device, parse_device
-from targets.estimate import Estimate
+from targets.estimate.estimate import Estimate
 from targets.knobs import Batch, Config
 from targets.result import Result, Results
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dse.budget import Budget, BudgetSettings, Overrides
+from dse.judging.budget import Budget, BudgetSettings, Overrides
+from dse.results.plan import Kind
 from dse.sampler.problem import Aim
 from dse.store.folder import PLAN_FILE
-from dse.store.plan import Kind
 from power.errors import InputError, choices_hint
 from power.quantities import parse, split
 from power.settings import RelativePath, S, Seconds, Section, Volts, quantity, read_section

@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -12,30 +12,28 @@ from dse.space import MAX_SIZE, Rule, Space
 from dse.study.offered import clock_range, device_knobs, step_tops
 from power.errors import InputError, choices_hint
 from power.quantities import parse
+from power.settings import flattened
 from targets.device import Device
-from targets.knobs import CLOCKS, LAYOUTS, Knob, Value, show_value, stage_of
+from targets.knobs import (
+    CLOCKS,
+    KNOBS,
+    LAYOUTS,
+    MEMORIES,
+    Knob,
+    Value,
+    is_own,
+    show_value,
+    stage_of,
+)
 
 MAX_VALUES = 10_000
 MAX_KNOBS = 64
-_PHYSICAL = (
-    *CLOCKS, "layout", "weights", "arena", "sleep", "unused_domains",
-    "overlap", "buffers", "cpu_cores",
-)  # fmt: skip
 _RANGE = ("from", "to", "step")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 
 
-def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads `backend.decoder` as a table in a table."""
-    for key, value in table.items():
-        if isinstance(value, Mapping) and value and not value.keys() & set(_RANGE):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
-def is_physical(name: str) -> bool:
-    return name in _PHYSICAL or stage_of(name) is not None
+def _dotted(table: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+    return list(flattened(table, _RANGE).items())
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class KnobReader:
     def stated(self, table: Mapping[str, Any]) -> dict[str, Knob]:
         """The knobs that the study names."""
         knobs = {}
-        for name, written in _flat({k: v for k, v in table.items() if k != "exclude"}):
+        for name, written in _dotted({k: v for k, v in table.items() if k != "exclude"}):
             where = f"{self.where}: space.{name}"
             self._check_name(name, where)
             knobs[name] = Knob(name, self._values(name, written, where))
@@ -81,7 +79,7 @@ class KnobReader:
         return tuple(
             {
                 name: self._matched(by_name, name, values, f"{self.where}: space.exclude.{name}")
-                for name, values in _flat(rule)
+                for name, values in _dotted(rule)
             }
             for rule in written
         )
@@ -92,7 +90,7 @@ class KnobReader:
             return self._clock(name, written, where)
         if not isinstance(written, str | int | float) or not _is_finite(written):
             raise InputError(f"{where}: {written!r:.60} is no value; use text or a number")
-        if not is_physical(name):
+        if is_own(name):
             return written
         value = written.strip().lower() if isinstance(written, str) else written
         legal = self._legal(name)
@@ -131,7 +129,7 @@ class KnobReader:
             return None
         if stage_of(name):
             return tuple(self.device.backends)
-        if name in ("weights", "arena"):
+        if name in MEMORIES:
             return tuple(self.device.memories) or None
         return {"layout": LAYOUTS, "unused_domains": ("on", "off")}.get(name)
 
@@ -157,12 +155,12 @@ class KnobReader:
         stages = [knob.name for knob in self.of_model if stage_of(knob.name)]
         if stage_of(name) and stages and name not in stages:
             raise InputError(f"{where}: the model has no such stage; {choices_hint(name, stages)}")
-        if is_physical(name) or name in self.offered:
+        if not is_own(name) or name in self.offered:
             return
         head, dot, stage = name.partition(".")
         if name.lower() in ("cpu_clock", "clock"):
             raise InputError(f"{where}: unknown knob; did you mean core_clock?")
-        known = ["backend"] if dot else [*_PHYSICAL, "exclude"]
+        known = ["backend"] if dot else [*KNOBS, "exclude"]
         for close in difflib.get_close_matches(head.lower(), known, n=1, cutoff=0.86):
             raise InputError(f"{where}: unknown knob; did you mean {close}{dot}{stage}?")
 

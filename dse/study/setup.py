@@ -8,17 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from dse.budget import POWERS
+from dse.judging.budget import POWERS
+from dse.results.plan import Plan
 from dse.sampler.problem import Problem
 from dse.space import Space
-from dse.store.plan import Plan, digest
 from dse.study.file import Study
-from dse.study.knobs import KnobReader, is_physical
+from dse.study.knobs import KnobReader
 from dse.study.rows import RowTarget, offered_beside, within
+from power.digests import digest
 from power.errors import InputError, choices_hint
 from power.quantities import show
 from targets.costs import Costs
-from targets.estimate import Estimate
+from targets.estimate.estimate import Estimate
+from targets.knobs import is_own
 from targets.model import Model
 from targets.models import ModelSettings, load_model
 from targets.target import Context, Target
@@ -46,7 +48,7 @@ class Setup:
         """The user's own knobs on which no cost depends."""
         costs = self.costs or Costs((), ())
         named = costs.knob_names | {name for obstacle in costs.obstacles for name in obstacle.when}
-        return [k.name for k in self.space.knobs if not is_physical(k.name) and k.name not in named]
+        return [k.name for k in self.space.knobs if is_own(k.name) and k.name not in named]
 
     def workload(self, earlier: Plan | None = None) -> Workload:
         """The period is the stated one, or else the deadline that the run started with."""

@@ -13,8 +13,9 @@ from pydantic import Field
 from power.captures.archive import open_archive, parse_json, read_member
 from power.captures.hints import Hints, Specimen
 from power.errors import InputError
+from power.provenance import Provenance
 from power.settings import Section, read_section
-from power.trace import BLOCK_SAMPLES, Capture, Clock, Provenance, Trace, blocks_of
+from power.trace import BLOCK_SAMPLES, Capture, Clock, Trace, blocks_of
 
 FORMAT = 1
 INDEX = "trace.json"

@@ -9,11 +9,11 @@ from dataclasses import replace
 from power.errors import BenchError, InputError, MeasurementError
 from targets.bench.board import ASK_AGAIN_S, Board, Plan, RefusedError, SilenceError, check_setting
 from targets.bench.link import Link
-from targets.bench.pattern import to_si
-from targets.bench.report import Report, Timing
 from targets.bench.settings import BenchSettings
-from targets.bench.template import written
 from targets.knobs import Config
+from targets.trial.pattern import to_si
+from targets.trial.report import Report, Timing
+from targets.trial.template import written
 
 _REPLY = re.compile(r"(@\d{1,9} (ok|error)((?: \S+)*)) \*([0-9a-f]{8})")
 _COUNT = re.compile(r"[0-9]{1,10}")

@@ -11,20 +11,21 @@ from power.errors import BenchError, InputError, MeasurementError
 from power.meters import driver_of, open_meter
 from power.meters.meter import Meter
 from power.meters.settings import MeterSettings
+from power.provenance import Provenance
 from targets.bench.board import RefusedError
-from targets.bench.images import Images, inputs_digest
 from targets.bench.measure import Measurement, Measurer
-from targets.bench.outputs import OutputCheck, WrongOutputError
 from targets.bench.proof import proof_of
 from targets.bench.rig import Rig, UnreachableError
 from targets.bench.roles import assign_roles
 from targets.bench.settings import BenchSettings
-from targets.bench.template import words_of
+from targets.bench.simulated import simulated_bench, specimen_of
 from targets.knobs import Config, show_config
 from targets.model import Build
-from targets.result import Figure, Provenance, Result
-from targets.sim.embedded import simulated_bench, specimen_of
+from targets.result import Figure, Result
 from targets.target import Context, Target
+from targets.trial.images import Images, inputs_digest
+from targets.trial.outputs import OutputCheck, WrongOutputError
+from targets.trial.template import words_of
 
 FILES = {"transcript": "transcript.txt", "trace": "power.trace", "log": "commands.log"}
 _EMULATED = re.compile(r"qemu|renode|\bfvp|simulat|emulat", re.IGNORECASE)

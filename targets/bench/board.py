@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from power.errors import MeasurementError
 from targets.bench.link import Link
-from targets.bench.report import Report
 from targets.bench.settings import BenchSettings
-from targets.bench.template import agrees, respelled, written
 from targets.knobs import Config, Value
+from targets.trial.report import Report
+from targets.trial.template import agrees, respelled, written
 
 ASK_AGAIN_S = 0.3
 """A board that is starting, or whose UART is asleep, loses what it is sent."""

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import serial
 
 from power.errors import MeasurementError
-from targets.bench.pattern import MAX_LINE, clean
+from targets.trial.pattern import MAX_LINE, clean
 
 _POLL_S = 0.02
 _MAX_TRANSCRIPT_LINES = 100_000

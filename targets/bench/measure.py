@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 from power.errors import MeasurementError
 from power.meters.meter import Meter
+from power.provenance import Provenance
 from power.quantities import show
 from power.trace import Trace
-from targets.bench import watts as metering
 from targets.bench.board import Board, Plan
-from targets.bench.report import Report
-from targets.bench.watts import Watts
 from targets.knobs import Config
-from targets.result import Figure, Provenance
+from targets.result import Figure
+from targets.trial import watts as metering
+from targets.trial.report import Report
+from targets.trial.watts import Watts
 from targets.workload import Workload
 
 _FEWEST_FRAMES = 4

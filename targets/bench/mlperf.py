@@ -10,9 +10,9 @@ from power.delimited import text_of
 from power.errors import InputError, MeasurementError
 from power.interval import Interval
 from targets.bench.board import ASK_AGAIN_S, Board, Plan, SilenceError
-from targets.bench.pattern import NUMBER
-from targets.bench.report import Report, Timing
 from targets.knobs import Config
+from targets.trial.pattern import NUMBER
+from targets.trial.report import Report, Timing
 
 _BYTES_PER_LINE = 26
 _MAX_INPUT_BYTES = 1 << 20

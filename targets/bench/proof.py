@@ -5,7 +5,7 @@ from collections.abc import Collection
 from power.meters.meter import Meter
 from power.quantities import show
 from targets.bench.measure import Measurement
-from targets.bench.watts import ASSUMED_ACCURACY
+from targets.trial.watts import ASSUMED_ACCURACY
 
 
 def meter_line(meter: Meter | None) -> str:

@@ -11,13 +11,13 @@ from power.errors import BenchError, MeasurementError
 from power.ports import find_ports
 from targets.bench.agent import AgentBoard
 from targets.bench.board import Board, FreeRunning, SilenceError
-from targets.bench.images import Image
 from targets.bench.link import Link
 from targets.bench.mlperf import MlperfBoard
 from targets.bench.settings import BenchSettings
 from targets.bench.shell import ShellBoard
-from targets.bench.template import Commands, fill
 from targets.knobs import Config
+from targets.trial.images import Image
+from targets.trial.template import Commands, fill
 
 BOARDS: dict[str, type[Board]] = {
     "agent": AgentBoard,

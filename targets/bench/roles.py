@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 
 from power.errors import InputError, choices_hint
-from targets.bench.pattern import check_patterns
 from targets.bench.settings import BenchSettings, ShellSettings, TrialSettings
-from targets.bench.template import (
+from targets.knobs import Config, Value
+from targets.target import Context
+from targets.trial.pattern import check_patterns
+from targets.trial.template import (
     EVERYWHERE,
     check_placeholders,
     check_spellings,
@@ -15,8 +17,6 @@ from targets.bench.template import (
     words_of,
     written,
 )
-from targets.knobs import Config, Value
-from targets.target import Context
 
 _MOST_VALUES_CHECKED = 1000
 _AGENT_WORDS = re.compile(r"[!-~]+ [!-~]+")

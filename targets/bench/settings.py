@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 
 from power.process import Command
 from power.settings import RelativePath, Seconds, Section, Share
-from targets.bench.pattern import PatternText, check_reading
-from targets.bench.template import Commands, Dotted, OneOrMore
 from targets.knobs import Value
 from targets.sim.settings import SimSettings
+from targets.trial.pattern import PatternText, check_reading
+from targets.trial.template import Commands, Dotted, OneOrMore
 
 Texts = Annotated[tuple[str, ...], OneOrMore]
 Patterns = Annotated[tuple[PatternText, ...], OneOrMore]

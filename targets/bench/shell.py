@@ -5,11 +5,12 @@ from collections.abc import Collection
 from power.errors import MeasurementError
 from targets.bench.board import ASK_AGAIN_S, Board, Plan, RefusedError, SilenceError, check_setting
 from targets.bench.link import Link
-from targets.bench.pattern import DAMAGE, Pattern, Readings, is_figure, read_all
-from targets.bench.report import Report
 from targets.bench.settings import BenchSettings, Exchange
-from targets.bench.template import fill, names_in
+from targets.figures import is_figure
 from targets.knobs import Config
+from targets.trial.pattern import DAMAGE, Pattern, Readings, read_all
+from targets.trial.report import Report
+from targets.trial.template import fill, names_in
 
 _SETTLE_S = 0.05
 """Given to a command that has no reply."""

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from power.errors import BenchError, MeasurementError
 from targets.bench.board import RefusedError
-from targets.bench.template import EVERYWHERE, agrees, fill
 from targets.command.host import ConnectionLostError, Host
 from targets.command.settings import CommandSettings
 from targets.knobs import Config
+from targets.trial.template import EVERYWHERE, agrees, fill
 
 _FORMAT = 1
 _UNSET = "<unsupported>"

@@ -7,8 +7,8 @@ from typing import Any
 
 from power.delimited import split_header
 from power.errors import InputError, MeasurementError
-from targets.bench.pattern import Readings, check_reading
-from targets.result import FIGURE_UNITS, unit_of
+from targets.figures import FIGURES, unit_of
+from targets.trial.pattern import Readings, check_reading
 
 _START = re.compile(r"^[ \t]*(?=\{|\[\s*\{)", re.MULTILINE)
 _MOST_MISSES = 200
@@ -65,7 +65,7 @@ def _own_paths(found: list[Any]) -> dict[str, str]:
     for item in (i for one in found for i in (one if isinstance(one, list) else [one])):
         for key, value in item.items() if isinstance(item, dict) else ():
             name, unit = split_header(key)
-            if key == "output" or (unit and name in FIGURE_UNITS):
+            if key == "output" or (unit and name in FIGURES):
                 paths["output" if key == "output" else name] = key
             elif key == "metrics" and isinstance(value, dict):
                 paths |= {f"metrics.{own}": f"metrics.{own}" for own in value if own.isidentifier()}

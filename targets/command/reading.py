@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from power.errors import MeasurementError
-from targets.bench.pattern import Pattern, clean, read_all, to_si
-from targets.bench.report import Report
 from targets.command.presets import executorch, iree, tflite
 from targets.command.printed_json import read_json
 from targets.command.settings import CommandSettings
 from targets.command.timings import Printed, drift_of
 from targets.knobs import Config
+from targets.trial.pattern import Pattern, clean, read_all, to_si
+from targets.trial.report import Report
 
 
 def read_output(

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 from power.process import Command
 from power.settings import Seconds
 from targets.bench.settings import Patterns, TrialSettings
-from targets.bench.template import Commands, Dotted
 from targets.command.printed_json import check_paths
+from targets.trial.template import Commands, Dotted
 
 
 class CommandSettings(TrialSettings):

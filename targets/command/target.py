@@ -13,14 +13,25 @@ from power.meters import open_meter
 from power.meters.meter import Meter
 from power.meters.settings import MeterSettings
 from power.process import Outcome
+from power.provenance import Provenance
 from power.trace import Trace
 from targets.bench.board import RefusedError
-from targets.bench.images import Images, inputs_digest
-from targets.bench.outputs import OutputCheck, WrongOutputError
-from targets.bench.pattern import check_patterns
 from targets.bench.roles import example_of
 from targets.bench.settings import BenchSettings
-from targets.bench.template import (
+from targets.command.changes import Changes
+from targets.command.host import ConnectionLostError, Host
+from targets.command.reading import read_output
+from targets.command.settings import CommandSettings
+from targets.command.timings import Printed
+from targets.command.watts import idle_trace, power_figures
+from targets.figures import show_figure
+from targets.knobs import Config
+from targets.result import Result
+from targets.target import Context, Target
+from targets.trial.images import Images, inputs_digest
+from targets.trial.outputs import OutputCheck, WrongOutputError
+from targets.trial.pattern import check_patterns
+from targets.trial.template import (
     EVERYWHERE,
     check_placeholders,
     fill,
@@ -28,16 +39,7 @@ from targets.bench.template import (
     respelled,
     words_of,
 )
-from targets.bench.watts import abandon
-from targets.command.changes import Changes
-from targets.command.host import ConnectionLostError, Host
-from targets.command.reading import read_output
-from targets.command.settings import CommandSettings
-from targets.command.timings import Printed
-from targets.command.watts import idle_trace, power_figures
-from targets.knobs import Config
-from targets.result import Provenance, Result, show_figure
-from targets.target import Context, Target
+from targets.trial.watts import abandon
 
 FILES = {"log": "commands.log", "trace": "power.trace"}
 _HOPELESS_TRIALS = 5

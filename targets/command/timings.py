@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from power.quantities import show
-from targets.bench.report import Report
+from targets.trial.report import Report
 
 _RISE, _FALL = 0.05, 0.25
 """The least shares that are told. A small fall is only caches filling."""

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from power.meters.meter import Meter
+from power.provenance import Provenance
 from power.trace import Trace
-from targets.bench import watts as metering
 from targets.bench.board import Plan
 from targets.bench.measure import Measurement
 from targets.command.timings import Printed
-from targets.result import Figure, Provenance
+from targets.result import Figure
+from targets.trial import watts as metering
 from targets.workload import Workload
 
 _IDLE_S = 0.3

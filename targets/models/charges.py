@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from targets import physics
 from targets.costs import Cost
 from targets.device import Device
+from targets.estimate import physics
 from targets.knobs import Batch, Config
 from targets.models import vela
 from targets.models.ledger import Ledger, Need

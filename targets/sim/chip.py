@@ -9,10 +9,10 @@ import numpy as np
 
 from power.simulators import Simulator
 from power.simulators.simulator import Pins
-from targets.bench.template import written
 from targets.knobs import CLOCKS, Floats, Knob, Value
 from targets.sim.settings import Fault
 from targets.sim.truth import JITTER, Behaviour, Phase, Silicon
+from targets.trial.template import written
 
 _COLD_CACHES = 1.08
 _SLOW_TIMER = 1.0002

@@ -5,9 +5,9 @@ from abc import abstractmethod
 from collections import deque
 
 from power.simulators import Endpoint
-from targets.bench.template import written
 from targets.knobs import Floats
 from targets.sim.chip import Chip, Run
+from targets.trial.template import written
 
 _MAX_FRAMES = 1_100_000
 _OUTPUT = 0x5EED1E55

@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from targets.knobs import Floats, Ints
-from targets.result import PROVENANCES, Column
-
-_WORST_OF_ALL = ("latency", "peak_power", "ram", "flash")
+from targets.knobs import Floats
+from targets.result import Column
 
 
 def _combined(value: Floats, low: Floats, high: Floats, *sources: Column) -> Column:
@@ -68,31 +66,3 @@ def derive(columns: dict[str, Column], period: float | None) -> Iterator[str]:
     if period and {"latency", "active_power", "sleep_power"} <= columns.keys():
         how = "active_power during the latency, sleep_power for the rest of the period (estimated)"
         yield from fill("average_power", _average(columns, period), how)
-
-
-def pooled(name: str, column: Column, groups: Ints, count: int) -> Column:
-    """One row for each group of repeats. Blanks take no part."""
-    known = ~np.isnan(column.value)
-    groups, value = groups[known], column.value[known]
-    low, high = column.low[known], column.high[known]
-    repeats = np.bincount(groups, minlength=count)
-
-    def extreme(pick: np.ufunc, numbers: Floats) -> Floats:
-        found = np.full(count, np.nan)
-        pick.at(found, groups, numbers)
-        return found
-
-    def mean(numbers: Floats) -> Floats:
-        return np.asarray(np.bincount(groups, numbers, count) / np.where(repeats, repeats, np.nan))
-
-    rank = np.full(count, PROVENANCES.index("imported"), dtype=np.uint8)
-    np.maximum.at(rank, groups, column.provenance[known])
-    if name in _WORST_OF_ALL:
-        return Column(extreme(np.fmax, value), extreme(np.fmin, low), extreme(np.fmax, high), rank)
-    from scipy.special import stdtrit
-
-    centre, freedom = mean(value), np.maximum(repeats - 1, 1)
-    error = np.sqrt(mean((value - centre[groups]) ** 2) / freedom)
-    scatter = stdtrit(np.arange(1, freedom.max() + 1), 0.975)[freedom - 1] * error
-    floor = np.where(extreme(np.fmin, low) >= 0, 0.0, -np.inf)
-    return Column(centre, np.maximum(mean(low) - scatter, floor), mean(high) + scatter, rank)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from power.errors import InputError, choices_hint
 from power.quantities import find_unit
+from targets.figures import FIGURES, unit_of
 from targets.knobs import CLOCKS
-from targets.result import FIGURE_UNITS, unit_of
 from targets.table import cells
 from targets.table.field import Field
 from targets.table.headers import Header, Meaning, guess, lacking_unit, metric
@@ -15,7 +15,7 @@ from targets.table.headers import Header, Meaning, guess, lacking_unit, metric
 Meanings = dict[Field, Meaning]
 
 _NAMED_KNOBS = ("layout", "weights", "arena", "sleep", "unused_domains", "backend")
-_WORDS = (*FIGURE_UNITS, "period", *CLOCKS, *_NAMED_KNOBS, "knob", "metric", "ignore")
+_WORDS = (*FIGURES, "period", *CLOCKS, *_NAMED_KNOBS, "knob", "metric", "ignore")
 _ALSO = {"time": "cycles", "power": "current"}
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from power.errors import InputError
 from power.quantities import show
 from targets.knobs import Batch, Ints
+from targets.pooling import pool
 from targets.result import Column, Results
-from targets.table.figures import derive, pooled
+from targets.table.figures import derive
 from targets.table.rows import Rows, read_rows
 from targets.table.settings import TableSettings
 from targets.table.sheet import open_sheet
@@ -98,6 +99,6 @@ def _merged(rows: Rows) -> Results:
         for name, column in rows.columns.items()
     }
     if count < len(groups):
-        columns = {name: pooled(name, column, groups, count) for name, column in columns.items()}
+        columns = {name: pool(name, column, groups, count) for name, column in columns.items()}
     known = {name: column for name, column in columns.items() if not np.isnan(column.value).all()}
     return Results(rows.batch.take(first), known, codes, tuple(listed))

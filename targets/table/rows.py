@@ -8,9 +8,10 @@ import numpy as np
 
 from power.delimited import DecimalMark, decimal_mark
 from power.errors import InputError
+from power.provenance import PROVENANCES
 from power.quantities import show
 from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob
-from targets.result import PROVENANCES, Column
+from targets.result import Column
 from targets.table import cells, values
 from targets.table.field import Field
 from targets.table.headers import Meaning

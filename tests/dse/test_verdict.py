@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dse.budget import Budget, Limit
-from dse.drift import bench_offsets, drift
-from dse.front import front
-from dse.period import at_period
-from dse.repeats import merge
-from dse.store.plan import Record
-from dse.verdict import judge, provenance_of
+from dse.insights.drift import bench_offsets, drift
+from dse.judging.budget import Budget, Limit
+from dse.judging.front import front
+from dse.judging.verdict import judge, provenance_of
+from dse.results.period import at_period
+from dse.results.plan import Record
+from dse.results.repeats import merge
 from targets.knobs import Batch
 from targets.result import Figure, Result, Results
 

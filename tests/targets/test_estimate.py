@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from targets.costs import Cost, Costs, Stage
 from targets.device import parse_device
-from targets.estimate import Estimate
+from targets.estimate.estimate import Estimate
 from targets.knobs import Knob
 from targets.models import ModelSettings, load_model
 from targets.workload import Workload

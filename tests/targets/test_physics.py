@@ -4,7 +4,7 @@ import pytest
 
 from targets.costs import Cost, Costs, Stage
 from targets.device import parse_device
-from targets.estimate import Estimate
+from targets.estimate.estimate import Estimate
 from targets.knobs import Batch
 from targets.workload import Workload
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from targets.costs import Cost, Costs, Obstacle
+from targets.estimate.tally import Tally
 from targets.knobs import Batch, Knob
-from targets.tally import Tally
 
 KNOBS = (Knob("a", (1, 2, 3)), Knob("b", ("x", "y")), Knob("c", (0.5, 1.5)))
 CONFIGS = [dict(zip("abc", row, strict=True)) for row in product(*(k.values for k in KNOBS))]

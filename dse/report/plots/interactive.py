@@ -11,7 +11,7 @@ import numpy as np
 
 from dse.report.plots import plot as colors
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Rule, Series, Style
-from dse.report.wording import printable
+from power.text import printable
 from targets.knobs import Floats
 
 Json = dict[str, Any]

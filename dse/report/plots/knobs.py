@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from dse.insights.worth import Basis, Change, changes
 from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.pareto import usual_axes
 from dse.report.plots.plot import Axis, Panel, Plot, Rule, Series, Style
-from dse.report.worth import Basis, Change, changes
 from dse.store.folder import Run
+from power.text import clipped
+from targets.figures import unit_of
 from targets.knobs import show_value
-from targets.result import unit_of
 
 _MOST_ROWS = 20
 _GROUPS: dict[tuple[Basis, bool], tuple[str, Style]] = {
@@ -27,8 +28,8 @@ def knobs(run: Run) -> Plot | None:
     if not found:
         return None
     names = (
-        f"{wording.clipped(one.knob, 24)}: "
-        + " → ".join(wording.clipped(show_value(one.knob, v), 16) for v in (one.old, one.new))
+        f"{clipped(one.knob, 24)}: "
+        + " → ".join(clipped(show_value(one.knob, v), 16) for v in (one.old, one.new))
         for one in found
     )
     rows = Axis.listing(list(names))

@@ -6,13 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from dse import verdict as standings
+from dse.judging import verdict as standings
 from dse.report import wording
 from dse.report.plots import plot
 from dse.report.plots.plot import Axis, Rule, Style
 from dse.store.folder import Run
+from power.provenance import PROVENANCES
+from targets.figures import label, show_figure, unit_of
 from targets.knobs import Floats, Ints, Mask, show_config
-from targets.result import PROVENANCES, show_figure, unit_of
 
 _MOST_HOVERS = 3000
 _FAR = 1.5
@@ -23,7 +24,7 @@ def groups(run: Run) -> list[tuple[int, str, Style]]:
     """Each standing with its name and its look, in the order of drawing."""
     results = run.results
     lacking = [n for n in run.verdict.judged if np.isnan(results.values(n)[results.ok]).any()]
-    unknown = wording.label(lacking[0]) if len(lacking) == 1 else "a figure"
+    unknown = label(lacking[0]) if len(lacking) == 1 else "a figure"
     return [
         (standings.FAIL, "Outside the budget", plot.OUTSIDE),
         (standings.UNJUDGED, f"Lacks {unknown}", plot.UNJUDGED),

@@ -9,6 +9,7 @@ from dse.report.plots import marks, plot
 from dse.report.plots.pareto import MOST_BARRED, MOST_RANKED, front_of, short_name
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
 from dse.store.folder import Run
+from power.text import clipped
 from targets.knobs import Ints
 
 _STYLES = (
@@ -72,5 +73,5 @@ def _listed(runs: tuple[Run, Run], names: list[str], x: str, common: tuple[Ints,
     ]
     rules = marks.rules(runs[1], x, "x")
     across = Axis.around(wording.title(x), [[r.value for r in rules], *(one.x for one in drawn)])
-    labels = [wording.clipped(short_name(runs[1], row), 48) for row in common[1][first]]
+    labels = [clipped(short_name(runs[1], row), 48) for row in common[1][first]]
     return Panel(across, Axis.listing(labels or ["nothing in common"]), drawn, rules)

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.budget import POWERS
-from dse.front import front
+from dse.judging.budget import POWERS
+from dse.judging.front import front
+from dse.judging.verdict import FAIL, UNJUDGED, standing_of
 from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
 from dse.store.folder import Run
-from dse.verdict import FAIL, UNJUDGED, standing_of
+from power.text import clipped, counted
+from targets.figures import FIGURES, show_figure
 from targets.knobs import CLOCKS, Ints, show_value
-from targets.result import FIGURE_UNITS, show_figure
 
 MOST_BARRED = 12
 """More error bars than this would hide the points."""
@@ -24,7 +25,7 @@ _GRID = 220
 def figures(run: Run) -> list[str]:
     """Those that an axis can show."""
     names = run.results.columns
-    return [n for n in FIGURE_UNITS if n in names] + [n for n in names if n.startswith("metrics.")]
+    return [n for n in FIGURES if n in names] + [n for n in names if n.startswith("metrics.")]
 
 
 def usual_axes(run: Run) -> tuple[str, str | None] | None:
@@ -52,7 +53,7 @@ def sense(run: Run, figure: str) -> int:
     floors = {limit.floor for limit in run.budget.limits if limit.figure == figure}
     if figure == "sqnr" or floors == {True}:
         return -1
-    return int(figure in FIGURE_UNITS or figure == run.verdict.objective or floors == {False})
+    return int(figure in FIGURES or figure == run.verdict.objective or floors == {False})
 
 
 def front_of(run: Run, x: str, y: str) -> Ints:
@@ -76,7 +77,7 @@ def pareto(
     rows: Ints = np.flatnonzero(np.isfinite(run.results.values(x) + run.results.values(y or x)))
     if not len(rows):
         return None
-    counts = wording.counted(len(rows), "configuration")
+    counts = counted(len(rows), "configuration")
     if y:
         axes, inside = _view(run, x, y, rows, rows if whole else marks.near(run, (x, y), rows))
         counts += f", {len(rows) - len(inside):,} beyond the axes" * (len(inside) < len(rows))
@@ -191,7 +192,7 @@ def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
             drawn.append(Series(name, style, *at, marks.ends(run, figure, part), labels=labels))
     rules = marks.rules(run, figure, "x")
     box = Area(plot.BUDGET_FILL, marks.allowed(run, figure), name="Budget")
-    names = Axis.listing([wording.clipped(short_name(run, row), 48) for row in rows])
+    names = Axis.listing([clipped(short_name(run, row), 48) for row in rows])
     return Panel(
         marks.axis(run, figure, rows, rows, 0.15), names, drawn, rules, [box] * bool(rules)
     )

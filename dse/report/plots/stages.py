@@ -8,12 +8,16 @@ from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.plot import Axis, Panel, Plot, Series, Style
 from dse.store.folder import Run
-from targets.result import PROVENANCES, Figure, unit_of
+from power.provenance import PROVENANCES
+from power.text import clipped
+from targets.figures import label, unit_of
+from targets.result import Figure
 
 _MOST_PARTS = 24
 _CUT = 5
 _RESTING = ("wake", "sleep", "wake-up and sleep")
 _OVERHEADS = ("io", "conversion", "handover", "other_work", "rest of inference")
+_LABELS = {"io": "quantize and dequantize"}
 _GROUPS = {
     "Model stage": Style(plot.BLUE, bars=True),
     "Overhead": Style(plot.ORANGE, bars=True),
@@ -49,8 +53,10 @@ def stages(run: Run) -> Plot | None:
         for parts in filter(None, (time, energy)):
             parts[names[-1]] = sum(parts.pop(name, 0.0) for name in small)
     awake = run.results.batch.config(run.verdict.best).get("sleep") == "none"
-    labels = ["idle" if name == "sleep" and awake else wording.label(name) for name in names]
-    rows = Axis.listing([wording.clipped(label, 36) for label in labels])
+    labels = [
+        "idle" if name == "sleep" and awake else _LABELS.get(name) or label(name) for name in names
+    ]
+    rows = Axis.listing([clipped(text, 36) for text in labels])
     panels = [_panel(names, rows, "time", time)]
     panels += [_panel(names, rows, "energy", energy)] if energy else []
     what = "Time and energy" if energy else "Time"

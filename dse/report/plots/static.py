@@ -18,7 +18,7 @@ from matplotlib.patches import Rectangle
 from dse.report.plots import plot as colors
 from dse.report.plots.labels import Labeller, Spot, around
 from dse.report.plots.plot import Axis, Panel, Plot, Rule, Series
-from dse.report.wording import printable
+from power.text import printable
 
 _WIDTH = 7.2
 """In inches: the width of a paper's page."""

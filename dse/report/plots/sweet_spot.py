@@ -5,16 +5,17 @@ from itertools import groupby
 
 import numpy as np
 
-from dse.contrasts import sizes
+from dse.insights.contrasts import sizes
+from dse.insights.outlook import outlook
 from dse.report import wording
-from dse.report.outlook import outlook
 from dse.report.plots import marks, plot
 from dse.report.plots.pareto import MOST_BARRED, usual_axes
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
 from dse.store.folder import Run
 from power.quantities import show
+from targets.figures import label, unit_of
 from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob, show_config
-from targets.result import Results, unit_of
+from targets.result import Results
 
 _VOLTS = {"v": 1.0, "mv": 1e-3}
 _LINES = (
@@ -56,7 +57,7 @@ def sweet_spot(run: Run) -> Plot | None:
     if len(np.unique(sweep.x[tried])) < 2 and sweep.expected is None:
         return None
     figures = [name for name in reversed(axes) if name]
-    what = " and ".join(map(wording.label, figures))
+    what = " and ".join(map(label, figures))
     panels = [_panel(run, sweep, name, top=name == figures[0]) for name in figures]
     slowest = panels[-1].y.high * unit_of("latency")[2] * (figures[-1] == "latency")
     return Plot(

@@ -11,8 +11,8 @@ from dse.store.folder import Run
 from power.captures import trace_file
 from power.errors import InputError
 from power.trace import Trace, join
+from targets.figures import show_figure
 from targets.knobs import Floats
-from targets.result import show_figure
 
 _FRAMES = 3
 _MOST_POINTS = 3000

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from power.errors import MeasurementError
-from targets.bench.pattern import NUMBER
-from targets.bench.report import Report, Timing
 from targets.command.presets.etdump import Event, read_etdump
 from targets.command.timings import Printed, drift_of
+from targets.trial.pattern import NUMBER
+from targets.trial.report import Report, Timing
 
 _TOTAL = re.compile(rf"Model executed successfully (\d{{1,10}}) time\(s\) in ({NUMBER}) ms")
 _EACH = re.compile(rf"Iteration \d+ of \d+: ({NUMBER}) ms")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from power.errors import MeasurementError
-from targets.bench.pattern import NUMBER
-from targets.bench.report import Report, Timing
 from targets.command.timings import Printed, drift_warning
+from targets.trial.pattern import NUMBER
+from targets.trial.report import Report, Timing
 
 _MICROSECOND = 1e-6
 _STATISTIC = re.compile(rf"\b(count|first|curr|min|max|avg|std)=({NUMBER})")

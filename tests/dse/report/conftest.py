@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dse.budget import Overrides
+from dse.judging.budget import Overrides
 from dse.search.options import SearchOptions
 from dse.search.runner import run_study
 from dse.study.file import load_study

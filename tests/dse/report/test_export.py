@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 import kconfiglib
 import pytest
 
-from dse.budget import Overrides
+from dse.judging.budget import Overrides
 from dse.report.export import Wish, export
-from dse.store.plan import Record
+from dse.results.plan import Record
 from power.errors import InputError
 from targets.result import Result
 

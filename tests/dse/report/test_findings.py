@@ -1,6 +1,6 @@
 import pytest
 
-from dse.findings import findings
+from dse.insights.findings import findings
 
 
 def codes(run):

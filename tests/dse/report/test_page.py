@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dse.budget import Overrides
+from dse.judging.budget import Overrides
 from dse.report import write_report
 from dse.report.export import Wish, export
 from dse.report.wording import OUTCOMES, varied

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from matplotlib.text import Text
 
+from dse.insights.worth import changes
 from dse.report.plots import PLOTS, static
 from dse.report.plots.pareto import pareto
 from dse.report.plots.stages import stages
 from dse.report.plots.sweet_spot import sweet_spot
 from dse.report.plots.trace import trace
-from dse.report.worth import changes
 
 
 def named(panel):

@@ -1,8 +1,8 @@
 import pytest
 
-from dse.budget import Overrides
+from dse.insights.remedy import passing_budgets
+from dse.judging.budget import Overrides
 from dse.report import summary
-from dse.report.remedy import passing_budgets
 
 
 @pytest.mark.parametrize("name", ["talk", "cliff", "untuned", "bench", "sixty", "awkward"])

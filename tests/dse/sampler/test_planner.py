@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import boards
 from benchmarks.races import Course, published_courses, race
-from dse.budget import Budget, Limit
+from dse.judging.budget import Budget, Limit
 from dse.sampler.failures import Failures
 from dse.sampler.planner import Planner
 from dse.sampler.prior import Prior

@@ -11,8 +11,8 @@ from itertools import takewhile
 
 import pytest
 
-from dse.budget import Budget, Limit
-from dse.verdict import judge
+from dse.judging.budget import Budget, Limit
+from dse.judging.verdict import judge
 from power import BenchError, InputError
 from targets.knobs import Batch
 from targets.result import Results

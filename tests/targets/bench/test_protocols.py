@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from power import MeasurementError
 from targets.bench.agent import parse_reply, parse_run
 from targets.bench.mlperf import parse_infer, parse_log
-from targets.bench.outputs import OutputCheck, WrongOutputError, same_output
-from targets.bench.pattern import Pattern, clean, read_all
-from targets.bench.report import Report
+from targets.trial.outputs import OutputCheck, WrongOutputError, same_output
+from targets.trial.pattern import Pattern, clean, read_all
+from targets.trial.report import Report
 
 BODY = (
     "@7 ok frames=9 period=3000 late=0 hz=100000000 output=0badf00d latency=251000,262000 "

@@ -13,12 +13,12 @@ from power.errors import BenchError, InputError
 from power.meters.settings import MeterSettings
 from power.settings import read_section
 from power.trace import Trace
-from targets.bench.report import Report, Timing
 from targets.command import CommandSettings, CommandTarget
 from targets.command.timings import Printed
 from targets.command.watts import power_figures
 from targets.knobs import Knob
 from targets.target import Context
+from targets.trial.report import Report, Timing
 from targets.workload import Workload
 
 STUDIES = Path(__file__).resolve().parents[3] / "studies"

@@ -3,7 +3,7 @@ import importlib.util
 import pytest
 
 from targets.device import load_device
-from targets.estimate import Estimate
+from targets.estimate.estimate import Estimate
 from targets.knobs import Knob
 from targets.models import ModelSettings, load_model
 from targets.workload import Workload

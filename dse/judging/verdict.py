@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from dse.budget import LIMITED, Budget, Limit
-from dse.front import front
+from dse.judging.budget import LIMITED, Budget, Limit
+from dse.judging.front import front
 from power.errors import InputError
+from power.provenance import PROVENANCES, Provenance
 from targets.knobs import Floats, Ints
-from targets.result import PROVENANCES, Column, Figure, Provenance, Result, Results
+from targets.result import Column, Figure, Result, Results
 
 Outcome = Literal["pass", "too_close", "fail"]
 OUTCOMES: tuple[Outcome, ...] = ("pass", "too_close", "fail")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tomlkit
 
-from dse.predict import posed
+from dse.insights.predict import posed
 from dse.sampler.belief import Belief
 from dse.sampler.planner import MOST_LEARNT, counts_wake
 from dse.sampler.prior import Prior

@@ -9,8 +9,8 @@ from pydantic import AfterValidator
 
 from power.errors import InputError, MeasurementError, choices_hint
 from power.quantities import find_unit, split
+from targets.figures import FIGURES, is_figure, unit_of
 from targets.knobs import CLOCKS, Config
-from targets.result import FIGURE_UNITS, unit_of
 
 MAX_LINE = 16_384
 NUMBER = r"[-+]?(?:\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,3})?"
@@ -31,16 +31,11 @@ def clean(line: str) -> str:
     return _CONTROLS.sub(DAMAGE, _COLOURS.sub("", line[:MAX_LINE])).strip()
 
 
-def is_figure(name: str) -> bool:
-    family, dot, rest = name.partition(".")
-    return bool(rest) and family in ("time", "energy", "metrics") if dot else name in FIGURE_UNITS
-
-
 def check_reading(name: str, symbol: str | None, knobs: Iterable[str] = ()) -> None:
     """Refuse a name that is no result, or a unit that does not suit it."""
     others = ["output", *knobs]
     if not is_figure(name) and name not in others:
-        hint = choices_hint(name, [*FIGURE_UNITS, *others, "time.STAGE", "metrics.NAME"])
+        hint = choices_hint(name, [*FIGURES, *others, "time.STAGE", "metrics.NAME"])
         raise InputError(f"{{{name}}} is not a result; {hint}")
     unit, wanted = find_unit(symbol or ""), unit_of(name)[1]
     suitable = {wanted, "cycles" if wanted == "time" else wanted}

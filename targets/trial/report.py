@@ -6,9 +6,11 @@ from statistics import fmean
 from typing import Self
 
 from power.errors import MeasurementError
-from targets.bench.pattern import Readings, is_figure, to_si
+from power.provenance import Provenance
+from targets.figures import is_figure, unit_of
 from targets.knobs import Config
-from targets.result import Figure, Provenance, unit_of
+from targets.result import Figure
+from targets.trial.pattern import Readings, to_si
 
 _UNSEEN_FRAMES = 10
 """A worse frame may not have shown yet: allow this many times (worst - mean) / frames."""

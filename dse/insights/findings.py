@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dse.contrasts import compared_rows, families, npu_codes, on_cpu, pairs, sizes
-from dse.drift import drift
+from dse.insights.contrasts import compared_rows, families, npu_codes, on_cpu, pairs, sizes
+from dse.insights.drift import drift
 from dse.store.folder import Run
+from power.provenance import PROVENANCES
+from targets.figures import show_figure
 from targets.knobs import CLOCKS, Batch, Config, Floats, Ints, show_config, show_value, stage_of
-from targets.result import PROVENANCES, show_figure
 
 _LITTLE = 0.5
 """A delegate that takes less than this share of the operators took little."""

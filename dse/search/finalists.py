@@ -5,13 +5,13 @@ from collections import Counter
 
 import numpy as np
 
-from dse.repeats import identity
+from dse.judging.verdict import FAIL, judge
+from dse.results.repeats import identity
 from dse.search.builds import MAX_BUILDS
 from dse.search.trials import WAIT_S, reference_task
 from dse.search.worker import Worker
 from dse.store.database import Task
 from dse.store.folder import Run
-from dse.verdict import FAIL, judge
 from targets.knobs import Config
 
 _FINALISTS = 3

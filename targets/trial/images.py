@@ -13,9 +13,9 @@ from power import process
 from power.errors import BenchError, InputError
 from targets.bench.board import RefusedError
 from targets.bench.settings import BenchSettings
-from targets.bench.template import EVERYWHERE, fill, names_in, words_of
 from targets.knobs import Config, Value
 from targets.target import Context
+from targets.trial.template import EVERYWHERE, fill, names_in, words_of
 
 _MAX_INPUT_FILES = 50_000
 _HOPELESS_BUILDS = 3

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from dse.judging.verdict import UNJUDGED
 from dse.sampler.planner import MOST_LEARNT, Planner
 from dse.sampler.problem import Problem
 from dse.sampler.residual import Geometry
 from dse.space import Space
 from dse.store.folder import Run
-from dse.verdict import UNJUDGED
 from power.errors import InputError
-from targets.estimate import Estimate
+from targets.estimate.estimate import Estimate
 from targets.knobs import Batch, Config, Ints, Knob, show_value
 from targets.result import Column, Result, Results
 

@@ -1,10 +1,10 @@
 """What a reader of the verdict should know before trusting it."""
 
-from dse.drift import bench_offsets, drift
+from dse.insights.drift import bench_offsets, drift
 from dse.store.folder import Run
 from power.quantities import show
+from targets.figures import show_figure
 from targets.knobs import show_config
-from targets.result import show_figure
 
 
 def caveats(run: Run) -> list[str]:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dse.budget import POWERS
+from dse.judging.budget import POWERS
 from dse.space import Space
 from dse.store.folder import Run
 from targets.result import Results
@@ -37,6 +37,6 @@ def outlook(run: Run) -> Results | None:
     batch = batch.take(run.estimate.evaluate_all(batch).ok)
     if len(batch) < 2 or not batch.matches(results.batch.config(best)).any():
         return None
-    from dse.predict import forecast  # scipy takes a third of a second to import.
+    from dse.insights.predict import forecast  # scipy takes a third of a second to import.
 
     return forecast(run, batch, figures)

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from targets.bench.pattern import NUMBER
 from targets.knobs import CLOCKS, Config, show_config
+from targets.trial.pattern import NUMBER
 
 _NEUTRAL = (*CLOCKS, "sleep", "unused_domains", "weights", "arena")
 

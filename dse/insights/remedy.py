@@ -4,12 +4,11 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 
-from dse.budget import Limit
-from dse.report.wording import label
+from dse.judging.budget import Limit
+from dse.judging.verdict import PASS, UNJUDGED, standing_of
 from dse.store.folder import Run
-from dse.verdict import PASS, UNJUDGED, standing_of
+from targets.figures import label, show_figure, unit_of
 from targets.knobs import Floats
-from targets.result import show_figure, unit_of
 
 
 def _needed(run: Run, limit: Limit) -> Floats:

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from dse.contrasts import compared_rows, distances, families, pairs, sizes
-from dse.report.outlook import outlook
+from dse.insights.contrasts import compared_rows, distances, families, pairs, sizes
+from dse.insights.outlook import outlook
+from dse.judging.verdict import PASS, excess
 from dse.store.folder import Run
-from dse.verdict import PASS, excess
 from targets.knobs import Config, Knob, Value
 from targets.result import Results
 

@@ -12,11 +12,12 @@ from power.errors import MeasurementError
 from power.frames import Edges
 from power.interval import Interval
 from power.meters.meter import Meter
+from power.provenance import Provenance
 from power.quantities import show
 from power.trace import Trace
 from targets.bench.board import Plan
-from targets.bench.report import Report, Timing
-from targets.result import Figure, Provenance
+from targets.result import Figure
+from targets.trial.report import Report, Timing
 
 _analyze = partial(analyze, allowed_loss=1.0)  # the meter has applied the study's own limit
 _FIGURES = ("average_power", "active_power", "sleep_power", "peak_power", "energy")

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dse.repeats import identity
-from dse.store.plan import Record
+from dse.results.plan import Record
+from dse.results.repeats import identity
 from targets.result import Figure
 
 _NOTABLE = 0.02

@@ -4,9 +4,10 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from dse.store.plan import Record
+from dse.results.plan import Record
+from power.provenance import PROVENANCES
 from targets.knobs import Config
-from targets.result import PROVENANCES, Figure, Result
+from targets.result import Figure, Result
 
 _WORST_OF_ALL = ("latency", "peak_power")
 # Student's t, one-sided 95 %, for two to five repeats.

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator
 from power import process
 from power.errors import InputError, choices_hint
 from power.quantities import Dimension, find_unit, split
+from power.settings import flattened
 from targets.knobs import CLOCKS, Config, Knob, Value, show_value
 
 EVERYWHERE = {"python": sys.executable, "agent": str(Path(__file__).parent.parent / "agent")}
@@ -98,23 +99,11 @@ def _read_commands(commands: Any) -> tuple[tuple[str, ...], ...]:
     return tuple(map(process.arguments, commands if several else [commands]))
 
 
-def _flat(table: Any) -> Any:
-    """TOML reads `a.b = 1` as a table in a table; we want the dotted key."""
-    if not isinstance(table, Mapping):
-        return table
-    flat: dict[str, Any] = {}
-    for key, item in table.items():
-        inner = _flat(item)
-        is_table = isinstance(inner, Mapping)
-        flat |= {f"{key}.{k}": v for k, v in inner.items()} if is_table else {key: item}
-    return flat
-
-
 def _listed(item: Any) -> Any:
     return item if isinstance(item, list | tuple) else [item]
 
 
 Commands = Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_read_commands)]
 """One command, or a list of lists of arguments."""
-Dotted = BeforeValidator(_flat)
+Dotted = BeforeValidator(flattened)
 OneOrMore = BeforeValidator(_listed)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from targets import physics
 from targets.costs import Costs
 from targets.device import Device
+from targets.estimate import physics
+from targets.estimate.tally import Tally, Work
 from targets.knobs import Batch, Config, Floats, Knob
 from targets.result import Column, Figure, Result, Results
-from targets.tally import Tally, Work
 from targets.target import Target
 from targets.workload import Workload
 

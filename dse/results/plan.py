@@ -1,13 +1,12 @@
 """What a run folder remembers of its study, so that it can be read without the study."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dse.budget import Budget
+from dse.judging.budget import Budget
 from dse.space import Rule
+from power.digests import digest
 from targets.costs import Costs
 from targets.knobs import Config, Knob
 from targets.result import Result
@@ -15,10 +14,6 @@ from targets.workload import Workload
 
 Kind = Literal["table", "estimate", "bench", "command"]
 Role = Literal["search", "seed", "reference", "sign_off", "build"]
-
-
-def digest(data: object) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)

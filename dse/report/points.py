@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dse.caveats import caveats
-from dse.findings import findings
+from dse.insights.caveats import caveats
+from dse.insights.findings import findings
+from dse.judging.verdict import provenance_of
 from dse.store.folder import Run
-from dse.verdict import provenance_of
+from power.provenance import PROVENANCES
+from targets.figures import FIGURES, key_of, unit_of
 from targets.knobs import CLOCKS, Config, Ints, config_with_units
-from targets.result import FIGURE_UNITS, PROVENANCES, Figure, Result, key_of, unit_of
+from targets.result import Figure, Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +33,7 @@ def point(config: Config, result: Result, judged: Sequence[str]) -> dict[str, An
     """`judged` names the figures whose weakest provenance is the point's."""
     figures = result.figures
     details = {key_of(name): _details(name, figure) for name, figure in figures.items()}
-    shown = dict.fromkeys([*_ALWAYS, *(name for name in FIGURE_UNITS if name in figures)])
+    shown = dict.fromkeys([*_ALWAYS, *(name for name in FIGURES if name in figures)])
     return {
         "config": config_with_units(config),
         "provenance": provenance_of(result, judged),

@@ -11,8 +11,8 @@ import numpy as np
 
 from targets.costs import Stage
 from targets.device import Device, SleepMode
+from targets.estimate.tally import Work
 from targets.knobs import Batch, Floats, Mask
-from targets.tally import Work
 from targets.workload import Workload
 
 

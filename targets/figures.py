@@ -1,0 +1,141 @@
+"""The table of figures. The budget, the readers, the report and the exports all follow from it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from power.quantities import Dimension, find_unit, show
+
+Pooling = Literal["worst", "mean", "range"]
+Source = Literal["timer", "meter", "build", "user"]
+
+
+@dataclass(frozen=True)
+class FigureKind:
+    name: str
+    unit: str
+    """The unit in which it is reported. Inside, every figure is in SI."""
+    label: str
+    pooling: Pooling
+    """How repeats become one: see `targets.pooling`."""
+    source: Source
+    """What gives it: the device's timer, a meter, the compiler, or the user's own program."""
+    better: Literal["less", "more"] | None = "less"
+    limit: str = ""
+    """What a limit on it means. A figure that has this is a key of the study's [budget]."""
+    headline: bool = False
+    """Whether every verdict shows it, and `dse run` has a flag for its limit."""
+    may_be_zero: bool = False
+
+
+FIGURES = {
+    kind.name: kind
+    for kind in (
+        FigureKind(
+            "latency", "ms", "latency", "worst", "timer",
+            limit="The deadline, like 3ms.", headline=True,
+        ),
+        FigureKind("wake", "ms", "wake-up", "worst", "timer", may_be_zero=True),
+        FigureKind("inference", "ms", "inference", "worst", "timer"),
+        # The powers stand in the order in which one is chosen to be minimized.
+        FigureKind(
+            "average_power", "mW", "average power", "mean", "meter",
+            limit="The limit over whole periods, like 25mW.", headline=True,
+        ),
+        FigureKind(
+            "active_power", "mW", "active power", "mean", "meter",
+            limit="The limit during inference.", headline=True,
+        ),
+        FigureKind(
+            "energy", "uJ", "energy", "mean", "meter",
+            limit="The limit for one inference, like 70uJ.", headline=True,
+        ),
+        FigureKind(
+            "peak_power", "mW", "peak power", "worst", "meter",
+            limit="The limit on the highest mean over the peak window.",
+        ),
+        FigureKind("sleep_power", "mW", "sleep power", "mean", "meter", may_be_zero=True),
+        FigureKind(
+            "ram", "KiB", "RAM", "worst", "build", limit="The most RAM.", may_be_zero=True
+        ),
+        FigureKind(
+            "flash", "KiB", "flash", "worst", "build", limit="The most flash.", may_be_zero=True
+        ),
+        FigureKind(
+            "sqnr", "dB", "SQNR", "worst", "build",
+            better="more", limit="The least SQNR of the build's output.", may_be_zero=True,
+        ),
+    )
+}  # fmt: skip
+
+FAMILIES = {
+    "time": FigureKind("time", "ms", "time", "worst", "timer", may_be_zero=True),
+    "energy": FigureKind("energy", "uJ", "energy", "mean", "meter", may_be_zero=True),
+    "metrics": FigureKind("metrics", "", "metric", "range", "user", better=None, may_be_zero=True),
+}
+"""These figures have a name after a dot.
+
+`time.<part>` and `energy.<part>` split a frame into its stages, `io`, `conversion`, `handover`,
+`other_work`, `wake` and `sleep`. `metrics.<name>` are the user's own results, as they gave them.
+"""
+
+OPERATORS, DELEGATED = "metrics.operators", "metrics.delegated"
+"""These two metrics count a build's operators, and those of them that the NPU took."""
+
+LIMITED = tuple(name for name, kind in FIGURES.items() if kind.limit)
+HEADLINE = tuple(name for name, kind in FIGURES.items() if kind.headline)
+POWERS = tuple(name for name in LIMITED if FIGURES[name].source == "meter")
+
+
+def figures_from(*sources: Source) -> tuple[str, ...]:
+    return tuple(name for name, kind in FIGURES.items() if kind.source in sources)
+
+
+def is_figure(name: str) -> bool:
+    family, _, rest = name.partition(".")
+    return name in FIGURES or bool(rest and family in FAMILIES)
+
+
+def is_metric(name: str) -> bool:
+    return name.startswith("metrics.")
+
+
+def is_part(name: str) -> bool:
+    """Tell whether a figure is the time or the energy of one part of a frame."""
+    return name not in FIGURES and is_figure(name) and not is_metric(name)
+
+
+def kind_of(figure: str) -> FigureKind:
+    """Return a figure's row. Any other name is taken for a metric."""
+    return FIGURES.get(figure) or FAMILIES.get(figure.partition(".")[0], FAMILIES["metrics"])
+
+
+def is_of_build(figure: str) -> bool:
+    """Tell whether a figure is the same at every clock and sleep mode of one compiled model."""
+    return kind_of(figure).source == "build" or figure in (OPERATORS, DELEGATED)
+
+
+def is_signed(figure: str) -> bool:
+    return unit_of(figure)[1] in (None, "level")
+
+
+def unit_of(figure: str) -> tuple[str, Dimension | None, float]:
+    """Return the symbol, dimension and SI size of the unit in which a figure is reported."""
+    unit = find_unit(kind_of(figure).unit)
+    return (unit.symbol, unit.dimension, unit.scale) if unit else ("", None, 1.0)
+
+
+def key_of(figure: str) -> str:
+    """Return a figure's name in JSON and in tables, such as `latency_ms`."""
+    symbol = unit_of(figure)[0]
+    return f"{figure}_{symbol.lower()}" if symbol else figure
+
+
+def label(figure: str) -> str:
+    if figure in FIGURES:
+        return FIGURES[figure].label
+    return figure.removeprefix("metrics.") if is_metric(figure) else figure.replace("_", " ")
+
+
+def show_figure(figure: str, value: float, digits: int = 4) -> str:
+    dimension = unit_of(figure)[1]
+    return show(value, dimension, digits) if dimension else f"{value:.{digits}g}"

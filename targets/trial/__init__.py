@@ -1,0 +1,1 @@
+"""What a bench and a command share: building, reading replies, metering and retrying."""
