@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise, product
+from itertools import pairwise, permutations
 
 import numpy as np
 
@@ -127,9 +127,9 @@ def _costs(recipe, rng):
             pieces.append(Cost(stage, "npu", when | {"layout": "npu"}, on_npu))
     handover = total * rng.uniform(0.003, 0.03)
     for first, second in pairwise(STAGES):
-        for a, b in product(BACKENDS, repeat=2):
+        for a, b in permutations(BACKENDS, 2):
             when = {f"backend.{first}": a, f"backend.{second}": b}
-            pieces += [Cost("handover", "cmsis_nn", when, handover)] * (a != b)
+            pieces.append(Cost("handover", "cmsis_nn", when, handover))
     return Costs(tuple(map(Stage, STAGES)), tuple(pieces))
 
 

@@ -110,7 +110,7 @@ def coverage(course, seed, counts=(5, 10, 20)):
     truth = np.log([asked.values(name) for name in figures])
     planner, held = Planner(course.problem(), seed), []
     for count in counts:
-        found = planner.belief(results.take(rows[:count]), figures).forecast(asked.batch.codes)
+        found = planner.posterior(results.take(rows[:count]), figures).forecast(asked.batch.codes)
         held.append(np.mean(np.abs(truth - found.mean) <= Z90 * np.sqrt(found.variance)))
     return held
 

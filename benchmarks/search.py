@@ -22,7 +22,7 @@ from benchmarks.races import (
 )
 
 STOCK = {"gp": 100, "tpe": 300, "nsga2": 300, "random": 300, "grid": 300}
-"""With the trials after which each is given up on; such a run counts as that many."""
+"""Each is given up on after this many trials, and such a run counts as that many."""
 OURS = {
     "physics, totals": (False, False),
     "physics, stage times": (True, False),
@@ -66,7 +66,7 @@ def fronts(name, course, seed, cache):
     """Each sampler's hypervolume after each trial."""
     for label in ("physics", *STOCK):
         run = partial(race, course.totals_only(), label, seed, FRONT_TRIALS, aim="front", until="")
-        key = f"{name}.{seed}.front-{label}" + f".{VERSION}" * (label == "physics")
+        key = f"{name}.{seed}.front-{label}" + (f".{VERSION}" if label == "physics" else "")
         rows = cached(cache, key, run)[0]
         yield label, [course.hypervolume(rows[:n]) for n in range(1, FRONT_TRIALS + 1)]
 
@@ -95,10 +95,9 @@ def plot(outcomes, volumes, path):
     counts = np.arange(1, 100)
     for label in ("physics, stage times", "physics, totals", *STOCK):
         trials = np.array([one["trials"] for one in outcomes[label]])
-        left.step(
-            counts, 100 * (trials <= counts[:, None]).mean(axis=1), where="post", label=label,
-            color=styles[label.partition(",")[0]], linestyle="--" if "stage" in label else "-",
-        )  # fmt: skip
+        within = 100 * (trials <= counts[:, None]).mean(axis=1)
+        colour, line = styles[label.partition(",")[0]], "--" if "stage" in label else "-"
+        left.step(counts, within, where="post", label=label, color=colour, linestyle=line)
     for label, curves in volumes.items():
         right.plot(counts[:FRONT_TRIALS], 100 * np.median(curves, axis=0), color=styles[label])
     left.set(title="Aim: the best point", ylabel="Runs within 2% of the least power (%)")

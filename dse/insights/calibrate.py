@@ -8,28 +8,30 @@ from typing import Any
 import numpy as np
 import tomlkit
 
-from dse.insights.predict import posed
-from dse.sampler.belief import Belief
-from dse.sampler.planner import MOST_LEARNT, counts_wake
+from dse.insights.predict import as_problem
+from dse.sampler.planner import MOST_FITTED, counts_wake
+from dse.sampler.posterior import Posterior
 from dse.sampler.prior import Prior
+from dse.sampler.prior_terms import EXPONENT, TIME, Factor
 from dse.store.folder import Run
 from power.errors import InputError
 from power.quantities import Dimension, show
 from targets.device import Device
+from targets.figures import HEADLINE
 from targets.knobs import Floats
 from targets.rated import Rated
 from targets.result import Results
 
-_CHECKED = ("latency", "active_power", "average_power", "energy")
 _FOLDS = 30
 _PINNED = 0.6
-"""A figure counts as fitted when the trials cut its doubt to this share."""
+"""A figure counts as fitted when the trials cut its log sd to this share."""
 _SURE = 0.1
-"""The doubt under which a fit may replace a published figure."""
-_DIMENSIONS: dict[str, Dimension] = {
-    "energy_per_cycle": "energy", "idle_energy_per_cycle": "energy", "wake_energy": "energy",
-    "wake_time": "time", "power": "power", "static": "power", "unused_domains": "power",
-}  # fmt: skip
+"""A fit may replace a published figure when its log sd is under this."""
+_DIMENSIONS: dict[Dimension, tuple[str, ...]] = {
+    "energy": ("energy_per_cycle", "idle_energy_per_cycle", "wake_energy"),
+    "time": ("wake_time",),
+    "power": ("power", "static", "unused_domains"),
+}
 
 
 @dataclass(frozen=True)
@@ -50,70 +52,59 @@ def calibrate(run: Run) -> Calibration:
         raise InputError(f"{run.folder}: has no device to calibrate; name one with --device")
     if run.plan.kind == "estimate":
         raise InputError(f"{run.folder}: an estimate only repeats its profile; fit measurements")
-    problem, results = posed(run, run.plan.knobs)
+    problem, results = as_problem(run, run.plan.knobs)
     rng = np.random.default_rng(0)
-    results = results.take(rng.permutation(np.flatnonzero(results.ok))[:MOST_LEARNT])
-    prior = Prior.of(problem, counts_wake(results), plain=True)
-    if prior is None or len(results) < 2 or not results.columns.keys() & set(_CHECKED):
+    results = results.take(rng.permutation(np.flatnonzero(results.ok))[:MOST_FITTED])
+    prior = Prior.of(problem, counts_wake(results), profile_only=True)
+    if prior is None or len(results) < 2 or not results.columns.keys() & set(HEADLINE):
         raise InputError(
             f"{run.folder}: a fit needs two good trials with latency or power, and a knob that "
             "the device knows, such as core_clock; measure more"
         )
-    belief = Belief(prior, problem.space.knobs, results, [])
+    posterior = Posterior(prior, results, [])
     document: Any = tomlkit.parse(device.text)
     fitted: dict[str, tuple[str, str]] = {}
     moved: dict[str, tuple[str, str]] = {}
     # Cycles that a stage table states are the model's, and no rate of the profile explains them.
     timed = run.plan.costs is not None and "stage table" not in run.plan.conditions
-    for key, value, loading in _figures(prior, device, belief.theta, timed):
+    for key, value, loading in _figures(prior, device, posterior.theta, timed):
         before = device.figures()[key]
-        doubt = float(np.linalg.norm(loading @ belief.doubt[: len(loading)]))
+        log_sd = float(np.linalg.norm(loading @ posterior.covariance_root[: len(loading)]))
         overrules = before.basis == "published" and before.value
-        pinned = doubt < _PINNED * np.linalg.norm(loading) and (doubt < _SURE or not overrules)
+        pinned = log_sd < _PINNED * np.linalg.norm(loading) and (log_sd < _SURE or not overrules)
         holds = before.basis != "assumed" and abs(value - before.value) <= before.spread * value
         if value and (pinned or not (holds or overrules)):
-            within = min(max(float(np.expm1(doubt)), 0.01), 1.0)
+            within = min(max(float(np.expm1(log_sd)), 0.01), 1.0)
             _write(document, key, Rated(value, "fitted" if pinned else "assumed", within))
-            (fitted if pinned else moved)[key] = (
-                str(_written(key, before.value)),
-                str(_written(key, value)),
-            )
+            changed = fitted if pinned else moved
+            changed[key] = (str(_written(key, before.value)), str(_written(key, value)))
     provenance = run.results.result(run.verdict.best or 0).figures.get("latency")
     kind = provenance.provenance if provenance else "measured"
     document["name"] = f"{device.name}-fitted"
-    sources = [
-        *device.sources,
-        f"Fitted on {len(results)} {kind} trials of {run.plan.name}",
-    ]
+    sources = [*device.sources, f"Fitted on {len(results)} {kind} trials of {run.plan.name}"]
     document["sources"] = tomlkit.item(sources).multiline(True)
-    return Calibration(
-        tomlkit.dumps(document), fitted, moved, _errors(prior, results), len(results)
-    )
+    errors = _leave_one_out(prior, results)
+    return Calibration(tomlkit.dumps(document), fitted, moved, errors, len(results))
 
 
 def _figures(
     prior: Prior, device: Device, theta: Floats, timed: bool
 ) -> Iterator[tuple[str, float, Floats]]:
-    """Each figure that the fit moves: its key, its new value, and its loading on the factors."""
+    """Yield each figure that the fit moves: its key, its new value, and its loadings."""
     old, theta = device.figures(), theta[: len(prior.factors)]
-    rows = list(zip(prior.amounts, prior.loadings, strict=True))
-    of_time = np.any([loading for amount, loading in rows if amount.channel == "clocked_s"], axis=0)
-    loadings = {amount.key: loading * ~of_time for amount, loading in rows if amount.key in old}
-
-    def of(*names: str) -> Floats:
-        return np.asarray(prior.loadings.max(axis=0) * np.isin(prior.factors, names))
-
-    for name in device.backends if timed else ():
-        rates = [key for key in old if key.startswith(f"backends.{name}.cycles_per_")]
-        rates += ["npu.cycle_scale"] * (name == "npu" and "npu.cycle_scale" in old)
-        loadings |= dict.fromkeys(
-            rates if f"time.{name}" in prior.factors else (), of("time", f"time.{name}")
-        )
+    rows = list(zip(prior.terms, prior.loadings, strict=True))
+    of_time = np.any([loading for term, loading in rows if term.channel == "clocked_s"], axis=0)
+    loadings = {term.key: loading * ~of_time for term, loading in rows if term.key in old}
+    for name in device.backends:
+        if timed and (own := Factor(TIME.name, name)) in prior.factors:
+            loading = prior.loadings.max(axis=0) * [f in (TIME, own) for f in prior.factors]
+            rates = (f"backends.{name}.cycles_per_", f"{name}.cycle_scale")
+            loadings |= {key: loading for key in old if key.startswith(rates)}
     values = {key: old[key].value * float(np.exp(row @ theta)) for key, row in loadings.items()}
     # Trials show only how memories differ, so what they all add is part of the static power.
     leak = float(np.exp(loadings["power.static"] @ theta))
     added = {
-        key: prior.expectation.held_w * float(np.exp(row @ theta))
+        key: prior.source.memory_w * float(np.exp(row @ theta))
         for key, row in loadings.items()
         if key.startswith("memories.")
     }
@@ -121,17 +112,13 @@ def _figures(
     values |= {key: old[key].value * leak + watts - common for key, watts in added.items()}
     values["power.static"] += common
     yield from ((key, values[key], loading) for key, loading in loadings.items())
-    doubt = prior.expectation.exponent_doubt
-    loading = doubt * np.isin(prior.factors, "exponent")
-    yield (
-        "power.voltage_exponent",
-        old["power.voltage_exponent"].value * float(1 + loading @ theta),
-        loading,
-    )
+    loading = prior.source.exponent_sd * np.array([f == EXPONENT for f in prior.factors])
+    exponent = device.power.voltage_exponent.value * float(1 + loading @ theta)
+    yield "power.voltage_exponent", exponent, loading
 
 
 def _written(key: str, value: float) -> str | float:
-    dimension = _DIMENSIONS.get(key.rpartition(".")[2])
+    dimension = next((d for d, names in _DIMENSIONS.items() if key.split(".")[-1] in names), None)
     return show(value, dimension) if dimension else float(f"{value:.4g}")
 
 
@@ -144,13 +131,13 @@ def _write(document: Any, key: str, figure: Rated) -> None:
     reduce(lambda table, inner: table[inner], tables, document)[name] = marked
 
 
-def _errors(prior: Prior, results: Results) -> dict[str, tuple[float, float]]:
+def _leave_one_out(prior: Prior, results: Results) -> dict[str, tuple[float, float]]:
     """Each trial in turn is predicted by a fit of the others."""
-    names = [name for name in _CHECKED if name in results.columns]
+    names = [name for name in HEADLINE if name in results.columns]
     rows, errors = np.arange(len(results)), []
     for row in rows[:_FOLDS]:
-        theta = Belief(prior, results.batch.knobs, results.take(rows != row), []).theta
-        guessed = np.exp(prior.logs(prior.inputs(results.batch.codes[[row]]), theta, names)[:, 0])
+        theta = Posterior(prior, results.take(rows != row), []).theta
+        guessed = np.exp(prior.mean(prior.inputs(results.batch.codes[[row]]), theta, names)[:, 0])
         errors.append(np.abs(guessed / [results.values(name)[row] or np.nan for name in names] - 1))
     known = {name: e[np.isfinite(e)] for name, e in zip(names, np.array(errors).T, strict=True)}
     return {name: (float(np.median(e)), float(e.max())) for name, e in known.items() if len(e)}

@@ -6,24 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from dse.judging.verdict import UNJUDGED
-from dse.sampler.planner import MOST_LEARNT, Planner
+from dse.sampler.kernel import Geometry
+from dse.sampler.planner import MOST_FITTED, Planner, is_observed
 from dse.sampler.problem import Problem
-from dse.sampler.residual import Geometry
 from dse.space import Space
 from dse.store.folder import Run
 from power.errors import InputError
 from targets.estimate.estimate import Estimate
+from targets.figures import is_of_build
 from targets.knobs import Batch, Config, Ints, Knob, show_value
 from targets.result import Column, Result, Results
 
 Z90 = 1.645 * 1.25
-"""Standard deviations to the end of a 90 % interval. Laplace's approximation is too sure of itself;
-the allowance for that is set on made-up boards other than the benchmark's."""
-_OF_THE_BUILD = ("ram", "flash", "metrics.operators", "metrics.delegated")
+"""A 90 % interval reaches this many standard deviations. Laplace's approximation is too sure of
+itself, and the allowance for that was set on made-up boards of the benchmark's kinds."""
 
 
-def posed(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
-    """The run as a problem over these knobs, and its results coded by them and any more values."""
+def as_problem(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
+    """State a run as a problem over these knobs, and code its results to match."""
     batch = run.results.batch
     by_name = {knob.name: knob for knob in knobs}
     wide = tuple(
@@ -36,16 +36,14 @@ def posed(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
         for knob in wide
         if (gone := tuple(value for value in knob.values if value not in by_name[knob.name].values))
     )
-    plan = run.plan
-    problem = Problem(
-        Space(wide, plan.rules + retired), run.budget, run.verdict.objective, "best", run.device,
-        plan.costs, plan.workload,
-    )  # fmt: skip
+    plan, objective = run.plan, run.verdict.objective
+    space = Space(wide, plan.rules + retired)
+    problem = Problem(space, run.budget, objective, "best", run.device, plan.costs, plan.workload)
     return problem, replace(run.results, batch=_recoded(batch, wide))
 
 
 def predict(run: Run, config: Config) -> Result:
-    """A configuration's own figures where it was tried; else estimates, with 90 % intervals."""
+    """Return a configuration's own figures if it was tried, else estimates with 90 % intervals."""
     tried = np.flatnonzero(run.results.batch.matches(config))
     own = run.result(int(tried[0])) if len(tried) else Result()
     if own.failure or (own.figures and run.plan.kind == "estimate"):
@@ -58,7 +56,7 @@ def predict(run: Run, config: Config) -> Result:
                 f"--set {knob.name}: the model was not costed at "
                 f"{show_value(knob.name, config[knob.name])}; add that to the study's [space]"
             )
-    problem, results = posed(run, Batch.of([config], plan.knobs).knobs)
+    problem, results = as_problem(run, Batch.of([config], plan.knobs).knobs)
     compiled = Result()
     if run.device and plan.costs:
         estimate = Estimate(run.device, plan.costs, plan.workload, problem.space.knobs)
@@ -67,14 +65,15 @@ def predict(run: Run, config: Config) -> Result:
         return compiled
     if not results.ok.any():
         raise InputError(f"{run.folder}: no trial has figures to predict from; run some first")
-    sizes = {name: compiled.figures[name] for name in _OF_THE_BUILD if name in compiled.figures}
+    counted = [n for n in compiled.figures if is_of_build(n) and not is_observed(results, n)]
+    sizes = {name: compiled.figures[name] for name in counted}
     wanted = Batch.of([config], problem.space.knobs)
     return Result({**_forecast(problem, results, wanted).result(0).figures, **sizes, **own.figures})
 
 
 def forecast(run: Run, batch: Batch, figures: Sequence[str]) -> Results:
-    """Estimates with 90 % intervals, for a batch over the run's knobs. It needs a good trial."""
-    problem, results = posed(run, batch.knobs)
+    """Estimate a batch over the run's knobs, with 90 % intervals. The run needs a good trial."""
+    problem, results = as_problem(run, batch.knobs)
     return _forecast(problem, results, _recoded(batch, problem.space.knobs), figures)
 
 
@@ -82,11 +81,13 @@ def _forecast(
     problem: Problem, results: Results, batch: Batch, figures: Sequence[str] = ()
 ) -> Results:
     names = figures or results.reported
-    belief = Planner(problem, 0).belief(results.take(_telling(results, batch.codes)), names)
-    found = belief.forecast(batch.codes)
+    fitted = results.take(_rows_to_fit(results, batch.codes))
+    posterior = Planner(problem, 0).posterior(fitted, names)
+    found = posterior.forecast(batch.codes)
     columns = {}
     for name, mean, spread in zip(names, found.mean, Z90 * np.sqrt(found.variance), strict=True):
-        ends = belief.unscaled(name, np.array([mean, mean - spread, mean + spread]))
+        ends = np.array([mean, mean - spread, mean + spread])
+        ends = np.exp(ends) if posterior.is_log(name) else ends
         # Physics gives a figure that is absent, such as wake-up without sleep, as nearly zero.
         value, low, high = np.where(np.abs(ends[0]) < 1e-20, 0.0, ends)
         columns[name] = replace(Column.of(value, "estimated"), low=low, high=high)
@@ -98,19 +99,19 @@ def _recoded(batch: Batch, knobs: tuple[Knob, ...]) -> Batch:
     return Batch(knobs, np.array(columns, dtype=np.int64).reshape(len(knobs), len(batch)).T)
 
 
-def _telling(results: Results, codes: Ints) -> Ints:
-    """The good trials; of very many, those nearest to these codes and a spread of others."""
+def _rows_to_fit(results: Results, codes: Ints) -> Ints:
+    """Choose the good trials; of very many, those nearest to these codes and some at random."""
     rows = np.flatnonzero(results.ok)
-    if len(rows) <= MOST_LEARNT:
+    if len(rows) <= MOST_FITTED:
         return rows
     apart = Geometry(results.batch.knobs).between(results.batch.codes[rows], codes[:1])[0]
-    nearest = rows[np.argsort(apart.sum(axis=0)[:, 0])[: MOST_LEARNT // 2]]
-    return np.union1d(nearest, np.random.default_rng(0).choice(rows, MOST_LEARNT // 2))
+    nearest = rows[np.argsort(apart.sum(axis=(1, 2)))[: MOST_FITTED // 2]]
+    return np.union1d(nearest, np.random.default_rng(0).choice(rows, MOST_FITTED // 2))
 
 
 def suggest(run: Run, count: int) -> tuple[list[tuple[Config, Result]], bool]:
-    """What to measure next, each with its forecast; and whether the answer is settled anyway."""
-    problem, results = posed(run, run.plan.offered or run.plan.knobs)
+    """Return what to measure next, with forecasts, and whether the answer is settled anyway."""
+    problem, results = as_problem(run, run.plan.offered or run.plan.knobs)
     # A row that lacks a judged figure is still to be measured.
     results = results.take(~results.ok | (run.verdict.standing != UNJUDGED))
     planner = Planner(problem, 0)

@@ -22,6 +22,7 @@ from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
 from dse.space import Space
 from power.errors import InputError
+from power.notice import Notice
 from targets.device import load_device
 from targets.figures import FIGURES, key_of, unit_of
 from targets.knobs import BACKENDS, CLOCKS, Batch, Knob, Value, stage_of
@@ -64,15 +65,11 @@ class Sampler(BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        """For the first trial, and for parameters that only some trials have."""
-        is_backend = stage_of(param_name) and isinstance(
-            param_distribution, CategoricalDistribution
-        )
-        if is_backend and trial.number == 0:
-            for backend in filter(
-                getattr(param_distribution, "choices", ()).__contains__, BACKENDS
-            ):
-                return backend
+        """Choose for the first trial, and for parameters that only some trials have."""
+        choices = getattr(param_distribution, "choices", ())
+        fastest = next((backend for backend in BACKENDS if backend in choices), None)
+        if fastest and stage_of(param_name) and trial.number == 0:
+            return fastest
         return self._random.sample_independent(study, trial, param_name, param_distribution)
 
     def sample_relative(
@@ -92,9 +89,7 @@ class Sampler(BaseSampler):
         knobs = tuple(self._knob(name, values) for name, values in choices.items())
 
         def coded(trials: Sequence[FrozenTrial]) -> Batch:
-            codes = [
-                [values.index(t.params[name]) for name, values in choices.items()] for t in trials
-            ]
+            codes = [[choices[name].index(t.params[name]) for name in choices] for t in trials]
             return Batch(knobs, np.array(codes, dtype=np.int64).reshape(len(trials), len(knobs)))
 
         ended = [t for t in known if t.state in _ENDED]
@@ -103,25 +98,18 @@ class Sampler(BaseSampler):
         results = Results.of(coded(ended), [self._result(study, t, problem) for t in ended])
         for limit in self._stated.budget.limits:
             if results.ok.any() and limit.figure not in results.columns:
-                key = key_of(limit.figure)
-                raise InputError(
-                    f'{limit.figure} is limited: call trial.set_user_attr("{key}", ...)'
-                )
+                call = f'trial.set_user_attr("{key_of(limit.figure)}", ...)'
+                raise InputError(f"{limit.figure} is limited: call {call}")
         # Trials that are asked for together have no parameters yet; their numbers differ.
         waiting = max(trial.number - len(known), 0)
         codes = Planner(problem, self._seed + waiting).propose(results, busy, busy[:0]).codes
         if not len(codes):
             return {}
-        return {
-            name: values[code]
-            for (name, values), code in zip(choices.items(), codes[0], strict=True)
-        }
+        return {name: choices[name][code] for name, code in zip(choices, codes[0], strict=True)}
 
     def _knob(self, name: str, choices: list[Any]) -> Knob:
-        plain = all(isinstance(choice, Value) for choice in choices)
-        values = tuple(
-            choices if plain and len(set(choices)) == len(choices) else map(repr, choices)
-        )
+        plain = all(isinstance(c, Value) for c in choices) and len(set(choices)) == len(choices)
+        values = tuple(choices if plain else map(repr, choices))
         if self._device is None:
             return Knob(f"parameter {name}", values)
         if name.endswith("_mhz") and name.removesuffix("_mhz") in CLOCKS:
@@ -144,7 +132,7 @@ class Sampler(BaseSampler):
 
     def _result(self, study: Study, trial: FrozenTrial, problem: Problem) -> Result:
         if trial.state != TrialState.COMPLETE or not np.isfinite(trial.values).all():
-            return Result(failure="it gave no value")
+            return Result(failure=Notice("no_result", "it gave no value"))
         parts = (key.removesuffix("_ms") for key in trial.user_attrs if key.startswith("time."))
         numbers = {
             name: float(value) * unit_of(name)[2]
@@ -160,7 +148,7 @@ class Sampler(BaseSampler):
 
 
 def _choices(kind: BaseDistribution, tried: list[Any]) -> list[Any]:
-    """A parameter's values: all of them, or a fine grid together with those that were tried."""
+    """List a parameter's values: all of them, or a fine grid and those that were tried."""
     if isinstance(kind, CategoricalDistribution):
         return list(kind.choices)
     assert isinstance(kind, FloatDistribution | IntDistribution)

@@ -1,46 +1,54 @@
 """Chooses the next trial, and says when more are unlikely to change the answer."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
+from dse.judging.budget import Limit
 from dse.judging.verdict import excess
-from dse.sampler.belief import Belief
-from dse.sampler.candidates import Candidates
-from dse.sampler.failures import Failures
+from dse.sampler.acquisition import Constraint, FailureModel, Goal, log_improvement
+from dse.sampler.posterior import Posterior
 from dse.sampler.prior import Prior
 from dse.sampler.problem import Problem
-from dse.sampler.promise import Bound, Goal, promise
+from power.provenance import PROVENANCES
 from targets.estimate.tally import Tally
+from targets.figures import is_metric, is_signed
 from targets.knobs import Floats, Ints, Mask
 from targets.result import Results
 
-MOST_LEARNT = 150
+MOST_FITTED = 150
 """Beyond this many trials it learns from the best and the latest, to stay quick."""
 _DEADLINES = 16
-# It stops when nothing untried has the chance _UNLIKELY of being _WORTHWHILE better.
-_WORTHWHILE = {"best": 0.01, "front": 0.03}
-_UNLIKELY = 0.03
-_SECOND_THOUGHTS = 0.15
-_SIZES = ("ram", "flash")
-_IMAGE_POWER = 0.5
-"""At 1, improvement per minute, it lingers on an image that cannot win."""
+_POOL, _ROUNDS, _CLIMBERS = 1200, 3, 8
+# It stops when nothing untried has _STOP_PROBABILITY of being better by _LEAST_GAIN.
+_LEAST_GAIN = {"best": 0.01, "front": 0.03}
+_STOP_PROBABILITY = 0.03
+_MOST_INFLATION = 0.15
+_COST_EXPONENT = 0.5
+"""An exponent of 1, which is improvement per minute, lingers on an image that cannot win."""
 
 
-@dataclass(frozen=True, eq=False)
-class Proposal:
+class Proposal(NamedTuple):
     codes: Ints
-    """Untried configurations, the most promising first. None are left if it is empty."""
+    """These are untried configurations, the most promising first. None are left if it is empty."""
     is_settled: bool
 
 
 def counts_wake(results: Results) -> bool:
-    """Whether latency includes wake-up. In a table of inference times it does not."""
+    """Tell whether latency includes wake-up. In a table of inference times it does not."""
     bare = np.allclose(results.values("latency"), results.values("inference"), rtol=1e-9, atol=0)
     return not (bare and len(results))
+
+
+def is_observed(results: Results, figure: str) -> bool:
+    """Tell whether any trial gave a figure itself, and did not take it from the compiler."""
+    if (column := results.columns.get(figure)) is None:
+        return False
+    own = column.provenance != PROVENANCES.index("estimated")
+    return bool(np.isfinite(column.value[own]).any())
 
 
 class Planner:
@@ -52,123 +60,154 @@ class Planner:
         self._tally = Tally(problem.costs, self._space.knobs) if problem.costs else None
         # Less of the objective is better whatever its limit, so that limit bounds nothing.
         self._limits = [
-            limit
-            for limit in problem.budget.limits
-            if (limit.floor or limit.figure != problem.objective)
-            and not (limit.figure in _SIZES and self._tally)
+            x for x in problem.budget.limits if x.floor or x.figure != problem.objective
         ]
-        self._front = problem.aim == "front" and problem.objective != "latency"
-        asked = [problem.objective, *["latency"] * self._front, *(x.figure for x in self._limits)]
-        self._figures = list(dict.fromkeys(asked))
 
-    def belief(self, results: Results, figures: Sequence[str]) -> Belief:
+    def posterior(self, results: Results, figures: Sequence[str]) -> Posterior:
         wake = counts_wake(results)
         if wake not in self._priors:
             self._priors[wake] = Prior.of(self._problem, wake)
-        signed = {"sqnr", *(limit.figure for limit in self._limits if limit.value <= 0)}
-        return Belief(self._priors[wake], self._space.knobs, results, figures, signed)
+        # A metric has a logarithm unless its values or its limit say otherwise.
+        signed = {name for name in figures if is_signed(name) and not is_metric(name)}
+        signed |= {limit.figure for limit in self._limits if limit.value <= 0}
+        return Posterior(self._priors[wake], results, figures, signed)
 
     def propose(self, results: Results, busy: Ints, mine: Ints) -> Proposal:
         """`busy` are being tried by others; `mine` were tried on this bench, in order."""
         rng = np.random.default_rng([self._seed, len(results), len(busy)])
-        codes, ok = results.batch.codes, results.ok
-        ranked = self._ranked(results)
-        learnt = np.union1d(ranked[: MOST_LEARNT // 2], np.flatnonzero(ok)[-MOST_LEARNT // 2 :])
-        learnt = ranked if len(ranked) <= MOST_LEARNT else learnt
-        belief = self.belief(results.take(learnt), self._figures)
-        seen = np.array([belief.scaled(f, results.values(f)[ranked]) for f in self._figures])
+        problem, codes, ok = self._problem, results.batch.codes, results.ok
+        tallied = self._tallied_limits(results)
+        limits = [limit for limit in self._limits if limit not in tallied]
+        asked = [problem.objective, *problem.objectives, *(limit.figure for limit in limits)]
+        figures = list(dict.fromkeys(asked))
+        fitted = ranked = self._ranked(results, limits)
+        if len(ranked) > MOST_FITTED:
+            fitted = np.union1d(ranked[: MOST_FITTED // 2], np.flatnonzero(ok)[-MOST_FITTED // 2 :])
+        posterior = self.posterior(results.take(fitted), figures)
+        seen = np.array([posterior.scaled(name, results.values(name)[ranked]) for name in figures])
         if len(busy):
-            seen = np.concatenate([seen, belief.forecast(busy).mean], axis=1)
-            belief = belief.assuming(busy)
-        failures = Failures(self._space.knobs, codes[~ok], codes[ok])
-        candidates = Candidates(self._space, self._space.keys(np.concatenate([codes, busy])))
-        pool = candidates.pool(rng, codes[ranked], mine[-1:])
+            seen = np.concatenate([seen, posterior.forecast(busy).mean], axis=1)
+            posterior = posterior.with_pending(busy)
+        failures = FailureModel(self._space.knobs, codes[~ok], codes[ok])
+        taken = self._space.keys(np.concatenate([codes, busy]))
+        pool = self._candidates(rng, taken, codes[ranked], mine[-1:])
         if not len(pool):
             return Proposal(pool, True)
-        goals = self._goals(belief, results, seen, pool)
-        worthwhile = _WORTHWHILE[self._problem.aim]
-        if not belief.is_log(self._problem.objective):
-            worthwhile *= float(np.nan_to_num(np.abs(seen[0])).max(initial=0.0))
+        constraints = [self._constraint(limit, posterior, results) for limit in limits]
+        goals = self._goals(constraints, seen, posterior.forecast(pool[:300]).mean)
+        least_gain = _LEAST_GAIN[problem.aim]
+        if not posterior.is_log(problem.objective):
+            least_gain *= float(np.nan_to_num(np.abs(seen[0])).max(initial=0.0))
 
-        def rate(doubt: float, rows: Ints) -> Floats:
-            forecast = belief.forecast(rows).widened(doubt)
-            promises = np.array([promise(forecast, goal, worthwhile) for goal in goals])
-            works = failures.log_chance(rows) - 1e3 * ~self._buildable(rows)
-            price = _IMAGE_POWER * np.log1p(self._price(rows, mine))
-            gain, chance = logsumexp(promises[:, 0], axis=0), promises[:, 1].max(axis=0)
-            return np.asarray(np.array([gain - price, chance - price / 2]) + works)
+        def acquisition(inflation: float, rows: Ints) -> Floats:
+            forecast = posterior.forecast(rows).inflated(inflation)
+            logs = np.array([log_improvement(forecast, goal, least_gain) for goal in goals])
+            log_ei, log_pi = logsumexp(logs[:, 0], axis=0), logs[:, 1].max(axis=0)
+            log_success = failures.log_success(rows) - 1e3 * ~self._buildable(rows, tallied)
+            log_cost = _COST_EXPONENT * np.log1p(self._image_cost(rows, mine))
+            return np.asarray(np.array([log_ei - log_cost, log_pi - log_cost / 2]) + log_success)
 
         # Before stopping, look again as if less sure: physics can fit well and still be wrong.
-        for doubt in (0.0, _SECOND_THOUGHTS):
-            pool, (gain, chance) = candidates.climb(pool, partial(rate, doubt))
-            if chance.max() >= np.log(_UNLIKELY):
+        for inflation in (0.0, _MOST_INFLATION):
+            pool, (log_ei, log_pi) = self._climb(pool, taken, partial(acquisition, inflation))
+            converged = log_pi.max() < np.log(_STOP_PROBABILITY)
+            if not converged:
                 break
-        enough = ok.sum() >= self._least_trials() or not self._buildable(pool).any()
-        settled = bool(enough and chance.max() < np.log(_UNLIKELY) and not len(busy))
-        return Proposal(pool[np.argsort(-gain, kind="stable")], settled)
+        enough = ok.sum() >= self._least_trials() or not self._buildable(pool, tallied).any()
+        settled = bool(enough and converged and not len(busy))
+        return Proposal(pool[np.argsort(-log_ei, kind="stable")], settled)
+
+    def _tallied_limits(self, results: Results) -> list[Limit]:
+        """Find the limits on sizes that the compiler counts, and that no trial has reported."""
+        counted = self._tally(results.batch).totals if self._tally else {}
+        ceilings = [x for x in self._problem.budget.limits if x.figure in counted and not x.floor]
+        return [limit for limit in ceilings if not is_observed(results, limit.figure)]
+
+    def _buildable(self, codes: Ints, tallied: list[Limit]) -> Mask:
+        if self._tally is None:
+            return np.ones(len(codes), dtype=bool)
+        work = self._tally(self._space.batch(codes))
+        fits = [work.totals[limit.figure] <= limit.value for limit in tallied]
+        return np.asarray(np.all([work.obstacle < 0, *fits], axis=0))
 
     def _least_trials(self) -> int:
-        """Fewer could not show that the prior is wrong."""
-        varied = sum(size > 1 for size in self._space.shape)
-        least = min(varied + 2, 12)
+        """Fewer trials than this could not show that the prior is wrong."""
+        least = min(sum(size > 1 for size in self._space.shape) + 2, 12)
         return least if any(self._priors.values()) else max(2 * least, 12)
 
-    def _ranked(self, results: Results) -> Ints:
-        """The good trials: those within the limits by objective, then the nearest misses."""
+    def _ranked(self, results: Results, limits: list[Limit]) -> Ints:
+        """Order the good trials: those within the limits by objective, then the nearest misses."""
         over = np.zeros(len(results))
-        for limit in self._limits:
+        for limit in limits:
             over = np.fmax(over, excess(results.values(limit.figure), limit))
         order = np.lexsort((results.values(self._problem.objective), over))
         return np.compress(results.ok[order], order)
 
-    def _goals(self, belief: Belief, results: Results, seen: Floats, pool: Ints) -> list[Goal]:
-        """One, or for the whole front one for each of many deadlines."""
-        bounds = []
-        for limit in self._limits:
-            # The verdict judges the interval's worst end, and leaves the margin unused.
-            column, value = results.columns.get(limit.figure), limit.value
-            if column and results.ok.any():
-                widths = (column.low if limit.floor else column.high) / np.where(
-                    column.value > 0, column.value, np.nan
-                )
-                value /= np.median(widths[widths > 0]) if (widths > 0).any() else 1.0
-            value *= 1.0 if limit.floor or limit.is_period else 1 - self._problem.budget.margin
-            figure = self._figures.index(limit.figure)
-            bounds.append(
-                Bound(figure, float(belief.scaled(limit.figure, value)), 1 - 2 * limit.floor)
-            )
-        expected = np.concatenate([seen, belief.forecast(pool[:300]).mean], axis=1)
-        choices = [bounds]
-        if self._front:
-            others = [bound for bound in bounds if bound.figure != 1]
+    def _constraint(self, limit: Limit, posterior: Posterior, results: Results) -> Constraint:
+        """Tighten a limit, since the verdict judges an interval's worst end and keeps a margin."""
+        column, value = results.columns.get(limit.figure), limit.value
+        if column and results.ok.any():
+            worst = column.low if limit.floor else column.high
+            ratios = worst / np.where(column.value > 0, column.value, np.nan)
+            value /= np.median(ratios[ratios > 0]) if (ratios > 0).any() else 1.0
+        value *= 1.0 if limit.floor or limit.is_period else 1 - self._problem.budget.margin
+        scaled = float(posterior.scaled(limit.figure, value))
+        return Constraint(posterior.figures.index(limit.figure), scaled, -1 if limit.floor else 1)
+
+    def _goals(self, constraints: list[Constraint], seen: Floats, forecast: Floats) -> list[Goal]:
+        """Return one goal, and for the whole front one more for each of many deadlines."""
+        expected = np.concatenate([seen, forecast], axis=1)
+        choices = [constraints]
+        if len(self._problem.objectives) > 1:
+            others = [constraint for constraint in constraints if constraint.figure != 1]
             slowest = expected[1, np.nanargmin(expected[0])]
             deadlines = np.linspace(np.nanmin(expected[1]), slowest + 0.05, _DEADLINES)
-            choices += [[*others, Bound(1, float(deadline))] for deadline in deadlines]
+            choices += [[*others, Constraint(1, float(deadline))] for deadline in deadlines]
         goals = []
         for choice in choices:
-            kept = np.isfinite(seen[0])
-            for bound in choice:
-                kept &= bound.sign * (bound.value - seen[bound.figure]) >= -1e-9
-            best = seen[0, kept].min() if kept.any() else np.nanmax(expected[0])
-            goals.append(Goal(choice, float(best), bool(kept.any())))
+            feasible = np.isfinite(seen[0])
+            for figure, value, sign in choice:
+                feasible &= sign * (value - seen[figure]) >= -1e-9
+            incumbent = seen[0, feasible].min() if feasible.any() else np.nanmax(expected[0])
+            goals.append(Goal(choice, float(incumbent), bool(feasible.any())))
         return goals
 
-    def _buildable(self, codes: Ints) -> Mask:
-        """What the compiler knows needs no trial: whether it builds, and whether it fits."""
-        if self._tally is None:
-            return np.ones(len(codes), dtype=bool)
-        work = self._tally(self._space.batch(codes))
-        fits = [
-            work.totals[name] <= (self._problem.budget.ceiling(name) or np.inf) for name in _SIZES
-        ]
-        return np.asarray(np.all([work.obstacle < 0, *fits], axis=0))
-
-    def _price(self, codes: Ints, mine: Ints) -> Floats:
-        """In trials: an image that is on the board is free, and a built one only needs flashing."""
-        problem = self._problem
-        in_image = np.array([knob.name in problem.build_knobs for knob in self._space.knobs])
+    def _image_cost(self, codes: Ints, mine: Ints) -> Floats:
+        """Count it in trials. The board's image is free, and a built one only needs flashing."""
+        in_image = np.array([knob.name in self._problem.build_knobs for knob in self._space.knobs])
         images, built = (self._space.keys(rows * in_image) for rows in (codes, mine))
-        shares = np.where(
-            np.isin(images, built[-1:]), 0.0, np.where(np.isin(images, built), 0.25, 1)
-        )
-        return np.asarray(problem.image_cost * shares)
+        shares = np.select([np.isin(images, built[-1:]), np.isin(images, built)], [0.0, 0.25], 1.0)
+        return np.asarray(self._problem.image_cost * shares)
+
+    def _candidates(self, rng: np.random.Generator, taken: Ints, best: Ints, flashed: Ints) -> Ints:
+        """Draw some from anywhere, some like the `best`, and some like the one on the board."""
+        space, whole = self._space, _POOL + len(taken)
+        found = [space.sample(rng, whole if space.bound < 2 * _POOL else _POOL // 2)]
+        if not len(best):
+            best = np.zeros((1, len(space.knobs)), dtype=int)  # The fastest backends come first.
+        parents = best[rng.geometric(0.4, _POOL // 2).clip(max=len(best)) - 1]
+        drawn = rng.integers(0, space.shape, size=parents.shape)
+        mutants = np.where(rng.random(parents.shape) < 3 / (2 + len(space.knobs)), drawn, parents)
+        found += [mutants[space.legal(mutants)], space.neighbours(np.r_[best[:2], flashed])]
+        pool = self._untried(np.concatenate(found), taken)
+        return pool if len(pool) else self._untried(space.sample(rng, whole), taken)
+
+    def _climb(
+        self, pool: Ints, taken: Ints, rate: Callable[[Ints], Floats]
+    ) -> tuple[Ints, Floats]:
+        """Add the neighbours of the pool's leaders, and return it with its two rows of ratings."""
+        space, knobs = self._space, len(self._space.knobs)
+        climbers = max(2, _CLIMBERS * 8 // max(knobs, 8))
+        rated = rate(pool)
+        for _ in range(_ROUNDS + knobs // 8):
+            leaders = np.argsort(-rated, axis=1)
+            near = space.neighbours(pool[np.union1d(leaders[0, :climbers], leaders[1, :3])])
+            near = self._untried(near, np.append(taken, space.keys(pool)))
+            if not len(near):
+                break
+            pool, rated = np.concatenate([pool, near]), np.concatenate([rated, rate(near)], axis=1)
+        return pool, rated
+
+    def _untried(self, codes: Ints, taken: Ints) -> Ints:
+        keys, first = np.unique(self._space.keys(codes), return_index=True)
+        return np.asarray(codes[np.sort(first[~np.isin(keys, taken)])], dtype=np.int64)

@@ -1,187 +1,209 @@
-"""The physics as a function of its unknown factors, with derivatives.
-
-`theta` holds the factors' logarithms in standard deviations, so its prior is a unit normal.
-"""
+"""The prior mean m and its Jacobian J: the physics as a function of the unknown factors theta."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import fields
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from dse.sampler.amounts import PLACEMENTS, Amount, Expectation
-from dse.sampler.guesses import typical_costs, typical_device
+from dse.sampler.prior_terms import FLOOR, PriorTerms
 from dse.sampler.problem import Problem
+from targets.costs import Cost, Costs, Stage
+from targets.device import Device, parse_device
 from targets.estimate import physics
-from targets.estimate.tally import Tally
-from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob, Mask, stage_of
+from targets.knobs import BACKENDS, Floats, Ints, Knob, Mask, knobs_with, stage_of
 
-FIGURES = (
-    "latency", "wake", "inference", "energy", "active_power", "average_power", "sleep_power",
-    "peak_power",
-)  # fmt: skip
-_CHANNELS = (
-    "clocked_s", "memory_s", "clocked_j", "memory_j", "voltage_gain", "other_s", "other_j",
-    "static_w", "always_on_w", "waiting_w", "sleep_fixed_w", "sleep_clock_w", "sleep_share",
-    "wake_s", "wake_j", "minimum_stay_s", "stays_awake", "peak",
-)  # fmt: skip
-# What a knob of the user's own may change: the work, the energy of a cycle, and the leakage.
-_EFFECTS = (
-    (("clocked_s", "memory_s", "clocked_j", "memory_j"), 0.4),
-    (("clocked_j",), 0.1),
-    (("static_w",), 0.3),
-)
-_REACH = np.array([[sd * (c in hit) for hit, sd in _EFFECTS] for c in _CHANNELS])
-_STEP = 1e-6
-_TINY = 1e-30
+_CHANNELS = [field.name for field in fields(physics.Terms) if field.type == Floats]
+_CHANNELS += ["static_share", "stays_awake", "crest_factor"]
+_OF_PARTS = ("clocked_s", "memory_s", "clocked_j", "memory_j")
+# A knob of the user's own may scale the work, the energy of a cycle, and the leakage.
+_OWN_EFFECTS = ((_OF_PARTS, 0.4), (("clocked_j",), 0.1), (("static_w",), 0.3))
+_OWN_LOADINGS = np.array([[sd * (c in hit) for hit, sd in _OWN_EFFECTS] for c in _CHANNELS])
+_STEP, _TINY = 1e-6, 1e-30
 _MOST_CHOICES = 12
+_TYPICAL_STEPS = 12
+_TYPICAL_CHIP = """
+format = 1
+name = "a typical chip"
+title = "Stands in where the study names no device"
+rail = "unknown"
+cpu.core = "unknown"
+handover = { cycles = 0, cycles_per_byte = 0 }
+sleep.sleep = { power = "0.1 mW", energy_per_cycle = "15 pJ", static_share = 1, wake_time = "2 us", wake_energy = "10 nJ" }
+sleep.deep_sleep = { power = "0.2 mW", static_share = 0.05, wake_time = "200 us", wake_energy = "1 uJ" }
+
+[power]
+reference_voltage = "1 V"
+voltage_exponent = 2
+static = "3 mW"
+idle_energy_per_cycle = "40 pJ"
+unused_domains = "1 mW"
+
+[backends]
+npu = { energy_per_cycle = "120 pJ", cycles_per_mac = 0.05, cycles_per_element = 1 }
+dsp = { energy_per_cycle = "100 pJ", cycles_per_mac = 0.4, cycles_per_element = 1 }
+cmsis_nn = { energy_per_cycle = "70 pJ", cycles_per_mac = 2, cycles_per_element = 1 }
+xnnpack = { energy_per_cycle = "70 pJ", cycles_per_mac = 2, cycles_per_element = 1 }
+portable = { energy_per_cycle = "70 pJ", cycles_per_mac = 20, cycles_per_element = 1 }
+"""  # noqa: E501 - TOML's inline tables take one line
 
 
-@dataclass(frozen=True, eq=False)
-class Inputs:
+class Inputs(NamedTuple):
     """What a batch of configurations contributes, whatever theta is."""
 
-    amounts: Floats
-    """A row for each amount."""
+    terms: Floats
+    """It has a row for each prior term."""
     features: Floats
-    """A row for each configuration, describing its knobs that physics does not know."""
+    """It has a row for each configuration, which describes the knobs that physics does not know."""
+
+
+class Prior:
+    def __init__(
+        self, problem: Problem, source: PriorTerms, explained: set[str], profile_only: bool
+    ) -> None:
+        """`profile_only` leaves out the terms and factors that a device profile cannot express."""
+        self.source, self.period = source, problem.workload.period
+        self._space, self._profile_only = problem.space, profile_only
+        knobs = problem.space.knobs
+        terms = list(source(problem.space.batch(np.zeros((1, len(knobs)), dtype=int))))
+        extra = [FLOOR in t.log_sds or (t.channel == "static_w" and not t.key) for t in terms]
+        self._kept = [row for row in range(len(terms)) if not (profile_only and extra[row])]
+        self.terms = [terms[row] for row in self._kept]
+        factors = dict.fromkeys(factor for term in self.terms for factor in term.log_sds)
+        self.factors = [factor for factor in factors if factor.in_profile or not profile_only]
+        self.loadings = np.array([[t.log_sds.get(f, 0) for f in self.factors] for t in self.terms])
+        self._channel = np.array([_CHANNELS.index(term.channel) for term in self.terms])
+        self._summing = (self._channel == np.arange(len(_CHANNELS))[:, None]).astype(float)
+        self._own = {c: _features(k) for c, k in enumerate(knobs) if k.name not in explained}
+        features = sum(table.shape[1] for table in self._own.values())
+        self.size = len(self.factors) + len(_OWN_EFFECTS) * features
+        ones = np.ones((len(_CHANNELS), 1))
+        self._modelled = set(self._figures(ones, ones))
+
+    @classmethod
+    def of(cls, problem: Problem, counts_wake: bool, profile_only: bool = False) -> Self | None:
+        """Return None where physics has nothing to say about the knobs."""
+        knobs = problem.space.knobs
+        clock = next((k for k in knobs if k.name == "core_clock" and k.is_numeric), None)
+        device = problem.device or (_typical_device(clock) if clock else None)
+        if device is None:
+            return None
+        typical_s = 0.4 * (problem.budget.ceiling("latency") or problem.workload.period or 0.01)
+        costs = problem.costs or _typical_costs(device, knobs, typical_s * device.clock.highest)
+        physical = knobs_with("clock", "layout", "memory", "idle", "scheduling")
+        explained = {knob.name for knob in knobs if knob.name in physical} | costs.knob_names
+        if not explained:
+            return None
+        source = PriorTerms(problem, device, costs, typical_s, counts_wake)
+        return cls(problem, source, explained, profile_only)
+
+    def knows(self, figure: str) -> bool:
+        return figure in self._modelled or any(self._timed(figure))
+
+    def inputs(self, codes: Ints) -> Inputs:
+        values = np.array([term.value for term in self.source(self._space.batch(codes))])
+        features = [table[codes[:, column]] for column, table in self._own.items()]
+        return Inputs(values[self._kept], np.hstack([np.zeros((len(codes), 0)), *features]))
+
+    def mean(self, inputs: Inputs, theta: Floats, figures: Sequence[str]) -> Floats:
+        """Return the logarithm of each figure (rows) of each configuration (columns)."""
+        terms = self._scaled(inputs, theta)
+        sums = self._summing @ terms
+        played = self._figures(sums, sums)
+        values = [played[f] if f in played else self._timed(f) @ terms for f in figures]
+        return np.asarray(np.log(np.maximum(values, _TINY)))
+
+    def jacobian(self, inputs: Inputs, theta: Floats, figures: Sequence[str]) -> Floats:
+        """Return the derivatives of `mean`, with one more axis, over theta."""
+        terms = self._scaled(inputs, theta)
+        sums = self._summing @ terms
+        nudges = 1 + _STEP * np.eye(len(_CHANNELS), len(_CHANNELS) + 1)
+        played = self._figures(sums[:, None, :] * nudges[:, :, None], sums)
+        shares = terms / np.maximum(sums, _TINY)[self._channel]
+        found = []
+        for figure in figures:
+            if figure in played:
+                logs = np.log(np.maximum(played[figure], _TINY))
+                elasticities = ((logs[:-1] - logs[-1]) / _STEP)[self._channel] * shares
+            else:
+                elasticities = self._timed(figure)[:, None] * terms
+                elasticities /= np.maximum(elasticities.sum(axis=0), _TINY)
+            effects = elasticities.T @ _OWN_LOADINGS[self._channel]
+            own = (effects[:, :, None] * inputs.features[:, None, :]).reshape(len(effects), -1)
+            found.append(np.hstack([elasticities.T @ self.loadings, own]))
+        return np.array(found)
+
+    def _timed(self, figure: str) -> Floats:
+        """Mark the terms that add up to a part's time."""
+        timed = ("clocked_s", "memory_s")
+        return np.array([f"time.{t.part}" == figure and t.channel in timed for t in self.terms])
+
+    def _scaled(self, inputs: Inputs, theta: Floats) -> Floats:
+        shared, own = np.split(theta, [len(self.factors)])
+        logs = (self.loadings @ shared)[:, None]
+        if len(own):
+            effects = own.reshape(len(_OWN_EFFECTS), -1) @ inputs.features.T
+            logs = logs + (_OWN_LOADINGS @ effects)[self._channel]
+        return np.asarray(inputs.terms * np.exp(np.clip(logs, -40, 40)))
+
+    def _figures(self, sums: Floats, unnudged: Floats) -> dict[str, Floats]:
+        """Play a frame. `unnudged` decides which gaps are too brief, so no slope sees that jump."""
+        base = self._frame(unnudged, np.zeros(1, dtype=bool))
+        gap = base.sleep_s + base.figures["wake"]
+        figures = self._frame(sums, gap < unnudged[_CHANNELS.index("minimum_stay_s")]).figures
+        crest_factor = sums[_CHANNELS.index("crest_factor")]
+        return figures | {"peak_power": figures["active_power"] * crest_factor}
+
+    def _frame(self, sums: Floats, too_brief: Mask) -> physics.Frame:
+        c = dict(zip(_CHANNELS, sums, strict=True))
+        del c["crest_factor"]
+        asleep = c["sleep_scaled_w"] + c.pop("static_share") * c["static_w"]
+        # Not all firmware honours a minimum stay, so how far it does is learnt.
+        awake = too_brief * np.maximum(c.pop("stays_awake"), self._profile_only)
+        c["sleep_scaled_w"] = asleep + awake * (c["waiting_w"] + c["static_w"] - asleep).clip(0)
+        c["minimum_stay_s"] = np.zeros(1)
+        c |= {name: c[name][None] for name in _OF_PARTS}  # All the parts are played as one.
+        terms = physics.Terms(**c, parts=(), stages=(), overlap=np.zeros(1, dtype=bool))
+        return physics.frame(terms, self.period)
 
 
 def _features(knob: Knob) -> Floats:
-    """A row for each value. A positive number acts like a power of itself, as sizes do."""
+    """Return a row for each value. A positive number acts like a power of itself, as sizes do."""
     if knob.is_numeric and len(knob.values) > 2:
         values = np.array(knob.values, dtype=float)
         place = 2 * np.log(values) if values.min() > 0 else 2 * values / np.ptp(values)
         place -= place.mean()
         return np.column_stack([place, place**2 / np.ptp(place)])
     count = len(knob.values)
-    return np.eye(count)[:, : count * (1 < count <= _MOST_CHOICES)]
+    return np.eye(count) if 1 < count <= _MOST_CHOICES else np.zeros((count, 0))
 
 
-class Prior:
-    def __init__(self, expectation: Expectation, explained: set[str], plain: bool) -> None:
-        """`plain` leaves out the freedoms that a device profile cannot express."""
-        self.expectation, self._plain, knobs = expectation, plain, expectation.knobs
-        described = expectation.amounts(Batch(knobs, np.zeros((1, len(knobs)), dtype=int)))
-        self._kept = [
-            row for row, amount in enumerate(described) if not plain or _has_a_figure(amount)
-        ]
-        self.amounts = [described[row] for row in self._kept]
-        names = dict.fromkeys(name for amount in self.amounts for name in amount.doubts)
-        self.factors = [name for name in names if not (plain and name.startswith("extra."))]
-        self.loadings = np.array(
-            [[amount.doubts.get(name, 0.0) for name in self.factors] for amount in self.amounts]
-        )
-        self._channel = np.array([_CHANNELS.index(amount.channel) for amount in self.amounts])
-        self._summing = (self._channel == np.arange(len(_CHANNELS))[:, None]).astype(float)
-        self._own = {
-            k: _features(knob) for k, knob in enumerate(knobs) if knob.name not in explained
-        }
-        self.size = len(self.factors) + len(_EFFECTS) * sum(f.shape[1] for f in self._own.values())
-
-    @classmethod
-    def of(cls, problem: Problem, counts_wake: bool, plain: bool = False) -> Self | None:
-        """None where physics has nothing to say about the knobs."""
-        knobs, costs = problem.space.knobs, problem.costs
-        clock = next((k for k in knobs if k.name == "core_clock" and k.is_numeric), None)
-        device = problem.device or (typical_device(clock) if clock else None)
-        explained = {*CLOCKS, *PLACEMENTS, "sleep", "unused_domains", "overlap", "cpu_cores"}
-        explained &= {knob.name for knob in knobs}
-        if device is None:
-            return None
-        typical_s = 0.4 * (problem.budget.ceiling("latency") or problem.workload.period or 0.01)
-        costs = costs or typical_costs(device, knobs, typical_s * device.clock.highest)
-        explained |= costs.knob_names
-        explained |= {knob.name for knob in knobs if stage_of(knob.name) and not problem.costs}
-        if not explained:
-            return None
-        tally = Tally(costs, knobs)
-        if problem.costs:
-            work = tally(problem.space.batch(problem.space.sample(np.random.default_rng(0), 500)))
-            cycles = work.cycles.sum(axis=0)[work.obstacle < 0]
-            typical_s = cycles.min() / device.clock.highest if cycles.any() else typical_s
-        expectation = Expectation(
-            device, costs, problem.workload, tally, knobs, bool(problem.device),
-            bool(problem.costs), counts_wake, typical_s,
-        )  # fmt: skip
-        return cls(expectation, explained, plain)
-
-    def knows(self, figure: str) -> bool:
-        return figure in FIGURES or (figure.startswith("time.") and any(self._timed(figure)))
-
-    def inputs(self, codes: Ints) -> Inputs:
-        found = self.expectation.amounts(Batch(self.expectation.knobs, codes))
-        features = [table[codes[:, column]] for column, table in self._own.items()]
-        return Inputs(
-            np.array([found[row].value for row in self._kept], dtype=float),
-            np.concatenate([np.zeros((len(codes), 0)), *features], axis=1),
-        )
-
-    def logs(self, inputs: Inputs, theta: Floats, figures: Sequence[str]) -> Floats:
-        """The logarithm of each figure (rows) of each configuration (columns)."""
-        amounts = self._scaled(inputs, theta)
-        sums = self._summing @ amounts
-        played = self._play(sums, self._is_brief(sums))
-        values = [played[f] if f in FIGURES else self._timed(f) @ amounts for f in figures]
-        return np.asarray(np.log(np.maximum(values, _TINY)))
-
-    def slopes(self, inputs: Inputs, theta: Floats, figures: Sequence[str]) -> Floats:
-        """The derivatives of `logs`, with one more axis, over theta."""
-        amounts = self._scaled(inputs, theta)
-        sums = self._summing @ amounts
-        nudges = 1 + _STEP * np.eye(len(_CHANNELS), len(_CHANNELS) + 1)
-        played = self._play(sums[:, None, :] * nudges[:, :, None], self._is_brief(sums))
-        shares = amounts / np.maximum(sums, _TINY)[self._channel]
-        found = []
-        for figure in figures:
-            if figure in FIGURES:
-                logs = np.log(np.maximum(played[figure], _TINY))
-                weights = ((logs[:-1] - logs[-1]) / _STEP)[self._channel] * shares
-            else:
-                weights = self._timed(figure)[:, None] * amounts
-                weights /= np.maximum(weights.sum(axis=0), _TINY)
-            reach = weights.T @ _REACH[self._channel]
-            own = (reach[:, :, None] * inputs.features[:, None, :]).reshape(len(reach), -1)
-            found.append(np.concatenate([weights.T @ self.loadings, own], axis=1))
-        return np.array(found)
-
-    def _timed(self, figure: str) -> Floats:
-        part, timed = figure.removeprefix("time."), ("clocked_s", "memory_s")
-        return np.array([a.part == part and a.channel in timed for a in self.amounts], dtype=float)
-
-    def _scaled(self, inputs: Inputs, theta: Floats) -> Floats:
-        shared, own = np.split(theta, [len(self.factors)])
-        logs = (self.loadings @ shared)[:, None]
-        if len(own):
-            effects = own.reshape(len(_EFFECTS), -1) @ inputs.features.T
-            logs = logs + (_REACH @ effects)[self._channel]
-        return np.asarray(inputs.amounts * np.exp(np.clip(logs, -40, 40)))
-
-    def _is_brief(self, sums: Floats) -> Mask:
-        """Whether the gap is under the minimum stay: decided once, so no slope sees the jump."""
-        c = dict(zip(_CHANNELS, sums, strict=True))
-        busy = c["clocked_s"] + c["memory_s"] + c["other_s"]
-        gap = np.maximum((self.expectation.workload.period or 0.0) - busy, 0.0)
-        return np.asarray(gap < c["minimum_stay_s"])
-
-    def _play(self, sums: Floats, brief: Mask) -> dict[str, Floats]:
-        """One frame, with all of its parts as one."""
-        c = dict(zip(_CHANNELS, sums, strict=True))
-        peak = c.pop("peak")
-        asleep = c.pop("sleep_clock_w") + c.pop("sleep_share") * c["static_w"]
-        # Not all firmware honours a minimum stay, so how far it does is learnt.
-        awake = brief * np.maximum(c.pop("stays_awake"), self._plain)
-        asleep = asleep + awake * np.maximum(c["waiting_w"] + c["static_w"] - asleep, 0.0)
-        c["minimum_stay_s"] = np.zeros(1)
-        whole = {name: c.pop(name)[None] for name in _CHANNELS[:4]}
-        terms = physics.Terms(
-            **whole, **c, parts=(), stages=(), overlap=np.zeros(1, dtype=bool),
-            sleep_scaled_w=asleep,
-        )  # fmt: skip
-        figures = physics.frame(terms, self.expectation.workload.period).figures
-        return figures | {"peak_power": figures["active_power"] * peak}
+def _typical_device(clock: Knob) -> Device:
+    """Give the chip many small voltage steps, so that the trials can find the real ones."""
+    values = np.array(clock.values, dtype=float)
+    tops = np.unique(np.quantile(values, np.linspace(0, 1, _TYPICAL_STEPS), method="nearest"))
+    steps = ", ".join(
+        f'{{ up_to = "{top:.0f} Hz", voltage = "{(top / tops[-1]) ** 0.2:.4f} V" }}' for top in tops
+    )
+    clocks = f'[clock]\nlowest = "{tops[0]:.0f} Hz"\nsteps = [{steps}]'
+    return parse_device(_TYPICAL_CHIP + clocks, "a typical chip")
 
 
-def _has_a_figure(amount: Amount) -> bool:
-    spare = "extra.floor" in amount.doubts or amount.channel == "static_w"
-    return bool(amount.key) or not spare
+def _typical_costs(device: Device, knobs: tuple[Knob, ...], cycles: float) -> Costs:
+    """Make equal stages that take `cycles` in all on the fastest backend.
+
+    A user lists a slow backend for a stage that may suit it, so the profile's ratios are tempered.
+    """
+    fastest = next(name for name in BACKENDS if name in device.backends)
+    staged = {stage: knob for knob in knobs if (stage := stage_of(knob.name))}
+    if not staged:
+        return Costs((Stage("model"),), (Cost("model", fastest, cycles=cycles),))
+    pieces = []
+    for stage, knob in staged.items():
+        backends = [str(v) if v in device.backends else device.cpu_backend for v in knob.values]
+        rates = np.array([device.backends[name].cycles_per_mac.value or 1.0 for name in backends])
+        ratios = (rates / rates.min()) ** 0.3
+        share = cycles / len(staged) * (0.2 if stage == "io" else 1)
+        for value, backend, ratio in zip(knob.values, backends, ratios, strict=True):
+            pieces.append(Cost(stage, backend, {knob.name: value}, share * float(ratio)))
+    return Costs(tuple(map(Stage, staged)), tuple(pieces))

@@ -24,3 +24,8 @@ class Problem:
     build_knobs: frozenset[str] = frozenset()
     image_cost: float = 0.0
     """What a new image takes, counted in trials."""
+
+    @property
+    def objectives(self) -> list[str]:
+        both = self.aim == "front" and self.objective != "latency"
+        return ["latency", self.objective] if both else [self.objective]

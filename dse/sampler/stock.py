@@ -12,6 +12,7 @@ from optuna.trial import TrialState
 from dse.sampler.problem import Problem
 from power.errors import InputError
 from power.imports import require
+from targets.figures import is_signed
 from targets.knobs import Ints
 from targets.result import Results
 
@@ -33,23 +34,20 @@ def _sampler(name: str, problem: Problem, seed: int) -> BaseSampler:
 
 def _scaled(figure: str, value: float) -> float:
     """Times, powers and sizes span decades, and these samplers do better on their logarithms."""
-    is_signed = figure == "sqnr" or figure.startswith("metrics.")
-    return float(value if is_signed else np.log(np.maximum(value, 1e-30)))
+    return float(value if is_signed(figure) else np.log(np.maximum(value, 1e-30)))
 
 
 class Stock:
-    """Asks a study in memory, whose parameters are indexes into each knob's values."""
+    """It asks a study in memory, whose parameters are indexes into each knob's values."""
 
     def __init__(self, name: str, problem: Problem, seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._problem, self._rng = problem, np.random.default_rng(seed)
-        both = problem.aim == "front" and problem.objective != "latency"
-        self._objectives = ["latency", problem.objective] if both else [problem.objective]
         self._storage = optuna.storages.InMemoryStorage()
         self._study = optuna.create_study(
             storage=self._storage,
             sampler=_sampler(name, problem, seed),
-            directions=["minimize"] * len(self._objectives),
+            directions=["minimize"] * len(problem.objectives),
         )
         self._distributions: dict[str, BaseDistribution] = {
             knob.name: IntDistribution(0, len(knob.values) - 1)
@@ -94,16 +92,12 @@ class Stock:
         return nearest
 
     def _tell(self, results: Results, row: int, notes: dict[str, Any]) -> None:
-        values = [_scaled(name, results.values(name)[row]) for name in self._objectives]
-        over = {
-            f"{limit.figure}/{index}": (-1 if limit.floor else 1)
-            * (
-                _scaled(limit.figure, results.values(limit.figure)[row])
-                - _scaled(limit.figure, limit.value)
-            )
-            for index, limit in enumerate(self._problem.budget.limits)
-            if limit.figure not in self._objectives
-        }
+        objectives, over = self._problem.objectives, {}
+        values = [_scaled(name, results.values(name)[row]) for name in objectives]
+        for index, limit in enumerate(self._problem.budget.limits):
+            if (name := limit.figure) not in objectives:
+                above = _scaled(name, results.values(name)[row]) - _scaled(name, limit.value)
+                over[f"{name}/{index}"] = -above if limit.floor else above
         if not np.isnan([*values, *over.values()]).any():
             params = dict(zip(self._distributions, results.batch.codes[row].tolist(), strict=True))
             trial = optuna.trial.create_trial(

@@ -3,8 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import boards
-from benchmarks.races import Course, coverage
+from benchmarks.races import coverage, published_courses
 from targets.device import load_device
 
 HEADER = "Core freq. [MHz],Inference time [ms],Power consumption during inference [mW]\n"
@@ -19,11 +18,19 @@ def two_rows(dse, tmp_path):
     return "run"
 
 
-def test_the_talks_fast_row_is_predicted_from_its_slow_ones(dse, two_rows):
-    point = json.loads(dse("predict", two_rows, "--set", "core_clock=325MHz", "--json").stdout)
+@pytest.mark.parametrize("exponent", [2.0, 1.7])
+def test_the_talks_fast_row_is_in_the_interval_with_either_exponent(dse, tmp_path, exponent):
+    """Both slow rows are at 0.9 V, so the power at 1.1 V follows from the exponent, not the fit."""
+    profile = load_device("imxrt700").text.replace("assumed = 2.0,", f"assumed = {exponent},")
+    (tmp_path / "chip.toml").write_text(profile)
+    (tmp_path / "t.csv").write_text(HEADER + SLOW_ROWS)
+    dse("run", "t.csv", "--latency", "3ms", "--device", "chip.toml", "--out", "run")
+    point = json.loads(dse("predict", "run", "--set", "core_clock=325MHz", "--json").stdout)
     assert point["provenance"] == "estimated"
+    at_the_lower_voltage = 28.3 + (28.3 - 23.12) / (192 - 155) * (325 - 192)
+    expected = at_the_lower_voltage * (1.1 / 0.9) ** exponent
+    assert point["active_power_mw"] == pytest.approx(expected, rel=0.02)
     for key, published in {"latency_ms": 1.41, "active_power_mw": 72.34}.items():
-        assert point[key] == pytest.approx(published, rel=0.05)
         assert point["details"][key]["low"] < published < point["details"][key]["high"]
 
 
@@ -59,7 +66,7 @@ def test_a_spreadsheet_grows_to_the_best_clock_by_suggestions(dse, tmp_path):
     assert len(set(rows)) == 6 and row(192.0) in rows
 
 
-def test_fit_recovers_a_boards_figures(dse, tmp_path):
+def test_fit_recovers_the_figures_of_a_board_that_obeys_its_physics(dse, tmp_path):
     volts = {45: 0.7, 80: 0.8, 110: 0.8, 150: 0.9, 192: 0.9, 220: 1.0, 250: 1.0, 325: 1.1}
     rows = [f"{f},{459 / f},{(0.2 * f + 4) * (v / 0.9) ** 2}\n" for f, v in volts.items()]
     (tmp_path / "t.csv").write_text(HEADER + "".join(rows))
@@ -77,10 +84,11 @@ def test_fit_recovers_a_boards_figures(dse, tmp_path):
     )
 
 
-def test_intervals_hold_the_truth_about_nine_times_in_ten():
-    recipes = [boards.RECIPES[name] for name in ("slack", "slow-wake", "regulator")]
-    held = [coverage(Course(boards.board(r, 50), r.period).totals_only(), 0) for r in recipes]
-    assert 0.8 <= np.mean(held) <= 0.97
+@pytest.mark.parametrize("source", ["table", "zeus"])
+def test_90_percent_intervals_hold_on_tables_that_did_not_set_their_width(shared_data, source):
+    courses = published_courses(shared_data / "tables")
+    held = [coverage(c, 0, (5, 10)) for name, c in courses.items() if name.startswith(source)]
+    assert 0.85 <= np.mean(held) <= 0.95
 
 
 def test_a_row_with_a_blank_is_filled_in_and_still_suggested(dse, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from benchmarks import boards
 from benchmarks.races import Course, published_courses, race
 from dse.judging.budget import Budget, Limit
-from dse.sampler.failures import Failures
+from dse.sampler.acquisition import FailureModel
 from dse.sampler.planner import Planner
 from dse.sampler.prior import Prior
 from dse.sampler.problem import Problem
@@ -27,11 +27,14 @@ def measured(space, codes, **figures):
     return Results(space.batch(codes), columns, np.full(len(codes), -1))
 
 
-def search(problem, measure, trials):
+def search(problem, measure, trials, until_settled=False):
     planner, codes = Planner(problem, 0), np.zeros((0, len(problem.space.knobs)), dtype=int)
     for _ in range(trials):
         results = measured(problem.space, codes, **measure(codes))
-        codes = np.vstack([codes, planner.propose(results, codes[:0], codes).codes[0]])
+        proposal = planner.propose(results, codes[:0], codes)
+        if until_settled and proposal.is_settled:
+            break
+        codes = np.vstack([codes, proposal.codes[0]])
     return codes
 
 
@@ -113,6 +116,27 @@ def test_what_the_compiler_rules_out_is_not_measured():
     assert set(codes[:, 1]) == {2}
 
 
+@pytest.mark.parametrize(("counted", "reported"), [(500, 2000), (2000, 500)])
+def test_reported_ram_overrules_the_compilers_tally(counted, reported):
+    """The NPU is the fastest backend, and is the answer only if its reported RAM fits."""
+    knobs = (boards.KNOBS[0], Knob("backend.net", boards.BACKENDS))
+    cycles, ram = np.array([1e5, 2e5, 9e5]), np.array([reported, 500, 500])
+    pieces = tuple(
+        Cost("net", name, {"backend.net": name}, work, ram=counted if name == "npu" else 500)
+        for name, work in zip(boards.BACKENDS, cycles, strict=True)
+    )
+    costs, budget = Costs((Stage("net"),), pieces), Budget((Limit("ram", 1000),))
+    problem = Problem(Space(knobs), budget, "latency", device=boards.PROFILE, costs=costs)
+
+    def measure(codes):
+        hertz = np.array(knobs[0].values)[codes[:, 0]]
+        return {"latency": cycles[codes[:, 1]] / hertz, "ram": ram[codes[:, 1]]}
+
+    found = measure(search(problem, measure, 20, until_settled=True))
+    fastest = found["latency"][found["ram"] <= 1000].min(initial=np.inf)
+    assert fastest == cycles[ram <= 1000].min() / 325e6
+
+
 def test_a_configuration_that_another_bench_has_is_left_to_it(courses):
     course = courses["tight"]
     planner, seen = Planner(course.problem(), 0), course.results.take(np.array([11670, 21390]))
@@ -132,12 +156,12 @@ def test_failures_are_put_down_to_what_no_good_trial_shares():
         np.array([[4, 0, 0], [1, 1, 1], [1, 1, 0], [4, 0, 1]]),
     )
     chance = np.exp(
-        Failures(knobs, failed, worked).log_chance(np.array([[4, 1, 0], [3, 0, 1], [0, 1, 0]]))
+        FailureModel(knobs, failed, worked).log_success(np.array([[4, 1, 0], [3, 0, 1], [0, 1, 0]]))
     )
     assert chance[0] < 0.3 and (chance[1:] > 0.7).all()
 
 
-def test_the_slopes_are_those_of_the_physics(courses):
+def test_the_jacobian_is_that_of_the_physics(courses):
     problem = courses["tight"].problem()
     knobs = (*problem.space.knobs, Knob("own", (1, 2, 4)))
     prior = Prior.of(replace(problem, space=Space(knobs)), counts_wake=True)
@@ -145,7 +169,7 @@ def test_the_slopes_are_those_of_the_physics(courses):
     inputs = prior.inputs(Space(knobs).sample(rng, 50))
     theta, way = rng.normal(size=(2, prior.size)) / 2
     figures = ["latency", "average_power", "active_power", "time.encoder"]
-    ahead, behind = (prior.logs(inputs, theta + step * way, figures) for step in (1e-6, -1e-6))
-    assert prior.slopes(inputs, theta, figures) @ way == pytest.approx(
+    ahead, behind = (prior.mean(inputs, theta + step * way, figures) for step in (1e-6, -1e-6))
+    assert prior.jacobian(inputs, theta, figures) @ way == pytest.approx(
         (ahead - behind) / 2e-6, abs=1e-4
     )
