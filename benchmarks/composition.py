@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-
 from dse.search.builds import built
+
 from dse.study.file import load_study
 from dse.study.setup import set_up
 from targets.knobs import stage_of

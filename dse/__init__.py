@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import dse.neighbours  # noqa: F401 - must come before `power` is imported
 from power.errors import BenchError, Error, InputError
 from power.imports import lazy_exports
 

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dse.judging.budget import Overrides
+from dse.report.page import write_report
 from dse.report.points import answer, trials_frame
+from dse.results.run import Run
 from dse.search.options import SearchOptions
 from dse.search.runner import run_study
-from dse.store.folder import Run, load_run
+from dse.store.folder import load_run
 from dse.study.file import load_study
 
 if TYPE_CHECKING:
@@ -45,17 +47,19 @@ def run(
     """
     options = SearchOptions(Path(out) if out else None, trials, seed, sampler, storage, bench)
     loaded = load_study(Path(study), Overrides.parse(**budget), device)
-    return _frame(run_study(loaded, options, _Logged()))
+    finished = run_study(loaded, options, _Logged())
+    write_report(finished)
+    return _frame(finished)
 
 
 def trials(run: str | PathLike[str]) -> "pd.DataFrame":
-    """A row for each trial of a stored run."""
+    """Return a row for each trial of a stored run."""
     return _frame(load_run(Path(run)))
 
 
 def best(run: str | PathLike[str], **budget: str) -> dict[str, Any]:
-    """What `dse best --json` prints: the verdict, under the same or another budget."""
-    return answer(load_run(Path(run)).under(Overrides.parse(**budget)))
+    """Return what `dse best --json` prints: the verdict, under the same or another budget."""
+    return answer(load_run(Path(run), Overrides.parse(**budget)))
 
 
 def _frame(run: Run) -> "pd.DataFrame":

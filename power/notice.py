@@ -16,6 +16,10 @@ class Notice(str):
         notice.code = code
         return notice
 
+    @property
+    def text(self) -> str:
+        return str(self)
+
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
         return self.code, str(self)
 

@@ -81,6 +81,9 @@ FAMILIES = {
 OPERATORS, DELEGATED = "metrics.operators", "metrics.delegated"
 """These two metrics count a build's operators, and those of them that the NPU took."""
 
+NEEDS_BUILD = ("sqnr",)
+"""Composed costs cannot give these figures: the very configuration must be compiled."""
+
 LIMITED = tuple(name for name, kind in FIGURES.items() if kind.limit)
 HEADLINE = tuple(name for name, kind in FIGURES.items() if kind.headline)
 POWERS = tuple(name for name in LIMITED if FIGURES[name].source == "meter")

@@ -154,6 +154,10 @@ class Batch:
             found &= self.lookup(name, partial(operator.eq, value))
         return found
 
+    def row_of(self, config: Config) -> int:
+        """Return the first row that has this configuration, which must be there."""
+        return int(self.matches(config).argmax())
+
     def lookup(self, name: str, read: Callable[[Any], Any], default: Value = "") -> NDArray[Any]:
         """`read(value)` for each row's value of a knob, or of `default` where there is no knob."""
         if name not in self.names:

@@ -1,12 +1,14 @@
 """What trying a configuration gives: figures, each with its interval and provenance."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
+from power.notice import Notice
 from power.provenance import PROVENANCES, Provenance
+from targets.costs import Costs
 from targets.figures import is_part
 from targets.knobs import Batch, Floats, Ints, Mask
 
@@ -30,10 +32,12 @@ class Result:
     """The outcome of one trial. One that failed has a reason and no figures."""
 
     figures: Mapping[str, Figure] = field(default_factory=dict)
-    failure: str | None = None
-    warnings: tuple[str, ...] = ()
+    failure: Notice | None = None
+    notices: tuple[Notice, ...] = ()
     files: Mapping[str, str] = field(default_factory=dict)
     """Names of files in the trial's folder, by role: `trace`, `transcript`, `model`, `log`."""
+    costs: Costs | None = None
+    """The costs of the build that an estimate was made from, if it had a build of its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +84,23 @@ class Column:
         return Figure(value, low, high, PROVENANCES[self.provenance[row]])
 
 
+def duty_cycled(time: Column, active: Column, asleep: Column, period: float) -> Column:
+    """Return the average power of a board that is active for a time and asleep for the rest.
+
+    What waking costs is not in it, so it is an estimate.
+    """
+
+    def average(busy: Floats, active_w: Floats, asleep_w: Floats) -> Floats:
+        duty = np.minimum(busy / period, 1.0)
+        return np.asarray(duty * active_w + (1 - duty) * asleep_w)
+
+    return replace(
+        Column.of(average(time.value, active.value, asleep.value), "estimated"),
+        low=average(time.low, active.low, asleep.low),
+        high=average(time.high, active.high, asleep.high),
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
     """Many trials as arrays, a row each, in the order tried."""
@@ -88,7 +109,7 @@ class Results:
     columns: Mapping[str, Column]
     failure_codes: Ints
     """For each row an index into `failures`, or -1."""
-    failures: tuple[str, ...] = ()
+    failures: tuple[Notice, ...] = ()
 
     @classmethod
     def of(cls, batch: Batch, results: Sequence[Result]) -> Self:
@@ -97,7 +118,7 @@ class Results:
             name: Column.of_figures([result.figures.get(name) for result in results])
             for name in names
         }
-        reasons: dict[str, int] = {}
+        reasons: dict[Notice, int] = {}
         codes = [
             -1 if result.failure is None else reasons.setdefault(result.failure, len(reasons))
             for result in results

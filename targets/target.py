@@ -4,15 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
+from power.settings import Section
 from targets.costs import Costs
 from targets.device import Device
-from targets.knobs import Config, Knob
+from targets.knobs import Batch, Config, Knob
 from targets.model import Model
-from targets.result import Result
+from targets.result import Result, Results
 from targets.workload import Workload
+
+if TYPE_CHECKING:
+    from power.meters.settings import MeterSettings
 
 
 @dataclass(frozen=True)
@@ -28,36 +31,54 @@ class Context:
     device: Device | None = None
     model: Model | None = None
     costs: Costs | None = None
+    meter: "MeterSettings | None" = None
+    rows: Results | None = None
+    """The figures of a study whose space is a table's rows."""
+    limited: frozenset[str] = frozenset()
+    """The figures that the budget limits."""
     seed: int = 0
 
 
 class Target(ABC):
     """Constructing one touches no hardware: `with target:` opens it, and always closes it."""
 
+    settings_type: ClassVar[type[Section]]
+    """The keys of the study's [target]."""
     build_knobs: frozenset[str] = frozenset()
     """The knobs that need a new image."""
-    trial_seconds: float = 0.0
-    image_seconds: float = 0.0
-    """First guesses of what a trial and a new image take."""
+    trial_seconds = 0.0
+    image_seconds = 0.0
+    """These two are first guesses of what a trial and a new image take."""
+    follows_profile = False
+    """Whether its figures come from the device profile and the model's costs."""
+    confirms = False
+    """Whether a thorough evaluation can show what an ordinary one does not."""
+
+    def __init__(self, settings: Section, context: Context) -> None:
+        self.context = context
 
     @abstractmethod
     def evaluate(self, config: Config, folder: Path, *, thorough: bool = False) -> Result:
         """Try one configuration, leaving its trace and transcript in `folder` (made on demand).
 
         A fault of this trial is a failed Result. BenchError means that no trial can work.
-        `thorough` asks for sign-off quality.
+        `thorough` is asked of finalists.
         """
 
-    @abstractmethod
+    def evaluate_all(self, batch: Batch) -> Results:
+        """Give every configuration of the space at once. A target that measures cannot."""
+        raise NotImplementedError
+
     def conditions(self) -> Mapping[str, str]:
-        """Everything of its own on which figures depend, as text or hashes, by readable name.
+        """Return everything of its own on which figures depend, by readable name.
 
         Stored trials are reused only while these stay the same. Ports and paths are not among
         them, since a run may move to another machine.
         """
+        return {}
 
     def check(self, config: Config, folder: Path) -> dict[str, str]:
-        """Prove the open target on one configuration: what was checked, and what was found."""
+        """Prove the open target on one configuration, and say what was checked and found."""
         return {}
 
     def open(self) -> None:  # noqa: B027 - most targets hold nothing
@@ -74,10 +95,5 @@ class Target(ABC):
             raise
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()

@@ -55,9 +55,9 @@ def _checked(
 ) -> dict[str, Any]:
     from dse.report.points import point
     from dse.report.wording import show_in_full
-    from dse.search.effort import effort, first_trial
-    from dse.search.worker import evaluate
+    from dse.search.effort import effort, first_trial, problem_of
     from dse.study.knobs import KnobReader
+    from dse.study.planning import plan_of, workload_of
     from power.text import counted, printable
     from targets.knobs import show_config
 
@@ -65,20 +65,19 @@ def _checked(
         if aloud:
             print(printable(line), flush=True)
 
-    workload = setup.workload()
-    target = setup.target(workload, folder / "work")
-    plan, counts = setup.plan(workload, target, folder), effort(setup, target)
-    found: dict[str, Any] = {"kind": plan.kind, **asdict(counts), "bench": None, "point": None}
+    target = setup.target(workload_of(setup), folder / "work")
+    plan, counts = plan_of(setup, target, folder), effort(setup, target)
+    found: dict[str, Any] = {"kind": plan.kind.name, **asdict(counts), "bench": None, "point": None}
     size = counted(counts.configurations, "configuration")
     say(f"{setup.study.path} is valid: {size} of {counted(len(plan.knobs), 'knob')}.")
-    if setup.is_physical:
+    if plan.kind.measures:
         images = f", with {counted(counts.images, 'image')}" if counts.images else ""
         usual, whole = (math.ceil(m) for m in (counts.minutes, counts.minutes_for_all))
         say(f"A search should take up to {counted(usual, 'minute')}.")
         say(f"Trying everything would take about {counted(whole, 'minute')}{images}.")
-    if offline or not (setup.is_physical or texts):
+    if offline or not (plan.kind.measures or texts):
         return found
-    problem = setup.problem(plan, target)
+    problem = problem_of(setup, plan, target)
     config = {
         **first_trial(problem),
         **KnobReader("", setup.study.device).settings(texts, plan.knobs),
@@ -92,14 +91,14 @@ def _checked(
             for name, text in found["bench"].items():
                 say(f"  {name:9} {text}")
             return found
-        result = evaluate(setup, plan, target, config, folder, final=False)
+        result = target.evaluate(config, folder)
     transcript = result.files.get("transcript") or result.files.get("log")
     text = (folder / transcript).read_text("utf-8", errors="replace") if transcript else ""
     for line in text.splitlines():
         say(f"  | {line}")
     if result.failure:
         raise BenchError(f"the trial failed: {result.failure}")
-    for line in [*(show_in_full(*named) for named in result.figures.items()), *result.warnings]:
+    for line in [*(show_in_full(*named) for named in result.figures.items()), *result.notices]:
         say(f"  {line}")
     judged = [problem.objective, *(limit.figure for limit in plan.budget.limits)]
     return found | {"point": point(config, result, judged), "transcript": text}

@@ -9,16 +9,14 @@ from typing import Annotated, Any
 import typer
 
 from power.errors import InputError
+from targets.figures import FIGURES, HEADLINE
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that dse run wrote.")]
 StudyFile = Annotated[
     Path, typer.Argument(metavar="STUDY", help="A study file, or a table of results.")
 ]
 _BUDGET_FLAGS = {
-    "latency": "The deadline, like 3ms.",
-    "average_power": "The limit over whole periods, like 25mW.",
-    "active_power": "The limit during inference.",
-    "energy": "The limit for one inference, like 70uJ.",
+    **{name: FIGURES[name].limit for name in HEADLINE},
     "period": "From one frame's start to the next.",
     "minimize": "What to make smallest, like average_power.",
 }

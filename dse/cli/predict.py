@@ -9,27 +9,27 @@ import typer
 from dse.cli import options as o
 from dse.cli.output import Json, print_json, warn
 from power.errors import InputError
+from targets.figures import is_part
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
-    from dse.store.folder import Run
+    from dse.results.run import Run
 
 _POOR_FIT = 0.1
 
 
-def _load(folder: Path, device: str | None) -> "Run":
+def _load(folder: Path, device: str | None, overrides: "Overrides | None" = None) -> "Run":
     from dse.store.folder import load_run
-    from dse.study.offered import device_knobs
-    from dse.study.rows import offered_beside
+    from dse.study.offered import device_knobs, offered_beside
     from targets.device import load_device
 
-    run = load_run(folder)
+    run = load_run(folder, overrides)
     if device is None:
         return run
     if run.plan.costs:
         raise InputError("--device: this run's model was costed for its own; give it to dse run")
     profile, plan = load_device(device), run.plan
-    if plan.kind == "table" and not plan.profile:
+    if plan.kind.has_rows and not plan.profile:
         offered = {knob.name: knob for knob in device_knobs(profile)}
         plan = replace(plan, offered=offered_beside(plan.offered or plan.knobs, offered, {}))
     return replace(run, plan=replace(plan, profile=profile.text))
@@ -60,7 +60,7 @@ def predict(
         return
     print(printable(show_config(config)))
     for name, figure in result.figures.items():
-        if not name.startswith(("time.", "energy.")):
+        if not is_part(name):
             print(f"  {printable(show_in_full(name, figure))}")
     if result.failure:
         print(f"  fails: {printable(result.failure)}")
@@ -82,8 +82,8 @@ def suggest(
     from power.text import printable
     from targets.knobs import show_config
 
-    loaded = _load(run, device).under(overrides)
-    if loaded.plan.kind == "estimate":
+    loaded = _load(run, device, overrides)
+    if loaded.plan.kind.computes:
         raise InputError(f"{run}: is an estimate, with no measurements; start with its winner")
     found, settled = model.suggest(loaded, count)
     judged = loaded.verdict.judged
@@ -98,7 +98,7 @@ def suggest(
         print("Every configuration has been tried. A device or a study's [space] offers more.")
     elif settled:
         print("None is likely to beat the present best by over 1%, so you could stop here.")
-    elif loaded.plan.kind == "table":
+    elif loaded.plan.kind.has_rows:
         print("Add what you measure to the table, and give it to dse run again.")
 
 

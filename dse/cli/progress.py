@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dse.report.wording import varied
 from dse.results.plan import Record
 from dse.results.repeats import identity
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.text import clipped, counted, printable
 from targets.figures import show_figure
 from targets.knobs import show_config
@@ -35,7 +35,11 @@ class Reporter:
             best = f"{show_figure(verdict.objective, value)} ({verdict.outcome})"
         if self._bar:
             failed = int((~run.results.ok).sum())
-            text = counted(done, "trial") + f" ({failed} failed)" * bool(failed) + f"; best {best}"
+            text = (
+                counted(done, "trial")
+                + (f" ({failed} failed)" if failed else "")
+                + f"; best {best}"
+            )
             self._bar.update(self._bar.task_ids[0], completed=done, description=text)
         elif run.records and run.records[-1] != self._last:
             self.say(f"{self._describe(run, run.records[-1])}; best {best}")
@@ -43,7 +47,7 @@ class Reporter:
 
     def _describe(self, run: Run, record: Record) -> str:
         """Its number in the report, the knobs that changed since the last line, and its figures."""
-        row = int(run.results.batch.matches(record.config).argmax())
+        row = run.results.batch.row_of(record.config)
         before = self._last.config.items() if self._last else ()
         changed = show_config({k: v for k, v in varied(run, row).items() if (k, v) not in before})
         figures = record.result.figures

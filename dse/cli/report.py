@@ -11,7 +11,7 @@ from power.errors import InputError
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
-    from dse.store.folder import Run
+    from dse.results.run import Run
 
 Figure = Annotated[
     str | None, typer.Option(metavar="FIGURE", help="An axis of the Pareto plot, like energy.")
@@ -21,7 +21,7 @@ Figure = Annotated[
 def _load(folder: Path, overrides: "Overrides") -> "Run":
     from dse.store.folder import load_run
 
-    return load_run(folder).under(overrides)
+    return load_run(folder, overrides)
 
 
 def _tell(run: "Run", files: list[Path], warnings: list[str], as_json: bool) -> None:
@@ -46,11 +46,12 @@ def report(
     overrides: "Overrides",
 ) -> None:
     """Write a run's report again, under the same or another budget."""
-    from dse.report import write_report
     from dse.report.export import check_destination
+    from dse.report.page import write_report
+    from dse.store.folder import REPORT_FILE
 
     loaded = _load(run, overrides)
-    path = output or run / "report.html"
+    path = output or run / REPORT_FILE
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report ends in .html; dse export writes other kinds of file")
     check_destination(path, loaded)
@@ -88,7 +89,7 @@ def export(
     from dse.report import export as exports
 
     loaded = _load(run, overrides)
-    files = exports.export(loaded, output, exports.Wish(everything, plot, x, y))
+    files = exports.export(loaded, output, exports.ExportOptions(everything, plot, x, y))
     _tell(loaded, files, exports.doubts(loaded) if exports.is_setting(output) else [], as_json)
 
 

@@ -12,7 +12,7 @@ from power.errors import InputError, choices_hint
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
-    from dse.store.folder import Run
+    from dse.results.run import Run
 
 
 @o.with_budget_flags
@@ -47,7 +47,8 @@ def run(
 ) -> None:
     """Run or resume a study, print the verdict, and write the report."""
     from dse.cli.progress import reporting
-    from dse.search.runner import REPORT_FILE, run_study
+    from dse.report.page import write_report
+    from dse.search.runner import run_study
     from dse.study.file import load_study
 
     _rank(require)
@@ -59,7 +60,7 @@ def run(
     except KeyboardInterrupt:
         warn("interrupted; finished trials are kept, and the same command resumes")
         raise
-    _conclude(finished, require, as_json, f"Report: {finished.folder / REPORT_FILE}")
+    _conclude(finished, require, as_json, f"Report: {write_report(finished)}")
 
 
 @o.with_budget_flags
@@ -74,7 +75,7 @@ def best(
     from dse.store.folder import load_run
 
     _rank(require)
-    _conclude(load_run(run).under(overrides), require, as_json)
+    _conclude(load_run(run, overrides), require, as_json)
 
 
 def _rank(provenance: str | None) -> int:
@@ -90,8 +91,8 @@ def _rank(provenance: str | None) -> int:
 
 def _conclude(run: "Run", require: str | None, as_json: bool, *more: str) -> None:
     from dse.judging.verdict import provenance_of
-    from dse.report import summary
     from dse.report.points import answer
+    from dse.report.terminal import summary
 
     verdict = run.verdict
     if as_json:

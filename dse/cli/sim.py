@@ -56,11 +56,11 @@ def sim(
     from dataclasses import replace
 
     from dse.study.file import load_study
+    from dse.study.planning import workload_of
     from dse.study.setup import set_up
-    from power.meters.settings import MeterSettings
     from power.settings import read_section
     from power.simulators import Faults
-    from targets.bench import BenchSettings
+    from targets.bench.settings import BenchSettings
     from targets.bench.simulated import SUPPLY, specimen_of
     from targets.sim import probe
     from targets.sim.firmware import FIRMWARES
@@ -72,19 +72,19 @@ def sim(
     _check_choices("--protocol", [protocol] if protocol else [], FIRMWARES)
     seconds = parse(duration, "time", "--duration") if duration else float("inf")
     setup = set_up(load_study(study or _EXAMPLE), lambda line: print(line, file=sys.stderr))
-    plan = setup.study
-    settings = plan.required(BenchSettings, "target") if plan.kind == "bench" else BenchSettings()
+    asked = setup.study
+    settings = asked.target if isinstance(asked.target, BenchSettings) else BenchSettings()
     if faults:
         share = read_section(SimSettings, {"faults": faults}, "").faults
         settings = settings.model_copy(
             update={"sim": settings.sim.model_copy(update={"faults": share})}
         )
     context = Context(
-        Path(), Path(), setup.space.knobs, setup.workload(), plan.device, None, setup.costs
+        Path(), Path(), setup.space.knobs, workload_of(setup), asked.device, None, setup.costs
     )
     specimen = specimen_of(settings, context)
     specimen = replace(specimen, firmware=protocol or specimen.firmware)
-    own = plan.section(MeterSettings, "meter")
+    own = asked.meter
     kinds = list(dict.fromkeys(meter or [own.kind if own else "ppk2"]))
     supply = (own.voltage if own else None) or SUPPLY
     broken = Faults(**{k: v for name in meter_fault or () for k, v in _METER_FAULTS[name].items()})
@@ -100,7 +100,9 @@ def sim(
                 f"A simulated {specimen.silicon.device.title} at {supply:g} V. Ctrl-C stops it.\n"
             )
             for name, url in urls.items():
-                print(f"  {name:14} {url}" + f"  ({specimen.firmware})" * (name == "board"))
+                print(
+                    f"  {name:14} {url}" + (f"  ({specimen.firmware})" if name == "board" else "")
+                )
             print(f"\nIn a study's [target]: reset = {reset}")
             print("In place of reset, the words flash KNOB=VALUE ... flash it.")
         sys.stdout.flush()

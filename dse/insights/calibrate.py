@@ -9,10 +9,10 @@ import numpy as np
 import tomlkit
 
 from dse.insights.predict import posed
+from dse.results.run import Run
 from dse.sampler.belief import Belief
 from dse.sampler.planner import MOST_LEARNT, counts_wake
 from dse.sampler.prior import Prior
-from dse.store.folder import Run
 from power.errors import InputError
 from power.quantities import Dimension, show
 from targets.device import Device

@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 
+from dse.results.run import Run
 from dse.space import Space
-from dse.store.folder import Run
-from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob, Value
+from targets.knobs import Batch, Floats, Ints, Knob, Value, knob_kind
 
 _ALL_UP_TO = 50_000
 _SHAPE = re.compile(r"\d{1,6}(?:\s?[x×]\s?\d{1,6}){1,3}", re.IGNORECASE)
@@ -16,7 +16,7 @@ _CPU = re.compile(r"cpu.*|none|no|off|false|0|default|reference|portable|cmsis_n
 
 
 def distances(batch: Batch, row: int) -> Ints:
-    """In how many knobs each configuration differs from this one."""
+    """Count in how many knobs each configuration differs from this one."""
     count = np.zeros(len(batch), dtype=np.int16)
     for codes in batch.codes.T:
         count += codes != codes[row]
@@ -24,7 +24,7 @@ def distances(batch: Batch, row: int) -> Ints:
 
 
 def compared_rows(run: Run) -> Ints:
-    """The trials that gave figures; of a huge run, those within two changes of the best."""
+    """Return the trials that gave figures; of a huge run, those within two changes of the best."""
     results, best = run.results, run.verdict.best
     rows = np.flatnonzero(results.ok)
     if len(rows) > _ALL_UP_TO and best is not None:
@@ -35,20 +35,20 @@ def compared_rows(run: Run) -> Ints:
 
 
 def families(batch: Batch, column: int) -> Ints:
-    """A number for each row, equal for rows that differ in no knob but this one."""
+    """Give each row a number, which is equal for rows that differ in no knob but this one."""
     codes = batch.codes.copy()
     codes[:, column] = 0
     return Space(batch.knobs).keys(codes)
 
 
 def pairs(family: Ints, first: Ints, second: Ints) -> tuple[Ints, Ints]:
-    """Those of two sets of rows that are of one family, side by side."""
+    """Pair the rows of two sets that are of one family."""
     _, one, other = np.intersect1d(family[first], family[second], return_indices=True)
     return first[one], second[other]
 
 
 def sizes(knob: Knob) -> Floats | None:
-    """How large each value is, for a knob of numbers or of shapes such as 224x224."""
+    """Say how large each value is, for a knob of numbers or of shapes such as 224x224."""
     if knob.is_numeric:
         return np.array(knob.values, dtype=float)
     if all(_SHAPE.fullmatch(str(value)) for value in knob.values):
@@ -62,10 +62,10 @@ def on_cpu(value: Value) -> bool:
 
 
 def npu_codes(knob: Knob) -> list[int]:
-    """The values of a knob, by index, that send work to an NPU or another delegate."""
+    """Return the indexes of those values of a knob that send work to an NPU or another delegate."""
     name = knob.name.lower()
     numbers = knob.is_numeric and not set(knob.values) <= {0, 1}
-    if name in ("layout", "weights", "arena", *CLOCKS) or numbers:
+    if knob_kind(name).role in ("layout", "memory", "clock") or numbers:
         return []
     switch = "delegate" in name or bool(_NPU.search(name) and any(map(on_cpu, knob.values)))
     return [

@@ -6,6 +6,7 @@ import numpy as np
 
 from dse.results.plan import Record
 from dse.results.repeats import identity
+from power.notice import Notice
 from targets.result import Figure
 
 _NOTABLE = 0.02
@@ -29,7 +30,7 @@ def _readings(records: Sequence[Record]) -> Iterator[tuple[str, dict[str, list[F
         yield name.replace("_", " "), by_bench
 
 
-def drift(records: Sequence[Record]) -> list[str]:
+def drift(records: Sequence[Record]) -> list[Notice]:
     found = []
     for name, by_bench in _readings(records):
         for bench, figures in by_bench.items():
@@ -42,14 +43,15 @@ def drift(records: Sequence[Record]) -> list[str]:
             scatter = sum(figure.high - figure.value for figure in ends) / values[0]
             if abs(change) > max(_NOTABLE, scatter, 2 * back.max(initial=0.0)):
                 place = f" on {bench}" if len(by_bench) > 1 else ""
-                found.append(
+                text = (
                     f"Drift: the reference's {name} moved by {change:+.1%}{place} during the run. "
                     "Let the board reach a steady temperature, and run again."
                 )
+                found.append(Notice("drift", text))
     return found
 
 
-def bench_offsets(records: Sequence[Record]) -> list[str]:
+def bench_offsets(records: Sequence[Record]) -> list[Notice]:
     found = []
     for name, by_bench in _readings(records):
         levels = {
@@ -59,8 +61,9 @@ def bench_offsets(records: Sequence[Record]) -> list[str]:
         if len(levels) > 1:
             low, high = min(levels, key=levels.__getitem__), max(levels, key=levels.__getitem__)
             if (offset := levels[high] / levels[low] - 1) > _NOTABLE / 2:
-                found.append(
+                text = (
                     f"Offset between benches: the reference's {name} is {offset:.1%} higher "
                     f"on {high} than on {low}."
                 )
+                found.append(Notice("bench_offset", text))
     return found

@@ -1,6 +1,5 @@
 """Faults that a verdict alone would hide: silent fallback, cliffs, wrong outputs and drift."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,9 +7,10 @@ import numpy as np
 
 from dse.insights.contrasts import compared_rows, families, npu_codes, on_cpu, pairs, sizes
 from dse.insights.drift import drift
-from dse.store.folder import Run
+from dse.results.run import Run
+from power.notice import Notice
 from power.provenance import PROVENANCES
-from targets.figures import show_figure
+from targets.figures import DELEGATED, OPERATORS, show_figure
 from targets.knobs import CLOCKS, Batch, Config, Floats, Ints, show_config, show_value, stage_of
 
 _LITTLE = 0.5
@@ -23,17 +23,8 @@ _CLIFF = 2.0
 """How many times more than the work latency must grow."""
 _LOST = 0.3
 """The share of the operators whose loss in one step is a cliff."""
-SYMPTOMS = {
-    "wrong_output": re.compile(r"wrong output|outputs?\b.{0,80}(differ|wrong|match)", re.I),
-    "drift": re.compile(r"\bdrift", re.I),
-}
-
-
-@dataclass(frozen=True)
-class Finding:
-    code: str
-    """`cliff`, `npu_slower`, `npu_no_faster`, `little_delegated`, `wrong_output` or `drift`."""
-    message: str
+SYMPTOMS = {"wrong_output": "wrong_output", "output_differs": "wrong_output", "drift": "drift"}
+"""The codes of trials' notices that are findings, each with the code of its finding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +43,12 @@ class _Trials:
         return np.asarray(self.delegated / np.where(self.operators > 0, self.operators, np.nan))
 
     def at(self, row: int, without: str = "") -> str:
-        """Names a trial by its knobs that vary."""
+        """Name a trial by its knobs that vary."""
         varied = {knob.name for knob in self.batch.knobs if len(knob.values) > 1} - {without}
         config = {name: value for name, value in self.batch.config(row).items() if name in varied}
         if len(config) > _MOST_NAMED and self.best:
             other = show_config({k: v for k, v in config.items() if self.best[k] != v})
-            return f" at the best's settings{f' but {other}' * bool(other)}"
+            return f" at the best's settings but {other}" if other else " at the best's settings"
         return f" at {show_config(config)}" if config else ""
 
     def time(self, row: int) -> str:
@@ -68,24 +59,24 @@ class _Trials:
         return f"{self.delegated[row]:.0f}{whole}"
 
 
-def findings(run: Run) -> list[Finding]:
-    """At most one of a kind for each knob: its worst case, and how many more there are."""
+def findings(run: Run) -> list[Notice]:
+    """Give at most one of a kind for each knob: its worst case, and how many more there are."""
     trials = _trials(run)
-    found: list[Finding] = []
+    found: list[Notice] = []
     for column in range(len(trials.batch.knobs)):
         found += [*_cliff(trials, column), *_npu_against_cpu(trials, column)]
     found += [*_little_delegated(trials), *_symptoms(run)]
-    return found + [Finding("drift", text) for text in drift(run.records)]
+    return found + drift(run.records)
 
 
 def _trials(run: Run) -> _Trials:
     results, rows = run.results, compared_rows(run)
     # Under an operating system the worst frame is too noisy to compare, so the mean is.
-    time = "inference" if run.plan.kind == "command" else "latency"
+    time = "inference" if run.plan.kind.runs_programs else "latency"
     latency, delegated, operators = (
-        results.values(name)[rows] for name in (time, "metrics.delegated", "metrics.operators")
+        results.values(name)[rows] for name in (time, DELEGATED, OPERATORS)
     )
-    if run.plan.kind == "estimate" and run.device and run.device.npu:
+    if run.plan.kind.computes and run.device and run.device.npu:
         # The estimate leaves out a count that is zero everywhere.
         delegated = np.where(operators > 0, np.nan_to_num(delegated), np.nan)
     doubt = np.zeros(len(rows))
@@ -93,7 +84,7 @@ def _trials(run: Run) -> _Trials:
         # Two estimates share most of their error, so it does not blur their difference.
         measured = column.provenance[rows] != PROVENANCES.index("estimated")
         doubt = measured * (column.high[rows] - column.low[rows]) / 2
-    estimated = run.plan.kind == "estimate"
+    estimated = run.plan.kind.computes
     best = {} if run.verdict.best is None else results.batch.config(run.verdict.best)
     return _Trials(results.batch.take(rows), latency, doubt, delegated, operators, estimated, best)
 
@@ -102,7 +93,7 @@ def _more(count: int) -> str:
     return f" ({count - 1:,} more like it)" if count > 1 else ""
 
 
-def _little_delegated(trials: _Trials) -> Iterator[Finding]:
+def _little_delegated(trials: _Trials) -> Iterator[Notice]:
     asked = np.ones(len(trials.batch), dtype=bool)
     for knob, codes in zip(trials.batch.knobs, trials.batch.codes.T, strict=True):
         if wanted := npu_codes(knob):
@@ -114,14 +105,14 @@ def _little_delegated(trials: _Trials) -> Iterator[Finding]:
     if len(rows):
         row = rows[np.argmin(share[rows])]
         took = f"only {trials.count(row)} operators" if share[row] else "no operator"
-        yield Finding(
+        yield Notice(
             "little_delegated",
             f"The delegate took {took}{trials.at(row)}{_more(len(rows))}; "
             "what it left fell back to the CPU.",
         )
 
 
-def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Finding]:
+def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Notice]:
     knob, codes = trials.batch.knobs[column], trials.batch.codes[:, column]
     wanted = npu_codes(knob)
     if not wanted:
@@ -154,7 +145,7 @@ def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Finding]:
                 + (show_value(knob.name, knob.values[codes[row]]) or "none")
                 for row in (npu[worst], cpu[worst])
             )
-            yield Finding(
+            yield Notice(
                 code,
                 f"The NPU is {words} the CPU{trials.at(npu[worst], knob.name)}: "
                 f"{one}, against {other}{_more(int(hits.sum()))}.{advice}",
@@ -162,7 +153,7 @@ def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Finding]:
 
 
 def _steps(trials: _Trials, column: int, size: Floats) -> tuple[Ints, Ints]:
-    """Pairs of rows that follow each other along a knob, one sweep after another."""
+    """Pair the rows that follow each other along a knob, one sweep after another."""
     family = families(trials.batch, column)
     order = np.lexsort((size, family))
     order = order[(size[order] > 0) & (trials.latency[order] > 0)]
@@ -172,7 +163,7 @@ def _steps(trials: _Trials, column: int, size: Floats) -> tuple[Ints, Ints]:
 
 
 def _expected(ratio: Floats, jump: Floats, follows: Ints, usual: float) -> Floats:
-    """The growth of work in each step: as in the steps beside it, else `usual` as an exponent."""
+    """Guess each step's growth of work from the steps beside it, else as the power `usual`."""
     exponent = np.log(jump) / np.log(ratio)
     beside = np.full((2, len(ratio)), np.nan)
     beside[0, follows + 1], beside[1, follows] = exponent[follows], exponent[follows + 1]
@@ -181,7 +172,7 @@ def _expected(ratio: Floats, jump: Floats, follows: Ints, usual: float) -> Float
     return np.asarray(ratio ** np.clip(np.nan_to_num(np.fmax(*beside), nan=usual), least, 3.0))
 
 
-def _cliff(trials: _Trials, column: int) -> Iterator[Finding]:
+def _cliff(trials: _Trials, column: int) -> Iterator[Notice]:
     knob, codes = trials.batch.knobs[column], trials.batch.codes[:, column]
     by_value = None if knob.name in CLOCKS else sizes(knob)
     if by_value is None:
@@ -201,7 +192,7 @@ def _cliff(trials: _Trials, column: int) -> Iterator[Finding]:
     low, high = before[worst], after[worst]
     start, end = (show_value(knob.name, knob.values[codes[row]]) for row in (low, high))
     fall = f", and delegated operators fall from {trials.count(low)} to {trials.count(high)}"
-    yield Finding(
+    yield Notice(
         "cliff",
         f"A cliff from {knob.name}={start} to {end}{trials.at(low, knob.name)}: latency goes from "
         f"{trials.time(low)} to {trials.time(high)}, {jump[worst]:.3g} times as long for "
@@ -209,22 +200,20 @@ def _cliff(trials: _Trials, column: int) -> Iterator[Finding]:
     )
 
 
-def _symptoms(run: Run) -> Iterator[Finding]:
-    """What the target itself said of single trials."""
+def _symptoms(run: Run) -> Iterator[Notice]:
+    """Report what the target itself said of single trials."""
     results = run.results
-    said = [
-        (record.config, text)
-        for record in run.records
-        for text in (record.result.failure, *record.result.warnings)
-        if text
-    ]
-    for code, pattern in SYMPTOMS.items():
-        hits = [(config, text) for config, text in said if pattern.search(text)]
+    said = [(r.config, n) for r in run.records for n in (r.result.failure, *r.result.notices) if n]
+    for code in dict.fromkeys(SYMPTOMS.values()):
+        hits = [(config, notice) for config, notice in said if SYMPTOMS.get(notice.code) == code]
         count = len({show_config(config) for config, _ in hits})
         if not hits:
-            reasons = [index for index, text in enumerate(results.failures) if pattern.search(text)]
+            reasons = [n for n, one in enumerate(results.failures) if one.code == code]
             rows = np.flatnonzero(np.isin(results.failure_codes, reasons))
             count = len(rows)
-            hits = [(results.batch.config(r), results.result(r).failure or "") for r in rows[:1]]
-        for config, text in hits[:1]:
-            yield Finding(code, f"At {show_config(config)}{_more(count)}: {text}")
+            hits = [
+                (results.batch.config(r), results.failures[results.failure_codes[r]])
+                for r in rows[:1]
+            ]
+        if hits:
+            yield Notice(code, f"At {show_config(hits[0][0])}{_more(count)}: {hits[0][1]}")

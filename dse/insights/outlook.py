@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from dse.judging.budget import POWERS
+from dse.results.run import Run
 from dse.space import Space
-from dse.store.folder import Run
+from targets.figures import POWERS
 from targets.result import Results
 
 _MOST_VALUES = 150
@@ -14,14 +14,14 @@ _MOST_VALUES = 150
 
 @lru_cache(maxsize=1)
 def outlook(run: Run) -> Results | None:
-    """Estimates for the best configuration, and for all that differ from it in one knob.
+    """Predict the best configuration, and all that differ from it in one knob.
 
     A search tries a dozen configurations, too few to draw a sweep from. None for a run that
     covers its space, or that has no physics to carry a few trials further.
     """
     results, best = run.results, run.verdict.best
     figures = [name for name in ("latency", *POWERS) if name in results.columns]
-    if run.plan.kind not in ("bench", "command") or best is None or not run.estimate or not figures:
+    if not run.plan.kind.measures or best is None or not run.estimate or not figures:
         return None
     space = Space(run.plan.knobs, run.plan.rules)
     own = results.batch.codes[best]

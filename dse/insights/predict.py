@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from dse.judging.verdict import UNJUDGED
+from dse.results.run import Run
 from dse.sampler.planner import MOST_LEARNT, Planner
 from dse.sampler.problem import Problem
 from dse.sampler.residual import Geometry
 from dse.space import Space
-from dse.store.folder import Run
 from power.errors import InputError
 from targets.estimate.estimate import Estimate
 from targets.knobs import Batch, Config, Ints, Knob, show_value

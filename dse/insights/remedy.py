@@ -6,7 +6,7 @@ import numpy as np
 
 from dse.judging.budget import Limit
 from dse.judging.verdict import PASS, UNJUDGED, standing_of
-from dse.store.folder import Run
+from dse.results.run import Run
 from targets.figures import label, show_figure, unit_of
 from targets.knobs import Floats
 
@@ -53,7 +53,7 @@ def passing_budgets(run: Run) -> list[dict[str, float]]:
 
 
 def remedy(run: Run) -> str | None:
-    period = run.plan.workload.period if run.plan.period_binds else None
+    period = run.plan.binding_period
 
     def worded(figure: str, value: float) -> str:
         longer = figure == "latency" and period is not None and value > period

@@ -9,7 +9,7 @@ import numpy as np
 from dse.insights.contrasts import compared_rows, distances, families, pairs, sizes
 from dse.insights.outlook import outlook
 from dse.judging.verdict import PASS, excess
-from dse.store.folder import Run
+from dse.results.run import Run
 from targets.knobs import Config, Knob, Value
 from targets.result import Results
 

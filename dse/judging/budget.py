@@ -2,17 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, create_model, model_validator
 
 from power.errors import InputError, choices_hint
 from power.quantities import parse
-from power.settings import Bytes, Joules, S, Seconds, Section, Share, Watts, read_section
+from power.settings import S, Seconds, Section, Share, quantity, read_section
+from targets.figures import FIGURES, LIMITED, POWERS, is_metric, is_signed, unit_of
 
-POWERS = ("average_power", "active_power", "energy", "peak_power")
-_CEILINGS = ("latency", *POWERS, "ram", "flash")
-LIMITED = (*_CEILINGS, "sqnr")
+_CEILINGS = tuple(name for name in LIMITED if FIGURES[name].better == "less")
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Limit:
     value: float
     floor: bool = False
     is_period: bool = False
-    """Set by the workload, not by the user: a frame must end before the next begins."""
+    """This one is set by the workload: a frame must end before the next begins."""
 
 
 @dataclass(frozen=True)
@@ -38,20 +37,20 @@ class Budget:
         return min(found, default=None)
 
     def objective(self, known: Collection[str]) -> str:
-        """The figure to minimize: as stated, else a limited power, else a known one."""
+        """Return the figure to minimize: as stated, else a limited power, else a known one."""
         limited = (name for name in POWERS if self.ceiling(name) is not None)
         fallback = next((name for name in POWERS if name in known), "latency")
         return self.minimize or next(limited, fallback)
 
     def updated(self, other: "Budget") -> "Budget":
-        """This budget with the limits and the aim that `other` states."""
+        """Return this budget with the limits and the aim that `other` states."""
         stated = {limit.figure for limit in other.limits}
         kept = tuple(limit for limit in self.limits if limit.figure not in stated)
         limits = sorted((*kept, *other.limits), key=lambda limit: limit.figure != "latency")
-        return Budget(tuple(limits), other.minimize or self.minimize, other.margin or self.margin)
+        return Budget(tuple(limits), other.minimize or self.minimize, self.margin)
 
     def within_period(self, period: float | None) -> "Budget":
-        """With the period as the limit on latency, where it is tighter than the deadline."""
+        """Add the period as the limit on latency, where it is tighter than the deadline."""
         deadline = self.ceiling("latency")
         if period is None or (deadline is not None and deadline <= period):
             return self
@@ -72,8 +71,8 @@ class _Range(Section):
 
 
 def _aim(name: str) -> str:
-    figure = name if name.startswith("metrics.") else name.lower().replace("-", "_")
-    if figure not in _CEILINGS and not figure.startswith("metrics."):
+    figure = name if is_metric(name) else name.lower().replace("-", "_")
+    if figure not in _CEILINGS and not is_metric(figure):
         raise ValueError(f"{name} is no figure; {choices_hint(figure, _CEILINGS)}")
     return figure
 
@@ -84,17 +83,7 @@ def _below_whole(share: float) -> float:
     return share
 
 
-class BudgetSettings(Section):
-    """The study file's [budget]."""
-
-    latency: Seconds | None = None
-    average_power: Watts | None = None
-    active_power: Watts | None = None
-    peak_power: Watts | None = None
-    energy: Joules | None = None
-    ram: Bytes | None = None
-    flash: Bytes | None = None
-    sqnr: Annotated[float, BeforeValidator(lambda text: parse(text, "level"))] | None = None
+class _Budget(Section):
     metrics: dict[str, _Range] = {}
     minimize: Annotated[str, AfterValidator(_aim)] | None = None
     margin: Annotated[Share, AfterValidator(_below_whole)] = 0.0
@@ -107,8 +96,7 @@ class BudgetSettings(Section):
         return data
 
     def budget(self) -> Budget:
-        bounds = [(name, getattr(self, name), False) for name in _CEILINGS]
-        bounds.append(("sqnr", self.sqnr, True))
+        bounds = [(name, getattr(self, name), name not in _CEILINGS) for name in LIMITED]
         for name, allowed in self.metrics.items():
             bounds += [
                 (f"metrics.{name}", allowed.min, True),
@@ -118,20 +106,44 @@ class BudgetSettings(Section):
         return Budget(tuple(limits), self.minimize, self.margin)
 
 
+def _limit_field(figure: str) -> Any:
+    dimension = unit_of(figure)[1]
+    if dimension is None:
+        return float | None, None
+    signed = BeforeValidator(lambda text: parse(text, dimension))
+    return Annotated[float | None, signed if is_signed(figure) else quantity(dimension)], None
+
+
+if TYPE_CHECKING:
+    BudgetSettings = _Budget
+else:
+    BudgetSettings = create_model(
+        "BudgetSettings", __base__=_Budget, **{name: _limit_field(name) for name in LIMITED}
+    )
+"""The study file's [budget] has a key for each figure that can be limited."""
+
+
 @dataclass(frozen=True)
 class Overrides:
     """What the command line says in place of the study."""
 
     budget: Budget = field(default_factory=Budget)
     period: float | None = None
+    margin: float | None = None
 
     @classmethod
     def parse(cls, period: str | None = None, **flags: str | None) -> Self:
-        stated = Budget()
+        stated, margin = Budget(), None
         for name, text in flags.items():
             if text is not None:
-                stated = stated.updated(_flag(BudgetSettings, name, text).budget())
-        return cls(stated, None if period is None else _flag(_Period, "period", period).period)
+                one = _flag(BudgetSettings, name, text).budget()
+                stated, margin = stated.updated(one), one.margin if name == "margin" else margin
+        seconds = None if period is None else _flag(_Period, "period", period).period
+        return cls(stated, seconds, margin)
+
+    def applied_to(self, budget: Budget) -> Budget:
+        margin = budget.margin if self.margin is None else self.margin
+        return replace(budget.updated(self.budget), margin=margin)
 
 
 class _Period(Section):

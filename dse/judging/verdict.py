@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from dse.judging.budget import LIMITED, Budget, Limit
+from dse.judging.budget import Budget, Limit
 from dse.judging.front import front
 from power.errors import InputError
-from power.provenance import PROVENANCES, Provenance
+from power.provenance import PROVENANCES, Provenance, weakest
+from targets.figures import LIMITED, is_metric
 from targets.knobs import Floats, Ints
 from targets.result import Column, Figure, Result, Results
 
@@ -45,7 +46,7 @@ class Verdict:
     """The winner's row, or the nearest miss's. None when no trial gave the figures."""
     checks: tuple[Check, ...]
     standing: Ints
-    """Of each row: PASS, TOO_CLOSE, FAIL, or UNJUDGED if it failed or lacks a figure."""
+    """Each row is PASS, TOO_CLOSE, FAIL, or UNJUDGED if it failed or lacks a figure."""
     front: Ints
     """The rows on the front of latency and the objective, among those within all other limits."""
     cheaper: int | None
@@ -64,7 +65,7 @@ def excess(value: Floats, limit: Limit) -> Floats:
 
 
 def standing_of(column: Column, limit: Limit, margin: float) -> Ints:
-    """How each row stands against one limit."""
+    """Say how each row stands against one limit."""
     worst, kindest = (column.low, column.high) if limit.floor else (column.high, column.low)
     reserve = 0.0 if limit.floor or limit.is_period else margin
     standing = np.full(len(worst), TOO_CLOSE, dtype=np.int8)
@@ -75,9 +76,9 @@ def standing_of(column: Column, limit: Limit, margin: float) -> Ints:
 
 
 def provenance_of(result: Result, judged: Sequence[str]) -> Provenance | None:
-    """The weakest provenance among the judged figures that the result has."""
+    """Return the weakest provenance among the judged figures that the result has."""
     found = [result.figures[name].provenance for name in judged if name in result.figures]
-    return max(found, key=PROVENANCES.index, default=None)
+    return weakest(found) if found else None
 
 
 def require_figures(results: Results, budget: Budget) -> None:
@@ -85,7 +86,7 @@ def require_figures(results: Results, budget: Budget) -> None:
     wanted = [limit.figure for limit in budget.limits] + [budget.objective(results.columns)]
     missing = [name for name in wanted if name not in results.columns]
     if missing and results.ok.any():
-        known = [n for n in results.columns if n in LIMITED or n.startswith("metrics.")]
+        known = [n for n in results.columns if n in LIMITED or is_metric(n)]
         raise InputError(
             f"the budget needs {missing[0]}, which no trial has; "
             f"limit one of these instead: {', '.join(known)}"

@@ -12,8 +12,8 @@ from dse.report import wording
 from dse.report.plots.pareto import front_of, sense, usual_axes
 from dse.report.points import point
 from dse.report.terminal import aligned
+from dse.results.run import Run
 from dse.space import Space
-from dse.store.folder import Run
 from power.errors import InputError
 from power.text import clipped, counted, printable
 from targets.figures import key_of, label, show_figure, unit_of
@@ -225,7 +225,7 @@ class Comparison:
         ]
         for name in {**configs[0], **configs[1]}:
             cells = [clipped(show_value(name, c.get(name, "")), 30) for c in configs]
-            yield [name, *cells, "changed" * (cells[0] != cells[1] and all(cells))]
+            yield [name, *cells, "changed" if cells[0] != cells[1] and all(cells) else ""]
 
 
 def _told(move: Move) -> str:
@@ -239,7 +239,7 @@ def _notes(old: Run, new: Run) -> Iterator[str]:
         new.verdict.objective,
     ):
         yield "the budgets differ, so both runs are judged by the later one's."
-    periods = [run.plan.workload.period if run.plan.period_binds else None for run in (old, new)]
+    periods = [run.plan.binding_period for run in (old, new)]
     if periods[0] and periods[1] and not np.isclose(periods[0], periods[1], rtol=1e-9, atol=0):
         first, second = (show_figure("latency", period or 0.0) for period in periods)
         yield f"the periods differ, {first} and {second}, and average power depends on that."

@@ -12,17 +12,15 @@ from dse.judging.verdict import PASS, standing_of
 from dse.report import wording
 from dse.report.plots import interactive, marks, pareto, plot
 from dse.report.plots.interactive import Json, numbers
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.provenance import PROVENANCES
 from power.text import clipped
-from targets.figures import label, unit_of
+from targets.figures import HEADLINE, label, unit_of
 from targets.knobs import Floats, Ints, Knob, show_value
 
 MOST_TRIALS = 6000
 _MOST_FAILED = 500
 _MOST_FIGURES = 24
-_FLAGS = ("latency", "average_power", "active_power", "energy")
-"""The limits that `dse best` takes."""
 
 
 def chosen_rows(run: Run) -> Ints:
@@ -167,7 +165,7 @@ def _limit(run: Run, limit: Limit, rows: Ints) -> Json:
         high = min(high, 4 * max(value, low))
     spare = 0.1 * (max(abs(low), high - low) or 1.0)
     low, high = max(low - spare, 0.7 * low) if low > 0 else low - spare, high + spare
-    period = run.plan.workload.period if run.plan.period_binds and name == "latency" else None
+    period = run.plan.binding_period if name == "latency" else None
     step = 10.0 ** math.floor(math.log10((high - low) / 100))
     return {
         "figure": name,
@@ -175,7 +173,7 @@ def _limit(run: Run, limit: Limit, rows: Ints) -> Json:
         "floor": limit.floor,
         "isPeriod": limit.is_period,
         "period": period and float(f"{period / scale:.12g}"),
-        "flag": f"--{name.replace('_', '-')}" if name in _FLAGS else None,
+        "flag": f"--{name.replace('_', '-')}" if name in HEADLINE else None,
         "min": float(f"{math.floor(low / step) * step:.12g}"),
         "max": float(f"{math.ceil(high / step) * step:.12g}"),
         "step": float(f"{step:.1g}"),

@@ -2,20 +2,20 @@
 
 import json
 import re
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from dse.cli.output import JSON_FORMAT, plain
 from dse.report import firmware, page, wording
+from dse.report.json_text import json_text, plain
 from dse.report.plots import PLOTS, pareto
 from dse.report.plots.plot import Plot
 from dse.report.points import answer, point, trials_frame
-from dse.store.files import replacing
-from dse.store.folder import COPY_FILE, PLAN_FILE, Run
+from dse.results.run import Run
+from dse.store.files import copy, replacing
+from dse.store.folder import COPY_FILE, PLAN_FILE
 from power.errors import InputError, choices_hint
 from power.text import printable
 from targets.figures import key_of
@@ -25,7 +25,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 @dataclass(frozen=True)
-class Wish:
+class ExportOptions:
     """What the flags of `dse export` ask for."""
 
     everything: bool = False
@@ -34,15 +34,15 @@ class Wish:
     y: str | None = None
 
 
-def export(run: Run, path: Path, wish: Wish) -> list[Path]:
+def export(run: Run, path: Path, options: ExportOptions) -> list[Path]:
     """Gives the files that were written."""
     kind = kind_of(path)
     if kind not in _WRITERS:
         raise InputError(f"{path}: cannot tell what to write; end it in {', '.join(_WRITERS)}")
-    if kind not in PICTURES and (wish.plot or wish.x or wish.y):
+    if kind not in PICTURES and (options.plot or options.x or options.y):
         raise InputError(f"--plot, --x and --y are for plots; end {path} in {', '.join(PICTURES)}")
     check_destination(path, run)
-    return _WRITERS[kind](run, path, wish)
+    return _WRITERS[kind](run, path, options)
 
 
 def kind_of(path: Path) -> str:
@@ -88,18 +88,22 @@ def _figure(run: Run, flag: str, word: str | None) -> str | None:
     raise InputError(f"{flag}: the run has no {word}; {choices_hint(word, known)}")
 
 
-def _pictures(run: Run, path: Path, wish: Wish) -> list[Path]:
+def _pictures(run: Run, path: Path, options: ExportOptions) -> list[Path]:
     """With `--plot all`, the other plots go beside the Pareto plot."""
-    asked = (wish.plot or "pareto").lower().replace("_", "-")
+    asked = (options.plot or "pareto").lower().replace("_", "-")
     first = "pareto" if asked == "all" else asked
     if first not in PLOTS:
-        raise InputError(f"--plot: there is no {wish.plot}; {choices_hint(first, [*PLOTS, 'all'])}")
-    if first != "pareto" and (wish.x or wish.y):
+        raise InputError(
+            f"--plot: there is no {options.plot}; {choices_hint(first, [*PLOTS, 'all'])}"
+        )
+    if first != "pareto" and (options.x or options.y):
         raise InputError("--x and --y choose the axes of the Pareto plot; leave them out")
-    x, y = _figure(run, "--x", wish.x), _figure(run, "--y", wish.y)
+    x, y = _figure(run, "--x", options.x), _figure(run, "--y", options.y)
     written = []
     for name in dict.fromkeys([first, *(PLOTS if asked == "all" else ())]):
-        plot = pareto.pareto(run, x, y, wish.everything) if name == "pareto" else PLOTS[name](run)
+        plot = (
+            pareto.pareto(run, x, y, options.everything) if name == "pareto" else PLOTS[name](run)
+        )
         if plot is None and name == first:
             others = [other for other, draw in PLOTS.items() if other != name and draw(run)]
             hint = f"choose --plot from {', '.join(others)}" if others else "no trial gave figures"
@@ -109,7 +113,8 @@ def _pictures(run: Run, path: Path, wish: Wish) -> list[Path]:
             page.write_pareto(run, file, plot.title, pareto.chosen_axes(run, x, y))
         elif plot:
             save_plot(plot, file)
-        written += [file] * bool(plot)
+        if plot:
+            written.append(file)
     return written
 
 
@@ -118,8 +123,8 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _table(run: Run, path: Path, wish: Wish) -> list[Path]:
-    frame = trials_frame(run, None if wish.everything else run.verdict.front)
+def _table(run: Run, path: Path, options: ExportOptions) -> list[Path]:
+    frame = trials_frame(run, None if options.everything else run.verdict.front)
     for name in frame.select_dtypes(exclude=["number", "bool"]).columns:
         if any(_as_text(cell) is not cell for cell in frame[name].unique()):
             frame[name] = frame[name].map(_as_text)
@@ -130,12 +135,12 @@ def _table(run: Run, path: Path, wish: Wish) -> list[Path]:
     return [path]
 
 
-def _json(run: Run, path: Path, wish: Wish) -> list[Path]:
+def _json(run: Run, path: Path, options: ExportOptions) -> list[Path]:
     """What `dse best --json` prints. With --all, `points` has every trial, a line each."""
-    head = json.dumps({"format": JSON_FORMAT, **plain(answer(run))}, indent=2)
+    head = json_text(answer(run))
     results, judged = run.results, run.verdict.judged
     with replacing(path) as file:
-        if not wish.everything:
+        if not options.everything:
             file.write(f"{head}\n".encode())
             return [path]
         file.write(f'{head[:-2]},\n  "points": ['.encode())
@@ -143,19 +148,13 @@ def _json(run: Run, path: Path, wish: Wish) -> list[Path]:
             result = results.result(row)
             one = {"trial": row, "status": "ok" if good else "failed", "reason": result.failure}
             one |= point(results.batch.config(row), result, judged)
-            file.write(f"{',' * bool(row)}\n    {json.dumps(plain(one))}".encode())
+            file.write(f"{',' if row else ''}\n    {json.dumps(plain(one))}".encode())
         file.write(b"\n  ]\n}\n")
     return [path]
 
 
-def _built(run: Run) -> Path | None:
-    best = run.verdict.best
-    name = None if best is None else run.result(best).files.get("model")
-    return run.folder / name if name and (run.folder / name).is_file() else None
-
-
-def _model(run: Run, path: Path, wish: Wish) -> list[Path]:
-    source = _built(run)
+def _model(run: Run, path: Path, options: ExportOptions) -> list[Path]:
+    source = run.winner_file
     if source is None:
         raise InputError(
             f"{run.folder}: no model was built for the best configuration; a study whose [model] "
@@ -163,27 +162,29 @@ def _model(run: Run, path: Path, wish: Wish) -> list[Path]:
         )
     if source.suffix != kind_of(path):
         raise InputError(f"{path}: the model is a {source.suffix} file; end the name in that")
-    with source.open("rb") as model, replacing(path) as file:
-        shutil.copyfileobj(model, file)
+    copy(source, path)
     return [path]
 
 
 def _setting(run: Run, path: Path, text: str) -> list[Path]:
     with replacing(path) as file:
         file.write(text.encode(errors="replace"))
-    source = _built(run)
-    return [path, *(_model(run, path.with_suffix(source.suffix), Wish()) if source else ())]
+    source = run.winner_file
+    return [
+        path,
+        *(_model(run, path.with_suffix(source.suffix), ExportOptions()) if source else ()),
+    ]
 
 
-def _header(run: Run, path: Path, wish: Wish) -> list[Path]:
+def _header(run: Run, path: Path, options: ExportOptions) -> list[Path]:
     return _setting(run, path, firmware.header(run))
 
 
-def _fragment(run: Run, path: Path, wish: Wish) -> list[Path]:
+def _fragment(run: Run, path: Path, options: ExportOptions) -> list[Path]:
     return _setting(run, path, firmware.fragment(run))
 
 
-def _definitions(run: Run, path: Path, wish: Wish) -> list[Path]:
+def _definitions(run: Run, path: Path, options: ExportOptions) -> list[Path]:
     with replacing(path) as file:
         file.write(firmware.definitions(run).encode(errors="replace"))
     return [path]
@@ -199,7 +200,7 @@ def doubts(run: Run) -> list[str]:
     return [printable(text) for text in found]
 
 
-_WRITERS: dict[str, Callable[[Run, Path, Wish], list[Path]]] = {
+_WRITERS: dict[str, Callable[[Run, Path, ExportOptions], list[Path]]] = {
     **dict.fromkeys(PICTURES, _pictures),
     **dict.fromkeys((".csv", ".tsv"), _table),
     ".json": _json,

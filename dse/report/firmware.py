@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from dse.report import wording
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.errors import InputError
 from power.text import printable
 from targets.knobs import CLOCKS, Knob, Value, show_value
@@ -36,7 +36,7 @@ def _symbols(run: Run) -> list[_Symbol]:
         return found
 
     # Knobs are named first, so that no value can take a knob's name.
-    names = [unique(f"DSE_{_identifier(k.name)}{'_HZ' * (k.name in CLOCKS)}") for k in knobs]
+    names = [unique(f"DSE_{_identifier(k.name)}{'_HZ' if k.name in CLOCKS else ''}") for k in knobs]
     symbols = []
     for knob, name in zip(knobs, names, strict=True):
         value = config[knob.name]
@@ -53,8 +53,8 @@ def _symbols(run: Run) -> list[_Symbol]:
         step = next((s for s in steps if float(config["core_clock"]) <= s.up_to.value), None)
         if step and step.voltage.basis == step.up_to.basis == "published":
             symbols.append(_Symbol(unique("DSE_CORE_VOLTAGE_MV"), round(step.voltage.value * 1e3)))
-    if run.plan.period_binds and run.plan.workload.period:
-        symbols.append(_Symbol(unique("DSE_PERIOD_US"), round(run.plan.workload.period * 1e6)))
+    if period := run.plan.binding_period:
+        symbols.append(_Symbol(unique("DSE_PERIOD_US"), round(period * 1e6)))
     return symbols
 
 
@@ -76,7 +76,7 @@ def _comment(run: Run) -> list[str]:
         f"Verdict: {wording.OUTCOMES[run.verdict.outcome].upper()} "
         f"({wording.SOURCES[source] if source else 'unknown'})",
         *(
-            f"  {line.name} {line.value}" + f", {line.limit}: {line.margin}" * bool(line.limit)
+            f"  {line.name} {line.value}" + (f", {line.limit}: {line.margin}" if line.limit else "")
             for line in wording.lines(run)
         ),
     ]
@@ -107,7 +107,7 @@ def _kconfig_value(value: Value, special: str = '"\\') -> str:
         return "y" if value else "n"
     if isinstance(value, int):
         return str(value)
-    return '"' + "".join("\\" * (c in special) + c for c in printable(str(value))) + '"'
+    return '"' + "".join(f"\\{c}" if c in special else c for c in printable(str(value))) + '"'
 
 
 def fragment(run: Run) -> str:

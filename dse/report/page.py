@@ -16,16 +16,17 @@ from dse.report import wording
 from dse.report.excerpt import excerpt
 from dse.report.plots import PLOTS, interactive, marks
 from dse.report.plots.plot import Plot
+from dse.results.run import Run
 from dse.store.files import replacing
-from dse.store.folder import Run
+from dse.store.folder import REPORT_FILE
 from power.quantities import show
 from targets.knobs import show_value
 
 
-def write_report(run: Run, path: Path) -> None:
+def write_report(run: Run, path: Path | None = None) -> Path:
     """Write the run's verdict, plots and trials as one HTML file."""
     plots = {name: draw(run) for name, draw in PLOTS.items() if name != "pareto"}
-    trials = excerpt(run)
+    trials, path = excerpt(run), path or run.folder / REPORT_FILE
     _write(
         path,
         "report.html",
@@ -39,6 +40,7 @@ def write_report(run: Run, path: Path) -> None:
             run, trials["axes"], float(np.nanmax(run.results.values("latency"), initial=0.0))
         ),
     )
+    return path
 
 
 def write_pareto(run: Run, path: Path, title: str, axes: tuple[str, str | None]) -> None:
@@ -104,12 +106,12 @@ def _assumed(run: Run) -> list[tuple[str, str]]:
 
 def _facts(run: Run) -> dict[str, str]:
     plan, device = run.plan, run.device
-    period = plan.workload.period if plan.period_binds else None
+    period = plan.binding_period
     facts = {
         "study": Path(plan.source).name,
         "trials": f"{len(run.results):,}. {plan.ending}".strip(". "),
         "device": device and f"{device.title} ({device.name})",
-        "rail": device.rail if device and plan.kind == "estimate" else None,
+        "rail": device.rail if device and plan.kind.computes else None,
         **plan.conditions,
         "period": period and show(period, "time", 9),
         "conditions hash": plan.series,

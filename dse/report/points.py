@@ -1,7 +1,6 @@
 """Points and verdicts as scripts get them: JSON data and tables, with the unit in every key."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from dse.insights.caveats import caveats
 from dse.insights.findings import findings
 from dse.judging.verdict import provenance_of
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.provenance import PROVENANCES
-from targets.figures import FIGURES, key_of, unit_of
+from targets.figures import FIGURES, is_metric, key_of, unit_of
 from targets.knobs import CLOCKS, Config, Ints, config_with_units
 from targets.result import Figure, Result
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ALWAYS = ("latency", "active_power", "average_power", "energy", "wake", "inference")
+"""The interface promises these keys, and a table's columns in this order."""
 
 
 def _details(name: str, figure: Figure) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def point(config: Config, result: Result, judged: Sequence[str]) -> dict[str, An
         "metrics": {
             name.removeprefix("metrics."): figure.value
             for name, figure in figures.items()
-            if name.startswith("metrics.")
+            if is_metric(name)
         },
         "details": details,
     }
@@ -53,7 +53,7 @@ def answer(run: Run) -> dict[str, Any]:
     best = None
     if verdict.best is not None:
         best = point(results.batch.config(verdict.best), run.result(verdict.best), verdict.judged)
-    period = run.plan.workload.period
+    period, found, warnings = run.plan.workload.period, findings(run), caveats(run)
     return {
         "verdict": verdict.outcome,
         "provenance": best["provenance"] if best else None,
@@ -77,8 +77,9 @@ def answer(run: Run) -> dict[str, Any]:
             for row in verdict.front
         ],
         "assumed": [] if verdict.best is None else run.assumed(verdict.best),
-        "findings": [asdict(finding) for finding in findings(run)],
-        "warnings": caveats(run),
+        "findings": [{"code": finding.code, "message": finding} for finding in found],
+        "warnings": warnings,
+        "notices": [{"code": n.code, "text": n} for n in dict.fromkeys([*warnings, *found])],
         "run": str(run.folder),
     }
 

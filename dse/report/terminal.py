@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dse.insights.findings import findings
 from dse.insights.remedy import remedy
 from dse.report import wording
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.text import clipped, counted, printable
 from targets.knobs import show_value
 
@@ -94,7 +94,7 @@ def _notes(run: Run) -> list[tuple[str, str]]:
     notes = [
         ("Budget", remedy(run)),
         ("Assumed", rests),
-        *(("Finding", finding.message) for finding in found),
+        *(("Finding", finding) for finding in found),
         ("Failed", wording.failures(run)),
         *(("Note", text) for text in wording.remarks(run, found)),
         ("Battery", life and f"{life} at this average power."),

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dse.insights.caveats import caveats
-from dse.insights.findings import SYMPTOMS, Finding
+from dse.insights.findings import SYMPTOMS
 from dse.judging.budget import Limit
 from dse.judging.verdict import Check, Outcome, provenance_of
-from dse.store.folder import Run
+from dse.results.run import Run
+from power.notice import Notice
 from power.provenance import Provenance
 from power.text import counted
-from targets.figures import HEADLINE, label, show_figure, unit_of
+from targets.figures import HEADLINE, is_metric, label, show_figure, unit_of
 from targets.knobs import Config, show_config
 from targets.result import Figure
 
@@ -49,7 +50,7 @@ def with_unit(figure: str) -> str:
 def title(figure: str) -> str:
     """For an axis or a column: `Average power (mW)`."""
     text = with_unit(figure)
-    return text if figure.startswith("metrics.") else text[0].upper() + text[1:]
+    return text if is_metric(figure) else text[0].upper() + text[1:]
 
 
 def provenance(run: Run) -> Provenance | None:
@@ -127,7 +128,7 @@ def lines(run: Run) -> list[Line]:
     figures = run.results.result(verdict.best).figures
     limited = {check.limit.figure for check in verdict.checks}
     # A benchmark's worst inference can be far from its mean.
-    mean = ["inference"] * (run.plan.kind == "command")
+    mean = ["inference"] if run.plan.kind.runs_programs else []
     others = (n for n in dict.fromkeys([verdict.objective, *mean, *HEADLINE]) if n not in limited)
     return [
         *(_line(check.limit.figure, check.figure, check) for check in verdict.checks),
@@ -145,10 +146,10 @@ def battery_life(run: Run) -> str | None:
     return f"{hours / size:.3g} {unit}"
 
 
-def remarks(run: Run, found: list[Finding]) -> list[str]:
-    """The caveats that no finding states already."""
-    told = [pattern for code, pattern in SYMPTOMS.items() if any(f.code == code for f in found)]
-    return [text for text in caveats(run) if not any(pattern.search(text) for pattern in told)]
+def remarks(run: Run, found: list[Notice]) -> list[Notice]:
+    """Return the caveats that no finding states already."""
+    told = {finding.code for finding in found}
+    return [notice for notice in caveats(run) if SYMPTOMS.get(notice.code) not in told]
 
 
 def failures(run: Run) -> str | None:

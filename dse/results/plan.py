@@ -1,4 +1,4 @@
-"""What a run folder remembers of its study, so that it can be read without the study."""
+"""What a run remembers of its study, and of each evaluation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,17 +7,22 @@ from typing import Literal
 from dse.judging.budget import Budget
 from dse.space import Rule
 from power.digests import digest
+from power.notice import Notice
+from power.quantities import show
 from targets.costs import Costs
+from targets.kinds import Kind
 from targets.knobs import Config, Knob
 from targets.result import Result
 from targets.workload import Workload
 
-Kind = Literal["table", "estimate", "bench", "command"]
 Role = Literal["search", "seed", "reference", "sign_off", "build"]
+Storage = Literal["arrays", "sqlite", "shared"]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """With this, a run can be read without its study."""
+
     name: str
     source: str
     """The study file or table, relative to the run folder."""
@@ -27,17 +32,21 @@ class Plan:
     knobs: tuple[Knob, ...]
     rules: tuple[Rule, ...] = ()
     conditions: Mapping[str, str] = field(default_factory=dict)
-    """Everything on which the figures depend: hashes, tool versions and settings."""
+    """Hashes, tool versions and settings on which the figures depend. They are only compared."""
     period_binds: bool = True
     """False for a table that names no period: its rows need not fit the one that we guessed."""
+    judged_period: float | None = None
+    """The period that the study asks for, which a table's own may differ from."""
     profile: str | None = None
     """The text of the device profile."""
     costs: Costs | None = None
+    compiled: bool = False
+    """Whether the costs come from a compiler, and not from a table of stages."""
     offered: tuple[Knob, ...] = ()
     """For a table, the knobs with the further values that the study or the device offers."""
     battery_j: float | None = None
-    notes: tuple[str, ...] = ()
-    storage: Literal["arrays", "sqlite", "shared"] = "arrays"
+    notices: tuple[Notice, ...] = ()
+    storage: Storage = "arrays"
     """In results.npz, in trials.db, or in a shared database that records.json mirrors."""
     ending: str = ""
     """Why the search stopped."""
@@ -47,6 +56,25 @@ class Plan:
     def series(self) -> str:
         """Trials are comparable, and so are reused, only within one series."""
         return digest(dict(self.conditions))
+
+    @property
+    def binding_period(self) -> float | None:
+        """The period within which each frame must end."""
+        return self.workload.period if self.period_binds else None
+
+
+@dataclass(frozen=True)
+class Task:
+    """An evaluation that is done once, by whichever worker claims it first."""
+
+    config: Config
+    role: Role = "search"
+    repeat: str = ""
+    """This tells apart the evaluations of one configuration in one role."""
+
+    @property
+    def key(self) -> str:
+        return digest([dict(self.config), self.role, self.repeat])
 
 
 @dataclass(frozen=True)
@@ -60,3 +88,11 @@ class Record:
     folder: str = ""
     """Where its files are, relative to the run folder."""
     seconds: float = 0.0
+
+
+def stated_accuracy(share: float) -> Notice:
+    return Notice(
+        "meter_accuracy_stated",
+        f"The meter is taken to be within {show(share, 'share')}, as the study says. "
+        "Unless you have checked that, remove meter.accuracy.",
+    )

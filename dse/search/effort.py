@@ -1,14 +1,16 @@
-"""Before anything long starts: how long it would be, and whether the bench works."""
+"""A study as a problem for the sampler, and how long its search would take."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from dse.results.plan import Plan
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
 from dse.space import MAX_LISTED
 from dse.study.setup import Setup
+from targets.figures import POWERS
 from targets.knobs import Batch, Config
 from targets.result import Results
 from targets.target import Target
@@ -22,11 +24,33 @@ _SIGN_OFF_TRIALS = 3 * 3
 @dataclass(frozen=True)
 class Effort:
     configurations: int
-    """In a space too large to list, before its rules exclude any."""
+    """In a space too large to list, this counts those that its rules exclude too."""
     images: int
     minutes: float
-    """Of a usual search, with its sign-off."""
+    """The time of a usual search, with its sign-off."""
     minutes_for_all: float
+
+
+def objective_of(setup: Setup) -> str:
+    """Return the figure to minimize, before any trial has shown which figures there are."""
+    if setup.table:
+        return setup.study.budget.objective(setup.table.results.columns)
+    has_power = setup.study.meter or not setup.study.kind.measures
+    return setup.study.budget.objective(POWERS if has_power else ())
+
+
+def problem_of(setup: Setup, plan: Plan, target: Target) -> Problem:
+    return Problem(
+        setup.space,
+        plan.budget.within_period(plan.binding_period),
+        objective_of(setup),
+        setup.study.search.aim,
+        setup.study.device,
+        setup.costs,
+        plan.workload,
+        target.build_knobs,
+        target.image_seconds / max(target.trial_seconds, 1e-3),
+    )
 
 
 def effort(setup: Setup, target: Target) -> Effort:
@@ -36,7 +60,7 @@ def effort(setup: Setup, target: Target) -> Effort:
     if space.bound <= MAX_LISTED:
         codes = space.listed.codes
         count, images = len(codes), len(np.unique(space.keys(codes * in_image)))
-    images *= bool(target.image_seconds)
+    images = images if target.image_seconds else 0
 
     def minutes(trials: int, images: int) -> float:
         trials += _SIGN_OFF_TRIALS * setup.study.search.repeats
@@ -47,7 +71,7 @@ def effort(setup: Setup, target: Target) -> Effort:
 
 
 def first_trial(problem: Problem) -> Config:
-    """The configuration with which a search would start."""
+    """Return the configuration with which a search would start."""
     nothing = Results.of(Batch.of([], problem.space.knobs), [])
     codes = Planner(problem, 0).propose(nothing, nothing.batch.codes, nothing.batch.codes).codes
     return problem.space.batch(codes).config(0)

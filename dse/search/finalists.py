@@ -1,34 +1,56 @@
-"""Sign-off: the finalists are measured again in turn, and the verdict rests on that alone."""
+"""Finalists are evaluated again, thoroughly: a bench signs them off, an estimate builds them."""
 
-import time
-from collections import Counter
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
 from dse.judging.verdict import FAIL, judge
-from dse.results.repeats import identity
-from dse.search.builds import MAX_BUILDS
-from dse.search.trials import WAIT_S, reference_task
-from dse.search.worker import Worker
-from dse.store.database import Task
-from dse.store.folder import Run
+from dse.results.plan import Role, Task
+from dse.results.repeats import since_last_trial
+from dse.results.run import Run
+from targets.figures import NEEDS_BUILD
 from targets.knobs import Config
+from targets.result import Column, Results
 
 _FINALISTS = 3
 _CLOSE = 0.02
 """A runner-up within this share of the winner could swap places with it."""
-_ROUNDS = 4
+_MOST_SIGN_OFFS, _MOST_BUILDS = 4, 12
+
+
+class Trials(Protocol):
+    """The trials of a run that is under way, whether it is searched or covered whole."""
+
+    def run(self) -> Run: ...
+
+    def finish(self, tasks: list[Task]) -> None:
+        """Return once each task has a record."""
+
+
+def confirm(trials: Trials, repeats: int) -> None:
+    """Go on while fresh figures hand the lead to a configuration that has had none."""
+    measures = trials.run().plan.kind.measures
+    role: Role = "sign_off" if measures else "build"
+    for _ in range(_MOST_SIGN_OFFS if measures else _MOST_BUILDS):
+        run = trials.run()
+        chosen = finalists(run)[: None if measures else 1]
+        missing = [_missing(run, config, role, repeats if measures else 1) for config in chosen]
+        if not chosen or not missing[0]:
+            return
+        # The finalists take turns, so that a drift of the bench favours none.
+        trials.finish([task for n in range(repeats) for own in missing for task in own[n : n + 1]])
 
 
 def finalists(run: Run) -> list[Config]:
-    verdict, results = run.verdict, run.results
+    results = _taking_unbuilt_as_accurate(run)
+    verdict = judge(results, run.budget)
     if verdict.best is None:
         return []
     rows = [verdict.best] if verdict.cheaper is None else [verdict.best, verdict.cheaper]
     aim = results.values(verdict.objective)
-    others = (verdict.standing < FAIL) & (
-        aim <= aim[verdict.best] + _CLOSE * abs(aim[verdict.best])
-    )
+    reach = aim[verdict.best] + _CLOSE * abs(aim[verdict.best])
+    others = (verdict.standing < FAIL) & (aim <= reach)
     others[rows] = False
     while len(rows) < _FINALISTS and others.any():
         runner_up = judge(results.take(others), verdict.budget).best
@@ -37,42 +59,19 @@ def finalists(run: Run) -> list[Config]:
     return [results.batch.config(row) for row in rows]
 
 
-def sign_off(worker: Worker) -> None:
-    """Goes on while fresh figures, or real builds, hand the lead to a point that has had none."""
-    measured = worker.setup.is_physical
-    repeats = [str(n) for n in range(worker.setup.study.search.repeats if measured else 1)]
-    for _ in range(_ROUNDS if measured else MAX_BUILDS):
-        state = worker.database.state()
-        tried = Counter(identity(r.config) for r in state.records if r.role == "search")
-        chosen = finalists(worker.run_of(state.records))[: None if measured else 1]
-        # A failed trial that was tried again is signed off again, under new keys.
-        tasks = [
-            Task(
-                config,
-                "sign_off" if measured else "build",
-                repeat + "'" * (tried[identity(config)] - 1),
-            )
-            for repeat in repeats
-            for config in chosen
-        ]
-        finished = state.taken - {task.key for task in state.running}
-        if all(task.key in finished for task in tasks if task.config == chosen[0]):
-            return
-        _finish(worker, tasks)
-        last = reference_task(worker, state.records, "last") if measured else None
-        if last and any(record.bench == worker.database.bench for record in state.records):
-            _finish(worker, [last])
+def _missing(run: Run, config: Config, role: Role, wanted: int) -> list[Task]:
+    records = run.records_of(config)
+    done = sum(record.role == role for record in since_last_trial(records))
+    tries = sum(record.role == "search" for record in records)
+    again = f" of try {tries}" if tries > 1 else ""
+    return [Task(config, role, f"{n}{again}") for n in range(done, wanted)]
 
 
-def _finish(worker: Worker, tasks: list[Task]) -> None:
-    """Share the tasks with any other workers, and take over those that they drop."""
-    keys = {task.key for task in tasks}
-    while True:
-        state = worker.database.state()
-        waiting = [task for task in tasks if task.key not in state.taken]
-        if waiting:
-            worker.do(waiting[0])
-        elif any(task.key in keys for task in state.running):
-            time.sleep(WAIT_S)
-        else:
-            return
+def _taking_unbuilt_as_accurate(run: Run) -> Results:
+    """A figure that only a build gives must not keep a configuration from being built."""
+    results, columns = run.results, dict(run.results.columns)
+    for limit in run.budget.limits:
+        if limit.figure in NEEDS_BUILD and run.plan.compiled:
+            values = np.nan_to_num(results.values(limit.figure), nan=limit.value)
+            columns[limit.figure] = Column.of(values, "estimated")
+    return replace(results, columns=columns)

@@ -2,10 +2,22 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from power.errors import InputError, choices_hint
 
+if TYPE_CHECKING:
+    from dse.results.run import Run
+
 SAMPLERS = ("physics", "grid", "random", "tpe", "nsga2", "gp")
+
+
+class Progress(Protocol):
+    def say(self, line: str) -> None:
+        """Pass on a remark."""
+
+    def update(self, run: "Run") -> None:
+        """Show the run so far. This is called after each evaluation."""
 
 
 @dataclass(frozen=True)

@@ -3,36 +3,34 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from dse.results.plan import Plan, Record
-from dse.search.builds import built
-from dse.store.database import Database, Task
-from dse.store.folder import Run
-from dse.study.setup import Setup
+from dse.results.plan import Plan, Record, Task
+from dse.results.run import Run
+from dse.store.database import Database
 from power.digests import digest
-from power.errors import MeasurementError
 from targets.knobs import Config
 from targets.result import Result
 from targets.target import Target
 
-_OF_THE_BUILD = ("ram", "flash", "sqnr")
+WAIT_S = 0.1
 
 
 @dataclass
 class Worker:
-    setup: Setup
     plan: Plan
     folder: Path
     database: Database
     target: Target
     stack: ExitStack
-    """Closes the target, which is opened only when there is something to measure."""
+    """This closes the target, which is opened only when there is something to measure."""
     on_record: Callable[[list[Record]], None]
     _is_open: bool = field(default=False, init=False)
 
-    def run_of(self, records: list[Record]) -> Run:
+    def run(self, records: list[Record] | None = None) -> Run:
+        """Return the run that these records make; by default, all that are stored."""
+        records = self.database.state().records if records is None else records
         return Run.of_records(self.folder, self.plan, records)
 
     def do(self, task: Task, most: int | None = None) -> Record | None:
@@ -43,49 +41,37 @@ class Worker:
         trial_id = self.database.claim(task, most)
         if trial_id is None:
             return None
-        folder = f"trials/{self.plan.series}/{trial_id:04d}"
+        folder, thorough = f"trials/{self.plan.series}/{trial_id:04d}", ("sign_off", "build")
         started = time.monotonic()
-        result = evaluate(
-            self.setup, self.plan, self.target, task.config, self.folder / folder,
-            final=task.role in ("sign_off", "build"),
-        )  # fmt: skip
+        result = self.target.evaluate(
+            task.config, self.folder / folder, thorough=task.role in thorough
+        )
         seconds = round(time.monotonic() - started, 3)
         record = Record(task.config, result, task.role, self.database.bench, folder, seconds)
         self.database.finish(trial_id, record)
         self.on_record(self.database.state().records)
         return record
 
+    def finish(self, tasks: list[Task]) -> None:
+        """Share the tasks with any other workers, and take over those that they drop."""
+        keys = {task.key for task in tasks}
+        while True:
+            state = self.database.state()
+            if waiting := [task for task in tasks if task.key not in state.taken]:
+                self.do(waiting[0])
+            elif any(task.key in keys for task in state.running):
+                time.sleep(WAIT_S)
+            else:
+                return
+
+    def repeat_reference(self, label: str) -> None:
+        """Measure the first good trial again on this bench, to show drift and offsets."""
+        good = [r for r in self.run().records if r.role == "search" and r.result.failure is None]
+        if good:
+            self.finish([Task(good[0].config, "reference", f"{self.database.bench}/{label}")])
+
     def import_row(self, config: Config, result: Result) -> None:
-        trial_id = self.database.claim(Task(config, "seed", digest(repr(result))))
-        if trial_id is not None:
+        known = [r.result.figures for r in self.run().records_of(config) if r.role == "seed"]
+        task = Task(config, "seed", digest(repr(result.figures)))
+        if result.figures not in known and (trial_id := self.database.claim(task)) is not None:
             self.database.finish(trial_id, Record(config, result, "seed"))
-
-
-def evaluate(
-    setup: Setup, plan: Plan, target: Target, config: Config, folder: Path, *, final: bool
-) -> Result:
-    """A trial on the target, with what only the compiler can tell. `final` is for sign-off."""
-    if setup.rows:
-        return target.evaluate(config, folder)
-    for obstacle in setup.costs.obstacles if setup.costs else ():
-        if obstacle.when.items() <= config.items():
-            return Result(failure=obstacle.reason)
-    judged = {limit.figure for limit in plan.budget.limits}
-    needs_build = final or "sqnr" in judged
-    build = built(setup, plan.workload, config, folder) if needs_build else None
-    if build and (build.failure or not setup.is_physical):
-        return build
-    try:
-        result = target.evaluate(config, folder, thorough=final)
-    except MeasurementError as error:
-        return Result(failure=str(error))
-    if result.failure or not setup.is_physical or setup.costs is None:
-        return result
-    known = build or setup.estimate(plan.workload).explain(config)
-    sizes = {name: known.figures[name] for name in _OF_THE_BUILD if name in known.figures}
-    return replace(
-        result,
-        figures=sizes | dict(result.figures),
-        warnings=(*result.warnings, *known.warnings),
-        files={**known.files, **result.files},
-    )

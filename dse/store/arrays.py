@@ -2,38 +2,31 @@
 
 import json
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from dse.results.plan import Record
 from dse.store.files import pack, replacing, unpack
+from dse.store.schema import StoredHeader
 from power.errors import InputError
-from targets.knobs import Batch, Knob
+from targets.knobs import Batch
 from targets.result import Column, Results
 
 
-@dataclass(frozen=True)
-class _Header:
-    series: str
-    knobs: tuple[Knob, ...]
-    figures: tuple[str, ...]
-    failures: tuple[str, ...]
-    builds: tuple[Record, ...]
-
-
-_HEADER = TypeAdapter(_Header)
-
-
-def save_arrays(path: Path, series: str, results: Results, builds: list[Record]) -> None:
-    header = _Header(
-        series, results.batch.knobs, tuple(results.columns), results.failures, tuple(builds)
-    )
+def save_arrays(path: Path, series: str, results: Results, builds: Sequence[Record]) -> None:
+    header = {
+        "series": series,
+        "knobs": results.batch.knobs,
+        "figures": tuple(results.columns),
+        "failures": results.failures,
+        "builds": builds,
+    }
+    text = json.dumps(pack(StoredHeader.of(header)))
     arrays: dict[str, Any] = {
-        "header": np.frombuffer(json.dumps(pack(_HEADER, header)).encode(), dtype=np.uint8),
+        "header": np.frombuffer(text.encode(), dtype=np.uint8),
         "codes": results.batch.codes,
         "failure_codes": results.failure_codes,
     }
@@ -46,21 +39,21 @@ def save_arrays(path: Path, series: str, results: Results, builds: list[Record])
 
 
 def load_arrays(path: Path, series: str) -> tuple[Results, list[Record]]:
-    """The results, and the records of those configurations that were really built."""
+    """Return the results, and the records of those configurations that were really built."""
     try:
         with np.load(path) as file:
-            header = unpack(_HEADER, file["header"].tobytes(), path)
+            header = unpack(StoredHeader, file["header"].tobytes(), path)
             columns = {}
-            for index, name in enumerate(header.figures):
+            for index, name in enumerate(header["figures"]):
                 value = file[f"value{index}"]
                 low, high = (file.get(f"{end}{index}", value) for end in ("low", "high"))
                 columns[name] = Column(value, low, high, file[f"provenance{index}"])
-            batch = Batch(header.knobs, file["codes"])
-            results = Results(batch, columns, file["failure_codes"], header.failures)
+            batch = Batch(header["knobs"], file["codes"])
+            results = Results(batch, columns, file["failure_codes"], header["failures"])
     except InputError:
         raise
     except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
         raise InputError(f"{path}: missing or damaged; run the study again") from None
-    if header.series != series:
+    if header["series"] != series:
         raise InputError(f"{path}: the run was cut short after its study changed; run it again")
-    return results, list(header.builds)
+    return results, list(header["builds"])

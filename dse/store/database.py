@@ -19,33 +19,16 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import BaseStorage, RDBStorage, get_storage
 from optuna.trial import FrozenTrial, TrialState
-from pydantic import TypeAdapter
 
-from dse.results.plan import Plan, Record, Role
+from dse.results.plan import Plan, Record, Role, Task
 from dse.store.address import Address
 from dse.store.files import pack, unpack
 from dse.store.presence import Locks
+from dse.store.schema import StoredRecord, StoredTask
 from power.digests import digest
 from power.errors import InputError
 from targets.figures import key_of, unit_of
-from targets.knobs import Config, Knob
-
-
-@dataclass(frozen=True)
-class Task:
-    """An evaluation that is done once, by whichever worker claims it first."""
-
-    config: Config
-    role: Role = "search"
-    repeat: str = ""
-    """Tells apart the evaluations of one configuration in one role."""
-
-    @property
-    def key(self) -> str:
-        return digest([dict(self.config), self.role, self.repeat])
-
-
-_TASK, _RECORD = TypeAdapter(Task), TypeAdapter(Record)
+from targets.knobs import Knob
 
 
 @dataclass(frozen=True)
@@ -86,27 +69,27 @@ class _Series:
     def __init__(self, storage: BaseStorage, series: str, where: Address) -> None:
         self._storage, self._where = storage, where
         self.prefix = f"dse/{series}/"
-        self._settled: dict[int, _Entry] = {}
+        self._finished: dict[tuple[int, int], _Entry] = {}
 
     def entries(self) -> list[_Entry]:
+        names = (study.study_name for study in self._storage.get_all_studies())
+        ids = [self._storage.get_study_id_from_name(n) for n in names if n.startswith(self.prefix)]
         found = [
-            self._entry(trial)
-            for study in self._storage.get_all_studies()
-            if study.study_name.startswith(self.prefix)
-            for trial in self._storage.get_all_trials(study._study_id, deepcopy=False)
+            self._finished.get((study_id, trial.number)) or self._entry(study_id, trial)
+            for study_id in ids
+            for trial in self._storage.get_all_trials(study_id, deepcopy=False)
             if "task" in trial.user_attrs
         ]
         return sorted(found, key=lambda entry: entry.trial_id)
 
-    def _entry(self, trial: FrozenTrial) -> _Entry:
-        if trial._trial_id in self._settled:
-            return self._settled[trial._trial_id]
+    def _entry(self, study_id: int, trial: FrozenTrial) -> _Entry:
         attrs = trial.user_attrs
-        task = unpack(_TASK, attrs["task"], self._where)
-        record = unpack(_RECORD, attrs["record"], self._where) if "record" in attrs else None
-        entry = _Entry(trial._trial_id, task, task.key, attrs["bench"], trial.state, record)
+        task = unpack(StoredTask, attrs["task"], self._where)
+        record = unpack(StoredRecord, attrs["record"], self._where) if "record" in attrs else None
+        trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
+        entry = _Entry(trial_id, task, task.key, attrs["bench"], trial.state, record)
         if trial.state.is_finished():
-            self._settled[trial._trial_id] = entry
+            self._finished[study_id, trial.number] = entry
         return entry
 
 
@@ -143,15 +126,15 @@ class Database:
         self._name = self._series.prefix + space
         self._study_ids: dict[str, int] = {}
         self._title = plan.name
-        # Whatever runs under our name was left by our last life.
-        self._bury(bench)
+        # Whatever runs under our name was left by a process that has ended.
+        self._close_trials_of(bench)
 
     def state(self) -> State:
         entries = self._series.entries()
         others = {e.bench for e in entries if e.state == TrialState.RUNNING} - {self.bench}
         for bench in others:
             if self._locks.take(self._series.prefix + bench):
-                self._bury(bench)
+                self._close_trials_of(bench)
                 self._locks.release(self._series.prefix + bench)
                 entries = self._series.entries()
         running = [e for e in entries if e.state == TrialState.RUNNING and not e.record]
@@ -164,7 +147,7 @@ class Database:
         )
 
     def claim(self, task: Task, most: int | None = None) -> int | None:
-        """The id under which this worker does the task.
+        """Return the id under which this worker does the task.
 
         None if another got there first, or if the series has `most` search trials already.
         """
@@ -172,7 +155,7 @@ class Database:
             state=TrialState.RUNNING,
             params=dict(task.config),
             distributions=self._distributions,
-            user_attrs={"task": pack(_TASK, task), "bench": self.bench},
+            user_attrs={"task": pack(StoredTask.of(task)), "bench": self.bench},
         )
         with _turn(self._locks):
             live = [e for e in self._series.entries() if e.record or not e.state.is_finished()]
@@ -183,7 +166,7 @@ class Database:
 
     def finish(self, trial_id: int, record: Record) -> None:
         # This write is the one that counts: the state after it is only for Optuna's own tools.
-        self._storage.set_trial_user_attr(trial_id, "record", pack(_RECORD, record))
+        self._storage.set_trial_user_attr(trial_id, "record", pack(StoredRecord.of(record)))
         self._close(trial_id, record)
 
     def _close(self, trial_id: int, record: Record | None) -> None:
@@ -198,7 +181,7 @@ class Database:
         with suppress(UpdateFinishedTrialError):
             self._storage.set_trial_state_values(trial_id, state, values)
 
-    def _bury(self, bench: str) -> None:
+    def _close_trials_of(self, bench: str) -> None:
         for entry in self._series.entries():
             if entry.bench == bench and entry.state == TrialState.RUNNING:
                 self._close(entry.trial_id, entry.record)

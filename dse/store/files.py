@@ -2,17 +2,15 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
-from pydantic import TypeAdapter
-
+from dse.store.format_1 import upgraded
+from dse.store.schema import FORMAT, Stored
 from power.errors import InputError
-
-FORMAT = 1
-T = TypeVar("T")
 
 
 @contextmanager
@@ -31,25 +29,32 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def pack(kind: TypeAdapter[T], value: T) -> dict[str, Any]:
-    return {"format": FORMAT, "content": kind.dump_python(value, mode="json")}
+def copy(source: Path, path: Path) -> None:
+    with source.open("rb") as original, replacing(path) as file:
+        shutil.copyfileobj(original, file)
 
 
-def unpack(kind: TypeAdapter[T], data: Any, where: object) -> T:
-    """What `pack` made. `data` may also be its JSON text."""
+def pack(stored: Stored) -> dict[str, Any]:
+    return {"format": FORMAT, "content": stored.model_dump(mode="json")}
+
+
+def unpack(schema: type[Stored], data: Any, where: object) -> Any:
+    """Load what `pack` made in this format or an earlier one. `data` may also be its JSON text."""
     try:
         packed = json.loads(data) if isinstance(data, str | bytes) else data
+        if packed["format"] == 1:
+            return schema.of(upgraded(schema, packed["content"])).load()
         if packed["format"] <= FORMAT:
-            return kind.validate_python(packed["content"])
-    except (ValueError, KeyError, TypeError):
+            return schema.of(packed["content"]).load()
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError(f"{where}: damaged; restore it from a copy, or use another run") from None
     raise InputError(f"{where}: has format {packed['format']}; upgrade mcu-dse to open it")
 
 
-def save(path: Path, kind: TypeAdapter[T], value: T) -> None:
+def save(path: Path, stored: Stored) -> None:
     with replacing(path) as file:
-        file.write(json.dumps(pack(kind, value), separators=(",", ":")).encode())
+        file.write(json.dumps(pack(stored), separators=(",", ":")).encode())
 
 
-def load(path: Path, kind: TypeAdapter[T]) -> T:
-    return unpack(kind, path.read_bytes(), path)
+def load(path: Path, schema: type[Stored]) -> Any:
+    return unpack(schema, path.read_bytes(), path)

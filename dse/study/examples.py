@@ -3,23 +3,22 @@
 import re
 from pathlib import Path
 
-import studies
 from power.errors import InputError, choices_hint
 
-_HOME = Path(studies.__file__).parent
+_HOME = Path(__file__).parents[2] / "studies"
 _BORROWED = re.compile(r'"\.\./([\w-]+/)([\w.-]+)')
 """A file of another example, which is written once."""
 _AGENT = "../../targets/agent"
 
 
 def examples() -> dict[str, str]:
-    """Each one's name, and the first line of its study file."""
+    """Return each one's name, and the first line of its study file."""
     files = sorted(_HOME.glob("*/study.toml"), key=lambda path: path.parent.name)
     return {f.parent.name: f.read_text("utf-8").partition("\n")[0].lstrip("# ") for f in files}
 
 
 def copy_example(name: str, folder: Path) -> list[Path]:
-    """The files written. Nothing is written if one of them would replace the user's own."""
+    """Return the files written. Nothing is written if one of them would replace the user's own."""
     if name not in examples():
         raise InputError(f"--example: there is no {name}; {choices_hint(name, examples())}")
     home = _HOME / name

@@ -1,24 +1,27 @@
 """Reads a study file, or makes a study of a bare table and the command line."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from dse.judging.budget import Budget, BudgetSettings, Overrides
-from dse.results.plan import Kind
 from dse.sampler.problem import Aim
 from dse.store.folder import PLAN_FILE
 from power.errors import InputError, choices_hint
 from power.quantities import parse, split
-from power.settings import RelativePath, S, Seconds, Section, Volts, quantity, read_section
+from power.settings import RelativePath, Seconds, Section, Volts, quantity, read_section
 from targets.device import Device, load_device
+from targets.kinds import KINDS, Kind
+from targets.models import ModelSettings
 from targets.tomlfile import parse_toml, read_text
 from targets.workload import Workload
 
-KINDS: tuple[Kind, ...] = ("estimate", "table", "bench", "command")
+if TYPE_CHECKING:
+    from power.meters.settings import MeterSettings
+
 _MODELS = (".py", ".pt", ".pt2", ".pte", ".tflite", ".onnx")
 
 
@@ -31,10 +34,6 @@ class _Workload(Section):
 
 class _Device(Section):
     profile: str
-
-
-class _Estimate(Section):
-    kind: str = "estimate"
 
 
 class _Battery(Section):
@@ -70,7 +69,7 @@ class _File(Section):
     format: Literal[1] = 1
     budget: BudgetSettings = BudgetSettings()
     workload: _Workload = _Workload()
-    model: dict[str, Any] | None = None
+    model: ModelSettings | None = None
     device: _Device | None = None
     space: dict[str, Any] = {}
     target: dict[str, Any] = {}
@@ -81,28 +80,28 @@ class _File(Section):
 
 @dataclass(frozen=True)
 class Study:
-    """What the user asked. `sections` are read by the parts that they configure."""
+    """What the user asked."""
 
     path: Path
     kind: Kind
+    target: Section
+    """The settings of that kind of target."""
     budget: Budget
     workload: Workload
     """Its period is None unless the user stated one."""
-    device: Device | None = None
-    sections: Mapping[str, Mapping[str, Any] | None] = field(default_factory=dict)
-    search: SearchSettings = field(default_factory=SearchSettings)
-    battery_j: float | None = None
+    device: Device | None
+    model: ModelSettings | None
+    meter: "MeterSettings | None"
+    """Only a kind that measures has one, so a study can change its kind and keep its [meter]."""
+    space: Mapping[str, Any]
+    """This stays as written, since its values can only be checked against the model."""
+    search: SearchSettings
+    battery_j: float | None
 
     @property
     def name(self) -> str:
         generic = self.path.stem.lower() == "study"
         return self.path.absolute().parent.name or "study" if generic else self.path.stem
-
-    def required(self, kind: type[S], name: str) -> S:
-        return read_section(kind, self.sections[name], str(self.path), name, self.path.parent)
-
-    def section(self, kind: type[S], name: str) -> S | None:
-        return None if self.sections.get(name) is None else self.required(kind, name)
 
 
 def load_study(
@@ -125,51 +124,40 @@ def load_study(
         path = path / "study.toml"
     if not path.is_file():
         raise InputError(f"{path}: no such file; dse init writes a study to start from")
+    where, folder = str(path), path.parent
+    file = _File(target={"kind": "table", "path": path.name})
     if path.suffix.lower() == ".toml":
-        study = _from_file(path, device is not None)
-    else:
-        sections = {"target": {"kind": "table", "path": path.name}}
-        study = Study(path, "table", Budget(), Workload(), sections=sections)
-    if table:
-        if study.kind != "table":
-            raise InputError(
-                f"{path}: --column, --sheet, --decimal and --voltage are only for tables"
-            )
-        target = {**(study.sections["target"] or {}), **table}
-        study = replace(study, sections={**study.sections, "target": target})
-    overrides = overrides or Overrides()
-    return replace(
-        study,
-        budget=study.budget.updated(overrides.budget),
-        workload=replace(study.workload, period=overrides.period or study.workload.period),
-        device=study.device if device is None else load_device(device),
-    )
-
-
-def _from_file(path: Path, other_device: bool) -> Study:
-    where = str(path)
-    file = read_section(_File, parse_toml(read_text(path), where), where, folder=path.parent)
-    kind = str(file.target.get("kind", "estimate")).strip().lower()
-    if kind not in KINDS:
-        raise InputError(f"{where}: target.kind: unknown kind {kind}; {choices_hint(kind, KINDS)}")
-    if kind == "estimate":
-        read_section(_Estimate, file.target, where, "target")
-    device = None
-    if file.device and not other_device:
-        device = load_device(file.device.profile, path.parent, f"{where}: device.profile")
-    sections = {
-        "model": file.model,
-        "space": file.space,
-        "target": file.target | {"kind": kind},
-        "meter": file.meter,
-    }
+        file = read_section(_File, parse_toml(read_text(path), where), where, folder=folder)
+    name = str(file.target.get("kind", "estimate")).strip().lower()
+    if name not in KINDS:
+        raise InputError(f"{where}: target.kind: unknown kind {name}; {choices_hint(name, KINDS)}")
+    kind, overrides = KINDS[name], overrides or Overrides()
+    if table and not kind.has_rows:
+        raise InputError(f"{path}: --column, --sheet, --decimal and --voltage are only for tables")
+    target = {**file.target, **(table or {}), "kind": name}
+    workload = Workload(**dict(file.workload))
     return Study(
-        path,
-        kind,
-        file.budget.budget(),
-        Workload(**dict(file.workload)),
-        device,
-        sections,
-        file.search,
-        file.battery.joules if file.battery else None,
+        path=path,
+        kind=kind,
+        target=read_section(kind.target.settings_type, target, where, "target", folder),
+        budget=overrides.applied_to(file.budget.budget()),
+        workload=replace(workload, period=overrides.period or workload.period),
+        device=_device(file, device, path),
+        model=file.model,
+        meter=_meter(file.meter, path) if kind.measures and file.meter is not None else None,
+        space=file.space,
+        search=file.search,
+        battery_j=file.battery.joules if file.battery else None,
     )
+
+
+def _device(file: _File, flag: str | None, path: Path) -> Device | None:
+    if flag is not None:
+        return load_device(flag)
+    return file.device and load_device(file.device.profile, path.parent, f"{path}: device.profile")
+
+
+def _meter(written: Mapping[str, Any], path: Path) -> "MeterSettings":
+    from power.meters.settings import MeterSettings
+
+    return read_section(MeterSettings, written, str(path), "meter", path.parent)

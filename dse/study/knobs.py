@@ -48,7 +48,7 @@ class KnobReader:
         return {knob.name: knob for knob in (first, *self.of_model, *others) if knob}
 
     def stated(self, table: Mapping[str, Any]) -> dict[str, Knob]:
-        """The knobs that the study names."""
+        """Read the knobs that the study names."""
         knobs = {}
         for name, written in _dotted({k: v for k, v in table.items() if k != "exclude"}):
             where = f"{self.where}: space.{name}"
@@ -85,7 +85,7 @@ class KnobReader:
         )
 
     def value(self, name: str, written: Any, where: str) -> Value:
-        """One value of a knob, checked against the device and the model."""
+        """Read one value of a knob, and check it against the device and the model."""
         if name in CLOCKS:
             return self._clock(name, written, where)
         if not isinstance(written, str | int | float) or not _is_finite(written):
@@ -100,7 +100,7 @@ class KnobReader:
         return value
 
     def settings(self, texts: Mapping[str, str], knobs: tuple[Knob, ...]) -> dict[str, Value]:
-        """Values as typed on the command line, of these knobs."""
+        """Read values of these knobs as they are typed on the command line."""
         by_name, found = {knob.name: knob for knob in knobs}, {}
         for name, text in texts.items():
             where = f"--set {name}"
@@ -161,8 +161,8 @@ class KnobReader:
         if name.lower() in ("cpu_clock", "clock"):
             raise InputError(f"{where}: unknown knob; did you mean core_clock?")
         known = ["backend"] if dot else [*KNOBS, "exclude"]
-        for close in difflib.get_close_matches(head.lower(), known, n=1, cutoff=0.86):
-            raise InputError(f"{where}: unknown knob; did you mean {close}{dot}{stage}?")
+        if close := difflib.get_close_matches(head.lower(), known, n=1, cutoff=0.86):
+            raise InputError(f"{where}: unknown knob; did you mean {close[0]}{dot}{stage}?")
 
     def _values(self, name: str, written: Any, where: str) -> tuple[Value, ...]:
         if isinstance(written, Mapping):
@@ -175,7 +175,8 @@ class KnobReader:
         return Knob(name, tuple(dict.fromkeys(values))).in_order().values
 
     def _range(self, name: str, written: Mapping[str, Any], where: str) -> list[Value]:
-        for key in written.keys() - set(_RANGE):
+        if unknown := written.keys() - set(_RANGE):
+            key = min(unknown)
             raise InputError(f"{where}.{key}: unknown key; {choices_hint(key, _RANGE)}")
         if written.keys() != set(_RANGE):
             raise InputError(f"{where}: a range needs from, to and step")

@@ -1,9 +1,12 @@
-"""The knobs that a device offers, with the values that a study takes when it names none."""
+"""The values that a device or a table offers, which a study takes when it names none."""
 
 import math
+from collections.abc import Mapping
+
+import numpy as np
 
 from targets.device import Device
-from targets.knobs import Knob, Value
+from targets.knobs import Batch, Knob, Mask, Value
 
 _CLOCK_VALUES = 70
 
@@ -38,3 +41,29 @@ def device_knobs(device: Device) -> tuple[Knob, ...]:
     if device.power.unused_domains.value:
         values["unused_domains"] = ("on", "off")
     return tuple(Knob(name, choices) for name, choices in values.items())
+
+
+def within(batch: Batch, stated: Mapping[str, Knob]) -> Mask:
+    """Find the rows that the study's [space] admits. A number need only lie between its ends."""
+    kept = np.ones(len(batch), dtype=bool)
+    for name, knob in stated.items():
+
+        def admits(value: Value, knob: Knob = knob) -> bool:
+            if knob.is_numeric and not isinstance(value, str):
+                return float(knob.values[0]) <= value <= float(knob.values[-1])
+            return value in knob.values
+
+        kept &= batch.lookup(name, admits)
+    return kept
+
+
+def offered_beside(
+    knobs: tuple[Knob, ...], of_device: Mapping[str, Knob], stated: Mapping[str, Knob]
+) -> tuple[Knob, ...]:
+    """Return the table's knobs with the values that the study states, or else adding the device's."""
+    offered = []
+    for knob in knobs:
+        more = of_device.get(knob.name, knob).values
+        both = Knob(knob.name, tuple(dict.fromkeys((*knob.values, *more))))
+        offered.append(stated.get(knob.name) or both.in_order())
+    return tuple(offered)

@@ -7,10 +7,12 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from power.errors import BenchError, InputError, MeasurementError
-from targets.bench.board import ASK_AGAIN_S, Board, Plan, RefusedError, SilenceError, check_setting
+from power.notice import Notice
+from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError, check_setting
 from targets.bench.link import Link
 from targets.bench.settings import BenchSettings
 from targets.knobs import Config
+from targets.trial.errors import RefusedError
 from targets.trial.pattern import to_si
 from targets.trial.report import Report, Timing
 from targets.trial.template import written
@@ -20,9 +22,11 @@ _COUNT = re.compile(r"[0-9]{1,10}")
 _MICROSECOND = 1e-6
 _SLEEP_TIMER_ERROR = 0.1
 _USUAL_TICK, _COARSEST_TICK = 40e-6, 1e-3
-_UNCOUNTED = (
+_LATE = Notice("late_frames", "frames overran the period, so the next ones started late")
+_UNCOUNTED = Notice(
+    "cycles_uncounted",
     "the cycle counter wrapped or stopped during a frame, so dse_port_micros timed it, and its "
-    "stages are unknown; have dse_port_cycles read a slower timer that runs in sleep"
+    "stages are unknown; have dse_port_cycles read a slower timer that runs in sleep",
 )
 
 
@@ -75,12 +79,14 @@ def parse_run(fields: dict[str, str], frames: int, period_us: int) -> Report:
     times = {}
     for key, name in names.items():
         mean, worst = _counts(fields, key, 2)
-        resolution = 1 / hz + _MICROSECOND * (key in ("latency", "wake") and "wake" in names)
+        resolution = 1 / hz
+        if key in ("latency", "wake") and "wake" in names:
+            resolution += _MICROSECOND
         times[name] = Timing(mean / hz, max(mean, worst) / hz, frames, resolution)
-    warnings = ["frames overran the period, so the next ones started late"] * (late > 0)
+    notices = [_LATE] if late else []
     if "micros" in fields and (recounted := _recounted(times, _counts(fields, "micros", 2))):
-        times, warnings = recounted, [*warnings, _UNCOUNTED]
-    return Report(times, output=fields.get("output"), warnings=tuple(warnings))
+        times, notices = recounted, [*notices, _UNCOUNTED]
+    return Report(times, output=fields.get("output"), notices=tuple(notices))
 
 
 class AgentBoard(Board):
@@ -121,14 +127,14 @@ class AgentBoard(Board):
             if error not in (None, "unknown-name"):
                 raise RefusedError(f"the firmware refuses {name}={written(name, value)}")
 
-    def run(self, plan: Plan, config: Config) -> Report:
+    def run(self, plan: Schedule, config: Config) -> Report:
         period_us = round((plan.period or 0) / _MICROSECOND)
         fields = self._ask(f"run {plan.warmup} {plan.frames} {period_us}", self.patience(plan))
         if "error" in fields:
             raise RefusedError(f"the firmware reports {fields['error']}")
         report = parse_run(fields, plan.frames, period_us)
-        values = {name: self._result(name, config) for name in self.settings.results}
-        return Report(report.times, values, report.output, report.warnings)
+        values = {name: [self._result(name, config)] for name in self.settings.results}
+        return replace(report, values=values)
 
     def _result(self, name: str, config: Config) -> float:
         text = self._ask(f"get {name}").get("value")

@@ -16,16 +16,14 @@ ASK_AGAIN_S = 0.3
 """A board that is starting, or whose UART is asleep, loses what it is sent."""
 
 
-class RefusedError(Exception):
-    """This configuration cannot work, so trying it again is of no use."""
-
-
 class SilenceError(MeasurementError):
     """The board did not answer in time."""
 
+    code = "no_answer"
+
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     """One run of frames."""
 
     warmup: int
@@ -59,7 +57,7 @@ class Board(ABC):
         """Set run-time knobs. The firmware need not know the `optional` ones."""
 
     @abstractmethod
-    def run(self, plan: Plan, config: Config) -> Report: ...
+    def run(self, plan: Schedule, config: Config) -> Report: ...
 
     def read_back(self, config: Config) -> set[str]:
         """Check the settings that the firmware can tell, and give their names."""
@@ -68,7 +66,7 @@ class Board(ABC):
     def spoken(self, config: Config) -> Config:
         return respelled(config, self.settings.values)
 
-    def patience(self, plan: Plan) -> float:
+    def patience(self, plan: Schedule) -> float:
         return self.settings.timeout + 1.5 * plan.seconds
 
     def say(self, text: str, end: str) -> None:
@@ -86,7 +84,7 @@ class FreeRunning(Board):
     def greet(self) -> str:
         return "free-running firmware"
 
-    def run(self, plan: Plan, config: Config) -> Report:
+    def run(self, plan: Schedule, config: Config) -> Report:
         time.sleep(plan.seconds + 2 * plan.frame_seconds)
         return Report()
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 
 from power.errors import MeasurementError
 from power.meters.meter import Meter
+from power.notice import Notice
 from power.provenance import Provenance
 from power.quantities import show
 from power.trace import Trace
-from targets.bench.board import Board, Plan
+from targets.bench import frames as metering
+from targets.bench.board import Board, Schedule
 from targets.knobs import Config
 from targets.result import Figure
-from targets.trial import watts as metering
 from targets.trial.report import Report
-from targets.trial.watts import Watts
+from targets.trial.watts import Watts, abandon, idle_watts, with_idle
 from targets.workload import Workload
 
 _FEWEST_FRAMES = 4
@@ -23,18 +24,17 @@ _SAMPLES_WANTED = 40
 _THOROUGH = 4
 """Sign-off starts with this many times the frames, for an interval this many times tighter."""
 _MAX_ROUNDS = 6
-_IDLE_S = 0.2
 
 
 @dataclass(frozen=True)
 class Measurement:
-    plan: Plan
+    plan: Schedule
     report: Report
     trace: Trace | None = None
     watts: Watts | None = None
     idle: Watts | None = None
-    """Of a board that cannot keep a period, between its runs."""
-    warnings: tuple[str, ...] = ()
+    """The power between the runs of a board that cannot keep a period."""
+    notices: tuple[Notice, ...] = ()
 
     @property
     def scatter(self) -> float:
@@ -49,14 +49,8 @@ class Measurement:
     def figures(self, provenance: Provenance, period: float | None) -> dict[str, Figure]:
         figures = self.report.figures(provenance)
         figures |= self.watts.figures(provenance) if self.watts else {}
-        idle = self.idle.figures(provenance).get("average_power") if self.idle else None
-        if idle and period and "active_power" in figures:
-            busy, active = min(figures["inference"].value / period, 1.0), figures["active_power"]
-            value, low, high = (
-                busy * getattr(active, end) + (1 - busy) * getattr(idle, end)
-                for end in ("value", "low", "high")
-            )
-            figures |= {"sleep_power": idle, "average_power": Figure(value, low, high, "estimated")}
+        if self.idle and period:
+            return with_idle(figures, figures["inference"], self.idle, period)
         return figures
 
 
@@ -85,14 +79,14 @@ class Measurer:
             )
         if taken.scatter > wanted:
             doubt = f"more frames were needed to get within {show(wanted, 'share')}"
-            taken = replace(taken, warnings=(doubt,))
+            taken = replace(taken, notices=(Notice("wide_interval", doubt),))
         return replace(taken, idle=self._idle())
 
-    def _first_plan(self, config: Config, factor: int) -> Plan:
+    def _first_plan(self, config: Config, factor: int) -> Schedule:
         """One frame, unmeasured, shows how many will fit."""
         board, settings = self.board, self.board.settings
         period = self.workload.period if board.marks_frames else None
-        plan = Plan(0, 1, period, period or 0.01)
+        plan = Schedule(0, 1, period, period or 0.01)
         if board.takes_frames:
             began = time.monotonic()
             latency = board.run(plan, config).latency
@@ -107,7 +101,7 @@ class Measurer:
         frames = min(max(least, min(least * factor, fit)), _MOST_FRAMES)
         return replace(plan, warmup=settings.warmup, frames=frames)
 
-    def _longer(self, taken: Measurement, wanted: float) -> Plan:
+    def _longer(self, taken: Measurement, wanted: float) -> Schedule:
         plan, latency = taken.plan, taken.report.latency
         each = max(plan.period or 0.0, latency.mean if latency else plan.frame_seconds, 1e-6)
         growth = min(max((taken.scatter / wanted) ** 2 * 1.2, 2), 8 if taken.watts else 4)
@@ -115,7 +109,7 @@ class Measurer:
         fixed = not self.board.takes_frames and self.board.settings.protocol != "none"
         return plan if fixed else replace(plan, frames=int(frames), frame_seconds=each)
 
-    def _take(self, plan: Plan, config: Config) -> Measurement:
+    def _take(self, plan: Schedule, config: Config) -> Measurement:
         if self.meter is None:
             return Measurement(plan, self.board.run(plan, config))
         began = time.monotonic()
@@ -123,7 +117,7 @@ class Measurer:
         try:
             report = self.board.run(plan, config)
         except Exception:
-            metering.abandon(self.meter)
+            abandon(self.meter)
             raise
         elapsed = time.monotonic() - began
         trace = self.meter.stop()
@@ -131,7 +125,7 @@ class Measurer:
         report = metering.reconciled(report, watts.inference if watts else None)
         return Measurement(plan, report, trace, watts)
 
-    def _watts(self, trace: Trace, report: Report, plan: Plan, elapsed: float) -> Watts | None:
+    def _watts(self, trace: Trace, report: Report, plan: Schedule, elapsed: float) -> Watts | None:
         board, window = self.board, self.workload.peak_window
         if not board.marks_frames and report.latency is None:
             return metering.of_pulsed_window(trace, plan.frames, window)
@@ -149,8 +143,7 @@ class Measurer:
     def _idle(self) -> Watts | None:
         if self.meter is None or self.board.marks_frames or not self.workload.period:
             return None
-        seconds = max(_IDLE_S, _SAMPLES_WANTED / (self.meter.rate or math.inf))
-        return metering.of_whole(self.meter.capture(seconds), self.workload.peak_window)
+        return idle_watts(self.meter, self.workload.peak_window)
 
 
 def _keeping_worst(later: Measurement, earlier: Measurement) -> Measurement:

@@ -9,7 +9,8 @@ from power.analysis import Analysis
 from power.delimited import text_of
 from power.errors import InputError, MeasurementError
 from power.interval import Interval
-from targets.bench.board import ASK_AGAIN_S, Board, Plan, SilenceError
+from power.notice import Notice
+from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError
 from targets.knobs import Config
 from targets.trial.pattern import NUMBER
 from targets.trial.report import Report, Timing
@@ -72,11 +73,18 @@ def analyze_log(path: Path) -> Analysis | None:
     if not windows:
         return None
     times, slack = [window.mean for window in windows], max(w.resolution for w in windows)
+    no_power = "this is a transcript of MLPerf's performance mode, which has no power"
     return Analysis(
-        str(path), "imported", 0, 0, None, None, None,
-        ("this is a transcript of MLPerf's performance mode, which has no power",),
+        source=str(path),
+        provenance="imported",
+        samples=0,
+        lost_samples=0,
+        duration=None,
+        mean_current=None,
+        accuracy=None,
+        warnings=(Notice("no_meter", no_power),),
         latency=Interval(median(times), times[0] - slack, times[-1] + slack),
-    )  # fmt: skip
+    )
 
 
 class MlperfBoard(Board):
@@ -94,8 +102,9 @@ class MlperfBoard(Board):
             if "m-init-done" in line:
                 raise MeasurementError("the board restarted")
             if line.endswith("m-ready"):
-                for error in _found(r"(?:^|\W)(e-\[.*|Supplied buffer size.*)", lines):
-                    raise MeasurementError(f'the board answers "{command[:20]}" with {error[:100]}')
+                if errors := _found(r"(?:^|\W)(e-\[.*|Supplied buffer size.*)", lines):
+                    error = errors[0][:100]
+                    raise MeasurementError(f'the board answers "{command[:20]}" with {error}')
                 return lines
             lines.append(line)
         raise SilenceError(f'the board did not answer "{command.split()[0]}" in time')
@@ -124,7 +133,7 @@ class MlperfBoard(Board):
             raise MeasurementError("the board did not receive the whole input")
         self._loaded = True
 
-    def run(self, plan: Plan, config: Config) -> Report:
+    def run(self, plan: Schedule, config: Config) -> Report:
         self._load_input()
         lines = self._ask(f"infer {plan.frames} {plan.warmup}", self.patience(plan))
         return parse_infer(lines, plan.frames, self.settings.baud)

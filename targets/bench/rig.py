@@ -16,6 +16,7 @@ from targets.bench.mlperf import MlperfBoard
 from targets.bench.settings import BenchSettings
 from targets.bench.shell import ShellBoard
 from targets.knobs import Config
+from targets.trial.errors import UnreachableError
 from targets.trial.images import Image
 from targets.trial.template import Commands, fill
 
@@ -27,10 +28,6 @@ BOARDS: dict[str, type[Board]] = {
 }
 _BOOT_S = 0.5
 """Given to firmware that cannot be asked whether it has started."""
-
-
-class UnreachableError(MeasurementError):
-    """The board could not be flashed, reset or greeted."""
 
 
 def _free_tcp_port() -> int:

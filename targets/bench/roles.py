@@ -3,15 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from power.errors import InputError, choices_hint
-from targets.bench.settings import BenchSettings, ShellSettings, TrialSettings
-from targets.knobs import Config, Value
+from power.errors import InputError
+from targets.bench.settings import BenchSettings, ShellSettings
+from targets.knobs import Config
 from targets.target import Context
 from targets.trial.pattern import check_patterns
 from targets.trial.template import (
     EVERYWHERE,
     check_placeholders,
-    check_spellings,
     names_in,
     respelled,
     words_of,
@@ -31,16 +30,6 @@ class Roles:
     fixed: frozenset[str]
     """Those with one value, which only say how the firmware already is."""
     needs_model: bool
-
-
-def example_of(settings: TrialSettings, context: Context, *listed: str) -> dict[str, Value]:
-    """A configuration to try templates on, once the keys that name knobs have been checked."""
-    check_spellings(settings.values, context.knobs)
-    names = [knob.name for knob in context.knobs]
-    for key in ("output_knobs", *listed):
-        for name in sorted(set(getattr(settings, key)) - set(names)):
-            raise InputError(f"target.{key}: {name} is not a knob; {choices_hint(name, names)}")
-    return respelled({knob.name: knob.values[0] for knob in context.knobs}, settings.values)
 
 
 def _check_shell(shell: ShellSettings, example: Config, context: Context) -> set[str]:
@@ -73,7 +62,7 @@ def _check_words(settings: BenchSettings, context: Context, names: set[str]) -> 
 
 
 def assign_roles(settings: BenchSettings, context: Context) -> Roles:
-    example = example_of(settings, context, "build_knobs")
+    example = settings.example(context.knobs, "build_knobs")
     for_images = {**EVERYWHERE, "image": "", **({"model": ""} if context.model else {}), **example}
     commands = {"build": settings.build, "flash": settings.flash, "reset": settings.reset}
     for key, group in commands.items():
@@ -95,7 +84,7 @@ def assign_roles(settings: BenchSettings, context: Context) -> Roles:
     if settings.port == "sim" and not settings.shell:
         build |= unused
     elif unused:
-        name, other = min(unused), " or target.shell.set" * bool(settings.shell)
+        name, other = min(unused), " or target.shell.set" if settings.shell else ""
         raise InputError(
             f"space.{name}: nothing takes this knob to the board; use {{{name}}} in "
             f"target.build{other}, or give it one value"

@@ -1,41 +1,15 @@
 """The `[target]` table of a study whose kind is `bench`."""
 
-import json
-from collections.abc import Collection
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from power.process import Command
 from power.settings import RelativePath, Seconds, Section, Share
-from targets.knobs import Value
 from targets.sim.settings import SimSettings
 from targets.trial.pattern import PatternText, check_reading
-from targets.trial.template import Commands, Dotted, OneOrMore
-
-Texts = Annotated[tuple[str, ...], OneOrMore]
-Patterns = Annotated[tuple[PatternText, ...], OneOrMore]
-
-
-class TrialSettings(Section):
-    """The keys that a bench and a command share."""
-
-    values: Annotated[dict[str, Value], Dotted] = {}
-    """The program's own word for a knob's value, under `knob.value`."""
-    inputs: Texts = ()
-    """Files, folders or globs that figures depend on."""
-    output: Texts = ()
-    """The outputs that are right."""
-    output_tolerance: Share = 0.02
-    output_knobs: Texts = ()
-    retries: int = Field(default=2, ge=0, le=20)
-    simulated: bool = False
-    """For an emulator that does not give itself away."""
-
-    def conditions(self, leave_out: Collection[str]) -> dict[str, str]:
-        """The keys that differ from their defaults, so that a new key disturbs no stored run."""
-        given = self.model_dump(mode="json", exclude_defaults=True, exclude={*leave_out, "retries"})
-        return {f"target.{key}": json.dumps(item, sort_keys=True) for key, item in given.items()}
+from targets.trial.settings import Patterns, Texts, TrialSettings
+from targets.trial.template import Commands, OneOrMore
 
 
 class Exchange(Section):
@@ -61,6 +35,11 @@ class ShellSettings(Section):
 
 
 class BenchSettings(TrialSettings):
+    not_conditions: ClassVar[tuple[str, ...]] = (
+        "port", "baud", "timeout", "command_timeout", "wake", "character_gap", "flash", "reset",
+        "input", "sim",
+    )  # fmt: skip
+
     kind: Literal["bench"] = "bench"
     protocol: Literal["agent", "shell", "mlperf", "none"] = "agent"
     port: str | None = Field(default=None, min_length=1)
@@ -71,7 +50,6 @@ class BenchSettings(TrialSettings):
     """How long a sleeping UART needs after a first line end, before it hears a command."""
     character_gap: Seconds | None = None
 
-    build: Commands = ()
     flash: Commands = ()
     reset: Commands = ()
     emulator: Command | None = None

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 
 from power.errors import MeasurementError
-from targets.bench.board import ASK_AGAIN_S, Board, Plan, RefusedError, SilenceError, check_setting
+from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError, check_setting
 from targets.bench.link import Link
 from targets.bench.settings import BenchSettings, Exchange
 from targets.figures import is_figure
 from targets.knobs import Config
+from targets.trial.errors import RefusedError
 from targets.trial.pattern import DAMAGE, Pattern, Readings, read_all
 from targets.trial.report import Report
 from targets.trial.template import fill, names_in
@@ -68,7 +69,7 @@ class ShellBoard(Board):
         for exchange in self._shell.set:
             self._exchange(exchange, config, self._told)
 
-    def run(self, plan: Plan, config: Config) -> Report:
+    def run(self, plan: Schedule, config: Config) -> Report:
         dropped = 0 if "warmup" in self._run_names else plan.warmup
         asked = {"warmup": plan.warmup, "frames": plan.frames + dropped, "period": plan.period or 0}
         readings: Readings = {}

@@ -30,8 +30,9 @@ def specimen_of(settings: BenchSettings, context: Context) -> Specimen:
         )
     silicon = Silicon(context.device, context.costs, context.workload, settings.sim)
     seed = context.seed if settings.sim.seed is None else settings.sim.seed
-    energy = settings.protocol == "mlperf" and settings.sim.energy_mode
-    return Specimen(silicon, context.knobs, settings.protocol + "-energy" * energy, abs(seed))
+    in_energy_mode = settings.protocol == "mlperf" and settings.sim.energy_mode
+    firmware = "mlperf-energy" if in_energy_mode else settings.protocol
+    return Specimen(silicon, context.knobs, firmware, abs(seed))
 
 
 def probe_command(url: str, *words: str) -> tuple[str, ...]:

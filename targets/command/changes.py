@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from power.errors import BenchError, MeasurementError
-from targets.bench.board import RefusedError
 from targets.command.host import ConnectionLostError, Host
 from targets.command.settings import CommandSettings
 from targets.knobs import Config
+from targets.trial.errors import RefusedError
 from targets.trial.template import EVERYWHERE, agrees, fill
 
 _FORMAT = 1
@@ -86,7 +86,8 @@ class Changes:
                 failure = self._host.run(fill(command, EVERYWHERE), self._log).failure
             except BenchError as error:
                 failure = str(error)
-            left += [f"run {' '.join(command)} ({failure})"] * bool(failure)
+            if failure:
+                left.append(f"run {' '.join(command)} ({failure})")
         waiting = [pair for pair in reversed(self._originals.items()) if pair[1] != _UNSET]
         for _ in range(2):
             waiting = [pair for pair in waiting if not self._restored(*pair)]

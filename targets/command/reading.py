@@ -34,7 +34,7 @@ def read_output(
         {**known.report.times, **own.times},
         {**known.report.values, **own.values},
         own.output or known.report.output,
-        (*known.report.warnings, *drift_of(seconds[warmup:])),
+        (*known.report.notices, *drift_of(seconds[warmup:])),
     )
     latency = report.latency
     if latency is None:

@@ -1,24 +1,25 @@
 """The `[target]` table of a study whose kind is `command`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from power.process import Command
 from power.settings import Seconds
-from targets.bench.settings import Patterns, TrialSettings
 from targets.command.printed_json import check_paths
+from targets.trial.settings import Patterns, TrialSettings
 from targets.trial.template import Commands, Dotted
 
 
 class CommandSettings(TrialSettings):
+    not_conditions: ClassVar[tuple[str, ...]] = ("prefix", "remote_shell", "timeout", "undo")
+
     kind: Literal["command"] = "command"
     prefix: Command | None = None
     """Put before every command but `build`: `ssh root@board`, `adb shell`, `sudo`."""
     remote_shell: bool | None = None
     """Whether the prefix hands its arguments to a shell. Known for ssh and adb."""
 
-    build: Commands = ()
     write: dict[str, str] = {}
     """What to write to each file, such as cpufreq's. It is read back, and undone at the end."""
     setup: Commands = ()

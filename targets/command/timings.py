@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from power.notice import Notice
 from power.quantities import show
 from targets.trial.report import Report
 
@@ -23,15 +24,16 @@ class Printed:
     """For how long inferences ran without a pause, if that is known."""
 
 
-def drift_warning(first: float, last: float) -> str:
+def drift_warning(first: float, last: float) -> Notice:
     cause = "is the chip heating?" if last > first else "is it still warming up?"
-    return (
+    return Notice(
+        "drift",
         f"latency drifts during the run, from {show(first, 'time')} to {show(last, 'time')} "
-        f"({last / first - 1:+.0%}); {cause}"
+        f"({last / first - 1:+.0%}); {cause}",
     )
 
 
-def drift_of(seconds: Sequence[float]) -> tuple[str, ...]:
+def drift_of(seconds: Sequence[float]) -> tuple[Notice, ...]:
     """A warning if the times trend one way, and end well apart from where they began."""
     if len(seconds) < _FEWEST:
         return ()

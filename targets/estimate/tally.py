@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 
 from targets.costs import Cost, Costs
+from targets.figures import DELEGATED, OPERATORS
 from targets.knobs import Batch, Config, Floats, Ints, Knob
 
-_FIELDS = ("cycles", "memory_s", "memory_j", "doubt_cycles", "doubt_s")
-_TOTALS = ("ram", "flash", "operators", "delegated")
+_FIELDS = ("cycles", "memory_s", "memory_j", "spread_cycles", "spread_s")
+_TOTALS = ("ram", "flash", OPERATORS, DELEGATED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +24,10 @@ class Work:
     cycles: Floats
     memory_s: Floats
     memory_j: Floats
-    doubt_cycles: Floats
-    doubt_s: Floats
+    spread_cycles: Floats
+    spread_s: Floats
     totals: dict[str, Floats]
+    """The figures that are plain sums."""
     obstacle: Ints
     """An index into the costs' obstacles, or -1."""
 
@@ -93,8 +95,8 @@ class Tally:
         amounts = list(enumerate(totals, start=self._height - len(_TOTALS)))
         if (piece.part, piece.backend) in self.parts:
             first = self.parts.index((piece.part, piece.backend)) * len(_FIELDS)
-            doubts = (piece.cycles * piece.spread, piece.memory_s * piece.spread)
-            amounts += enumerate((piece.cycles, piece.memory_s, piece.memory_j, *doubts), first)
+            spreads = (piece.cycles * piece.spread, piece.memory_s * piece.spread)
+            amounts += enumerate((piece.cycles, piece.memory_s, piece.memory_j, *spreads), first)
         return [(row, amount) for row, amount in amounts if amount]
 
     def __call__(self, batch: Batch) -> Work:

@@ -1,6 +1,5 @@
 """Builds each firmware image once, and again when what it is made from changes."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,12 +9,13 @@ from pathlib import Path
 from filelock import FileLock
 
 from power import process
+from power.digests import digest, digest_of_bytes, digest_of_file
 from power.errors import BenchError, InputError
-from targets.bench.board import RefusedError
-from targets.bench.settings import BenchSettings
+from power.notice import Notice
 from targets.knobs import Config, Value
 from targets.target import Context
-from targets.trial.template import EVERYWHERE, fill, names_in, words_of
+from targets.trial.errors import RefusedError
+from targets.trial.template import EVERYWHERE, Commands, fill, names_in, words_of
 
 _MAX_INPUT_FILES = 50_000
 _HOPELESS_BUILDS = 3
@@ -35,12 +35,8 @@ def _files(pattern: str, folder: Path) -> Iterator[Path]:
 
 
 def digest_of(files: Iterable[Path]) -> str:
-    """Of names and contents, but not of places or dates, so that a study can be moved."""
-    hashes = []
-    for path in files:
-        with path.open("rb") as file:
-            hashes.append((path.name, hashlib.file_digest(file, "sha256").hexdigest()))
-    return hashlib.sha256(json.dumps(sorted(hashes)).encode()).hexdigest()[:16]
+    """Hash names and contents, but not places or dates, so that a study can be moved."""
+    return digest(sorted((path.name, digest_of_file(path)) for path in files), 16)
 
 
 def inputs_digest(patterns: Sequence[str], named: Sequence[str], context: Context) -> str:
@@ -77,13 +73,14 @@ class Image:
 
 
 class Images:
-    def __init__(self, settings: BenchSettings, context: Context, inputs: str) -> None:
-        self._settings, self._context, self._inputs = settings, context, inputs
+    def __init__(self, build: Commands, timeout: float, context: Context, inputs: str) -> None:
+        self._commands, self._timeout = build, timeout
+        self._context, self._inputs = context, inputs
         self._folder = context.work.absolute() / "images"
-        self._failures: dict[str, str] = {}
+        self._failures: dict[str, Notice] = {}
         self._one_built = False
         # Without {image} every build writes to the same place, where only the latest survives.
-        self._kept_apart = "image" in names_in(words_of(settings.build))
+        self._kept_apart = "image" in names_in(words_of(build))
         self._latest: str | None = None
 
     def get(self, knobs: Config, model: Path | None, log: Path) -> Image:
@@ -91,12 +88,12 @@ class Images:
         recipe = {
             "format": 1,
             "knobs": knobs,
-            "build": self._settings.build,
+            "build": self._commands,
             "inputs": self._inputs,
             "model": digest_of([model]) if model else None,
         }
         text = json.dumps(recipe, sort_keys=True, indent=2)
-        name = hashlib.sha256(text.encode()).hexdigest()[:12]
+        name = digest_of_bytes(text.encode())
         folder = self._folder / name
         values: dict[str, Value] = {**EVERYWHERE, "image": str(folder), **knobs}
         if model:
@@ -115,11 +112,13 @@ class Images:
         folder, self._latest = self._folder / name, None
         shutil.rmtree(folder, ignore_errors=True)  # what an interrupted build left
         folder.mkdir(exist_ok=True)
-        timeout, home = self._settings.command_timeout, self._context.folder
-        for command in self._settings.build:
+        timeout, home = self._timeout, self._context.folder
+        for command in self._commands:
             outcome = process.run(fill(command, values), timeout=timeout, folder=home, log=log)
             if outcome.failure:
-                self._failures[name] = f"the build failed: {outcome.failure}"
+                self._failures[name] = Notice(
+                    "build_failed", f"the build failed: {outcome.failure}"
+                )
                 if not self._one_built and len(self._failures) >= _HOPELESS_BUILDS:
                     raise BenchError(f"no image builds: {outcome.failure}; see {log}")
                 raise RefusedError(self._failures[name])

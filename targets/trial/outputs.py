@@ -4,14 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from targets.knobs import CLOCKS, Config, show_config
+from power.notice import Notice
+from targets.knobs import Config, knob_kind, show_config
+from targets.trial.errors import WrongOutputError
 from targets.trial.pattern import NUMBER
-
-_NEUTRAL = (*CLOCKS, "sleep", "unused_domains", "weights", "arena")
-
-
-class WrongOutputError(Exception):
-    """The output is not the one that the study expects."""
 
 
 def _numbers(output: str) -> list[float] | None:
@@ -45,7 +41,9 @@ class OutputCheck:
 
     def _refuse_if_outvoted(self, output: str, config: Config) -> None:
         """Among configurations that do the same arithmetic, such as one model at many clocks."""
-        arithmetic = {k: v for k, v in config.items() if k in self._knobs or k not in _NEUTRAL}
+        arithmetic = {
+            k: v for k, v in config.items() if k in self._knobs or knob_kind(k).changes_output
+        }
         seen = self._witnesses.setdefault(show_config(arithmetic), {})
         seen[show_config(config)] = output
         [(usual, votes)] = Counter(seen.values()).most_common(1)
@@ -56,7 +54,7 @@ class OutputCheck:
                 f"{usual[:60]} that {votes} other configurations gave"
             )
 
-    def warnings(self, output: str | None, config: Config) -> list[str]:
+    def check(self, output: str | None, config: Config) -> list[Notice]:
         """Without an expected output nobody knows which of two is wrong, so that only warns."""
         if output is None:
             return []
@@ -69,14 +67,17 @@ class OutputCheck:
             )
         self._refuse_if_outvoted(output, config)
         # Backends round differently, which changes a checksum but hardly the numbers.
-        rounding = ("backend.", "layout") if _numbers(output) is None else ()
-        group = {k: v for k, v in config.items() if k in self._knobs or k.startswith(rounding)}
+        rounding = ("backend", "layout") if _numbers(output) is None else ()
+        group = {
+            k: v for k, v in config.items() if k in self._knobs or knob_kind(k).role in rounding
+        }
         first, its_config = self._first.setdefault(show_config(group), (output, config))
         if same_output(output, first, self._tolerance):
             return []
         changed = {name: value for name, value in its_config.items() if config[name] != value}
         other = f"with {show_config(changed)}" if changed else "of the same configuration"
-        return [
+        text = (
             f"the output differs from the reference, an earlier trial {other}: set target.output "
             "to the right one, or list knobs that are meant to change it in target.output_knobs"
-        ]
+        )
+        return [Notice("output_differs", text)]

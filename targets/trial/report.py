@@ -6,9 +6,11 @@ from statistics import fmean
 from typing import Self
 
 from power.errors import MeasurementError
+from power.notice import Notice
 from power.provenance import Provenance
-from targets.figures import is_figure, unit_of
+from targets.figures import is_figure, kind_of, unit_of
 from targets.knobs import Config
+from targets.pooling import pooled
 from targets.result import Figure
 from targets.trial.pattern import Readings, to_si
 
@@ -48,10 +50,10 @@ class Timing:
 class Report:
     times: Mapping[str, Timing] = field(default_factory=dict)
     """By figure: `latency`, `wake`, `inference`, `time.<part>`."""
-    values: Mapping[str, float] = field(default_factory=dict)
-    """Its other figures, in SI."""
+    values: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """The readings of its other figures, in SI."""
     output: str | None = None
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
     @classmethod
     def of(cls, readings: Readings, config: Config, warmup: int = 0) -> Self:
@@ -61,7 +63,7 @@ class Report:
             numbers = [to_si(name, text, config) for text in readings[name]]
             kept = numbers[warmup:] or numbers[-1:]
             if unit_of(name)[1] != "time":
-                values[name] = fmean(kept)
+                values[name] = numbers if kind_of(name).pooling == "worst" else kept
             elif len(numbers) > 1 or name == "latency":
                 times[name] = Timing.of(kept)
             else:
@@ -88,9 +90,12 @@ class Report:
         figures = {name: timing.mean_figure(provenance) for name, timing in self.times.items()}
         if "wake" in figures:
             figures["time.wake"] = figures["wake"]
-        exact = {name: Figure.exact(value, provenance) for name, value in self.values.items()}
-        return figures | exact | {"latency": latency.worst_figure(provenance)}
+        for name, readings in self.values.items():
+            figures[name] = pooled(name, [Figure.exact(value, provenance) for value in readings])
+        return figures | {"latency": latency.worst_figure(provenance)}
 
-    def doubts(self) -> list[str]:
-        mean_only = self.latency is not None and self.latency.worst is None
-        return [*self.warnings, *["latency is a mean: the worst frame is not reported"] * mean_only]
+    def doubts(self) -> list[Notice]:
+        if self.latency is None or self.latency.worst is not None:
+            return list(self.notices)
+        mean_only = Notice("mean_latency", "latency is a mean: the worst frame is not reported")
+        return [*self.notices, mean_only]

@@ -81,7 +81,8 @@ def check_spellings(spellings: Collection[str], knobs: Iterable[Knob]) -> None:
 
 def check_placeholders(key: str, texts: Sequence[str], example: Config) -> None:
     """Refuse a placeholder that `example` has no value for, or a unit that does not suit it."""
-    for name in sorted(names_in(texts) - example.keys()):
+    if unknown := names_in(texts) - example.keys():
+        name = min(unknown)
         raise InputError(
             f"target.{key}: {{{name}}} has no value here; {choices_hint(name, example)} "
             "(write {{ and }} for plain braces)"

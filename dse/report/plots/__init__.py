@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from dse.report.plots import knobs, pareto, stages, sweet_spot, trace
 from dse.report.plots.plot import Plot
-from dse.store.folder import Run
+from dse.results.run import Run
 
 PLOTS: dict[str, Callable[[Run], Plot | None]] = {
     "pareto": pareto.pareto,

@@ -38,7 +38,7 @@ def look(style: Style) -> Json:
     if style.bars:
         marker = {"color": fill, "line": {"color": style.color, "width": 1.5}}
         return {"type": "bar", "orientation": "h", "width": 0.66, "marker": marker}
-    modes = ["lines"] * bool(style.line) + ["markers"] * bool(style.marker)
+    modes = [mode for mode, used in (("lines", style.line), ("markers", style.marker)) if used]
     size = style.size * _PIXELS * (0.75 if style.marker == "star" else 1.0)
     return {
         "type": "scatter",
@@ -116,8 +116,8 @@ def figure(plot: Plot) -> Json:
     for index, panel in enumerate(plot.panels):
         own = f"{index + 1}" if index else ""
         x, y = (f"x{own}", "y") if plot.rows else ("x", f"y{own}")
-        start = index / count + _GAP * bool(index)
-        end = (index + 1) / count - _GAP * (index < count - 1)
+        start = index / count + (_GAP if index else 0.0)
+        end = (index + 1) / count - (_GAP if index < count - 1 else 0.0)
         frame[f"xaxis{x[1:]}"] = axis(panel.x) | {"anchor": y}
         frame[f"yaxis{y[1:]}"] = axis(panel.y) | {"anchor": x if not plot.rows else "x"}
         shared = (

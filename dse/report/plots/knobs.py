@@ -7,7 +7,7 @@ from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.pareto import usual_axes
 from dse.report.plots.plot import Axis, Panel, Plot, Rule, Series, Style
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.text import clipped
 from targets.figures import unit_of
 from targets.knobs import show_value

@@ -10,7 +10,7 @@ from dse.judging import verdict as standings
 from dse.report import wording
 from dse.report.plots import plot
 from dse.report.plots.plot import Axis, Rule, Style
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.provenance import PROVENANCES
 from targets.figures import label, show_figure, unit_of
 from targets.knobs import Floats, Ints, Mask, show_config
@@ -87,7 +87,7 @@ def amount(figure: str, value: float, sign: str = "") -> str:
 
 def overrun(run: Run, figures: Sequence[str | None], slowest: float) -> str:
     """Warns that the low average power of slow trials is not that of the same work."""
-    period = run.plan.workload.period if run.plan.period_binds else None
+    period = run.plan.binding_period
     if period and "average_power" in figures and slowest > period:
         length = show_figure("latency", period)
         return f"Frames longer than the {length} period run back to back."

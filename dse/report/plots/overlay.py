@@ -8,7 +8,7 @@ from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.pareto import MOST_BARRED, MOST_RANKED, front_of, short_name
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.text import clipped
 from targets.knobs import Ints
 
@@ -61,7 +61,7 @@ def _fronts(runs: tuple[Run, Run], names: list[str], x: str, y: str) -> Panel:
     ys = [[r.value for r in up], *(v for s in drawn for v in (s.y, *(s.y_ends or ())))]
     box = Area(plot.BUDGET_FILL, marks.allowed(new, x), marks.allowed(new, y), "Budget")
     axes = Axis.around(wording.title(x), xs), Axis.around(wording.title(y), ys)
-    return Panel(*axes, drawn, across + up, [box] * bool(across + up))
+    return Panel(*axes, drawn, across + up, [box] if across or up else [])
 
 
 def _listed(runs: tuple[Run, Run], names: list[str], x: str, common: tuple[Ints, Ints]) -> Panel:

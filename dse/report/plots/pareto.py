@@ -4,15 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.judging.budget import POWERS
 from dse.judging.front import front
 from dse.judging.verdict import FAIL, UNJUDGED, standing_of
 from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.text import clipped, counted
-from targets.figures import FIGURES, show_figure
+from targets.figures import FIGURES, POWERS, is_metric, kind_of, show_figure
 from targets.knobs import CLOCKS, Ints, show_value
 
 MOST_BARRED = 12
@@ -25,7 +24,7 @@ _GRID = 220
 def figures(run: Run) -> list[str]:
     """Those that an axis can show."""
     names = run.results.columns
-    return [n for n in FIGURES if n in names] + [n for n in names if n.startswith("metrics.")]
+    return [n for n in FIGURES if n in names] + [n for n in names if is_metric(n)]
 
 
 def usual_axes(run: Run) -> tuple[str, str | None] | None:
@@ -51,7 +50,7 @@ def chosen_axes(run: Run, x: str | None, y: str | None) -> tuple[str, str | None
 def sense(run: Run, figure: str) -> int:
     """1 if less is better, -1 if more is, and 0 for a metric of which nothing says."""
     floors = {limit.floor for limit in run.budget.limits if limit.figure == figure}
-    if figure == "sqnr" or floors == {True}:
+    if kind_of(figure).better == "more" or floors == {True}:
         return -1
     return int(figure in FIGURES or figure == run.verdict.objective or floors == {False})
 
@@ -80,7 +79,8 @@ def pareto(
     counts = counted(len(rows), "configuration")
     if y:
         axes, inside = _view(run, x, y, rows, rows if whole else marks.near(run, (x, y), rows))
-        counts += f", {len(rows) - len(inside):,} beyond the axes" * (len(inside) < len(rows))
+        if len(inside) < len(rows):
+            counts += f", {len(rows) - len(inside):,} beyond the axes"
         panel, rows = _trade_off(run, x, y, inside, axes), inside
     else:
         counts = f"the first {MOST_RANKED} of {counts}" if len(rows) > MOST_RANKED else counts
@@ -90,7 +90,10 @@ def pareto(
     return Plot(
         _outcome(run),
         marks.subtitle(
-            run, marks.source(run, [x, y or x], rows), counts, f"{failed:,} failed" * bool(failed)
+            run,
+            marks.source(run, [x, y or x], rows),
+            counts,
+            f"{failed:,} failed" if failed else "",
         ),
         [panel],
         f"{marks.best_of(run)} {marks.overrun(run, (x, y), slowest)}".strip(),
@@ -159,7 +162,7 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) ->
         part = marks.thinned(part, *places, _GRID)
         names = [named.get(row, "") for row in part.tolist()] if named else []
         dots = series(name, marks.crowded(style, len(rows)), part)
-        drawn.append(replace(dots, labels=[text * (len(text) <= 28) for text in names]))
+        drawn.append(replace(dots, labels=[text if len(text) <= 28 else "" for text in names]))
     if len(on_front) > 1:
         drawn.insert(
             0 if len(rows) <= 300 else len(drawn), series("Pareto front", plot.FRONT, on_front)
@@ -172,7 +175,7 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) ->
         drawn.append(replace(with_bars(star, best), labels=[label]))
     rules = [*marks.rules(run, x, "x"), *marks.rules(run, y, "y")]
     box = Area(plot.BUDGET_FILL, marks.allowed(run, x), marks.allowed(run, y), "Budget")
-    return Panel(across, up, [one for one in drawn if len(one.x)], rules, [box] * bool(rules))
+    return Panel(across, up, [one for one in drawn if len(one.x)], rules, [box] if rules else [])
 
 
 def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
@@ -194,5 +197,5 @@ def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
     box = Area(plot.BUDGET_FILL, marks.allowed(run, figure), name="Budget")
     names = Axis.listing([clipped(short_name(run, row), 48) for row in rows])
     return Panel(
-        marks.axis(run, figure, rows, rows, 0.15), names, drawn, rules, [box] * bool(rules)
+        marks.axis(run, figure, rows, rows, 0.15), names, drawn, rules, [box] if rules else []
     )

@@ -7,10 +7,10 @@ import numpy as np
 from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.plot import Axis, Panel, Plot, Series, Style
-from dse.store.folder import Run
-from power.provenance import PROVENANCES
+from dse.results.run import Run
+from power.provenance import weakest
 from power.text import clipped
-from targets.figures import label, unit_of
+from targets.figures import is_part, label, unit_of
 from targets.result import Figure
 
 _MOST_PARTS = 24
@@ -33,9 +33,8 @@ def stages(run: Run) -> Plot | None:
     if not time:
         return None
     _complete(time, figures, run.plan.workload.period)
-    stated = [figures[name] for name in figures if name.startswith(("time.", "energy."))]
-    weakest = max((figure.provenance for figure in stated), key=PROVENANCES.index)
-    subtitle = marks.subtitle(run, wording.SOURCES[weakest])
+    stated = [figures[name] for name in figures if is_part(name)]
+    subtitle = marks.subtitle(run, wording.SOURCES[weakest(figure.provenance for figure in stated)])
     if not energy and (energy := _apportioned(time, figures)):
         subtitle += " · a stage's energy is estimated, from its time"
     working = sum(t for name, t in time.items() if name not in (*_RESTING, "other_work"))
@@ -121,7 +120,8 @@ def _panel(names: list[str], rows: Axis, family: str, parts: Mapping[str, float]
         amounts = np.array([parts[name] for name in members])
         places = np.array([names.index(name) for name in members], dtype=float)
         labels = [
-            f"{marks.amount(figure, one)} · {_share(one / total)}" + " (bar cut)" * bool(one > end)
+            f"{marks.amount(figure, one)} · {_share(one / total)}"
+            + (" (bar cut)" if one > end else "")
             for one in amounts
         ]
         if members:

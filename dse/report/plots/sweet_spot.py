@@ -11,7 +11,7 @@ from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.pareto import MOST_BARRED, usual_axes
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.quantities import show
 from targets.figures import label, unit_of
 from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob, show_config

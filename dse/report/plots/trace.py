@@ -7,7 +7,7 @@ import numpy as np
 from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.plot import Area, Axis, Panel, Plot, Rule, Series, Style
-from dse.store.folder import Run
+from dse.results.run import Run
 from power.captures import trace_file
 from power.errors import InputError
 from power.trace import Trace, join

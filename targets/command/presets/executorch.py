@@ -39,7 +39,7 @@ def read(
     if seconds:
         kept = seconds[warmup:] or seconds[-1:]
         times = {"inference": Timing.of(kept), **parts}
-        return Printed(replace(report, times=times, warnings=drift_of(kept)), sum(seconds))
+        return Printed(replace(report, times=times, notices=drift_of(kept)), sum(seconds))
     total = next(filter(None, map(_TOTAL.search, lines)), None)
     if total is None or not int(total[1]):
         raise MeasurementError(

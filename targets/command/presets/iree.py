@@ -45,4 +45,4 @@ def read(lines: Sequence[str], warmup: int) -> Printed:
     worst = max(kept) if frames == len(kept) else None
     doubt = 0.0 if worst else (max(kept) - min(kept)) / 2
     timing = Timing(sum(spent[first:]) / frames, worst, frames, doubt)
-    return Printed(Report({"inference": timing}, warnings=drift_of(kept)), sum(spent))
+    return Printed(Report({"inference": timing}, notices=drift_of(kept)), sum(spent))

@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 
 from power.errors import MeasurementError
+from power.notice import Notice
 from targets.command.timings import Printed, drift_warning
+from targets.figures import DELEGATED, OPERATORS
 from targets.trial.pattern import NUMBER
 from targets.trial.report import Report, Timing
 
@@ -36,15 +38,16 @@ def read(lines: Sequence[str], command: Sequence[str]) -> Printed:
     frames = int(last.get("count", 1))
     longest = None if worst is None else max(worst, means[-1]) * _MICROSECOND
     timing = Timing(means[-1] * _MICROSECOND, longest, frames)
-    values, warnings = _delegation(
+    counts, notices = _delegation(
         [line for line in lines if "xnnpack" not in line.lower()], command
     )
-    report = Report({"inference": timing}, values, warnings=(*warnings, *_drift(runs)))
+    values = {name: [count] for name, count in counts.items()}
+    report = Report({"inference": timing}, values, notices=(*notices, *_drift(runs)))
     warming = sum(run.get("count", 0) * run.get("avg", 0) for run in runs[-2:-1]) * _MICROSECOND
     return Printed(report, warming + timing.mean * frames if last else None)
 
 
-def _drift(runs: Sequence[dict[str, float]]) -> list[str]:
+def _drift(runs: Sequence[dict[str, float]]) -> list[Notice]:
     """Only the first and the last time are printed, so the warm-up's last must agree."""
     if len(runs) < 2 or not {"first", "curr", "avg", "std"} <= runs[-1].keys():
         return []
@@ -54,7 +57,9 @@ def _drift(runs: Sequence[dict[str, float]]) -> list[str]:
     return [drift_warning(first * _MICROSECOND, last * _MICROSECOND)] if rising else []
 
 
-def _delegation(lines: Sequence[str], command: Sequence[str]) -> tuple[dict[str, float], list[str]]:
+def _delegation(
+    lines: Sequence[str], command: Sequence[str]
+) -> tuple[dict[str, float], list[Notice]]:
     """Of a delegate other than XNNPACK, which is the CPU."""
     for line in lines:
         if found := _DELEGATED.search(line):
@@ -63,19 +68,17 @@ def _delegation(lines: Sequence[str], command: Sequence[str]) -> tuple[dict[str,
                 # Their converters have made one node of each partition, however large.
                 left = f"{total - taken:.0f} nodes of the converted model run on the CPU"
                 counts = {"metrics.partitions": taken, "metrics.cpu_nodes": total - taken}
-                return counts, [left] * (total > taken)
-            return {"metrics.delegated": taken, "metrics.operators": total}, []
+                return counts, [Notice("partly_delegated", left)] if total > taken else []
+            return {DELEGATED: taken, OPERATORS: total}, []
     if found := next(filter(None, map(_REPLACED.search, lines)), None):
-        return {"metrics.delegated": float(found[1]), "metrics.operators": float(found[2])}, []
+        return {DELEGATED: float(found[1]), OPERATORS: float(found[2])}, []
     if listed := [not found[1] for line in lines if (found := _TEFLON.match(line))]:
-        return {
-            "metrics.delegated": float(sum(listed)),
-            "metrics.operators": float(len(listed)),
-        }, []
+        return {DELEGATED: float(sum(listed)), OPERATORS: float(len(listed))}, []
     applied = {found[1] for line in lines if (found := _APPLIED.search(line))}
     if "be partially" in applied:
         hint = "for Teflon, start the command with env TEFLON_DEBUG=verbose"
-        return {}, [f"the delegate took part of the model, and does not say how much; {hint}"]
+        text = f"the delegate took part of the model, and does not say how much; {hint}"
+        return {}, [Notice("partly_delegated", text)]
     asked = any(re.match(r"--external_delegate_path=.", word) for word in command)
     nothing = "be completely" not in applied and (asked or applied)
-    return {"metrics.delegated": 0.0} if nothing else {}, []
+    return {DELEGATED: 0.0} if nothing else {}, []

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from dse.judging.budget import Overrides
-from dse.report import write_report
 from dse.report.export import Wish, export
+from dse.report.page import write_report
 from dse.report.wording import OUTCOMES, varied
 from targets.knobs import show_config
 

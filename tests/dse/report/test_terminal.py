@@ -2,7 +2,7 @@ import pytest
 
 from dse.insights.remedy import passing_budgets
 from dse.judging.budget import Overrides
-from dse.report import summary
+from dse.report.terminal import summary
 
 
 @pytest.mark.parametrize("name", ["talk", "cliff", "untuned", "bench", "sixty", "awkward"])

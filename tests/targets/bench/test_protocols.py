@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from power import MeasurementError
 from targets.bench.agent import parse_reply, parse_run
 from targets.bench.mlperf import parse_infer, parse_log
-from targets.trial.outputs import OutputCheck, WrongOutputError, same_output
+from targets.trial.errors import WrongOutputError
+from targets.trial.outputs import OutputCheck, same_output
 from targets.trial.pattern import Pattern, clean, read_all
 from targets.trial.report import Report
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from power.errors import InputError, MeasurementError
 from power.settings import read_section
-from targets.command import CommandSettings
 from targets.command.presets.etdump import read_etdump
 from targets.command.reading import read_output
+from targets.command.settings import CommandSettings
 from targets.command.timings import drift_of
 
 TIMES = """\

@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from dse.judging.verdict import require_figures
-from dse.results.plan import Record
+from dse.results.plan import Record, Task
 from dse.results.repeats import identity
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
 from dse.sampler.stock import Stock
 from dse.search.options import SearchOptions
-from dse.search.worker import Worker
-from dse.store.database import State, Task
+from dse.search.worker import WAIT_S, Worker
+from dse.store.database import State
 from power.errors import BenchError
+from power.notice import Notice
 from targets.knobs import Batch, Ints
 from targets.result import Results
 
@@ -22,7 +23,6 @@ MOST_TRIALS = 200
 """Where a search without --trials gives up on becoming sure."""
 _REFERENCE_EVERY = 10
 _HOPELESS = 10
-WAIT_S = 0.1
 _ALL_TRIED = "Every configuration has been tried."
 
 
@@ -31,6 +31,7 @@ class Search:
         self._worker, self._problem, self._options = worker, problem, options
         self._planner = Planner(problem, options.seed)
         self._stock = None
+        self._measures = worker.plan.kind.measures
         records = worker.database.state().records
         self._retries = self._to_retry(records)
         self._failures = 0
@@ -40,7 +41,7 @@ class Search:
             self._stock = Stock(options.sampler, problem, seed % 2**32)
 
     def run(self) -> str:
-        """Returns why it ended, once no worker has a trial left running."""
+        """Search, and return why it ended once no worker has a trial left running."""
         while True:
             state = self._worker.database.state()
             ending = self._step(state)
@@ -50,9 +51,9 @@ class Search:
                 time.sleep(WAIT_S)
 
     def _to_retry(self, records: list[Record]) -> list[Task]:
-        """Failed trials, on request; or if all failed, which points to a fault since mended."""
-        results = self._worker.run_of(records).results
-        hopeless = self._worker.setup.is_physical and not results.ok.any()
+        """Pick the failed trials on request, or if all failed, which points to a mended fault."""
+        results = self._worker.run(records).results
+        hopeless = self._measures and not results.ok.any()
         if not (self._options.retry_failed or hopeless):
             return []
         last = {identity(record.config): record.role for record in records}
@@ -64,9 +65,9 @@ class Search:
         ]
 
     def _try(self, task: Task, most: int | None) -> None:
-        """Gives up on a bench on which nothing has ever worked."""
+        """Do a trial, and give up on a bench on which nothing has ever worked."""
         record = self._worker.do(task, most)
-        if record is None or record.result.failure is None or not self._worker.setup.is_physical:
+        if record is None or record.result.failure is None or not self._measures:
             return
         self._failures += 1
         records = self._worker.database.state().records
@@ -97,9 +98,7 @@ class Search:
             if task.role == "search" and task.config in space:
                 self._try(task, allowed)
                 return None
-        if worker.setup.is_physical and (due := self._reference_due(state.records)):
-            worker.do(due)
-            return None
+        self._repeat_reference_if_due(state.records)
         results = self._seen(state.records)
         require_figures(results, worker.plan.budget)
         busy = Batch.of([config for config in running if config in space], space.knobs).codes
@@ -109,14 +108,16 @@ class Search:
         return ending
 
     def _seen(self, records: list[Record]) -> Results:
-        """What the sampler learns from. Repeats would make a finished search start again."""
+        """Return what the sampler learns from. Repeats would make a finished search start again."""
         seen = [r for r in records if r.role in ("search", "seed")]
-        results = self._worker.run_of(seen).results
+        results = self._worker.run(seen).results
         # But what failed in sign-off is no answer, and the search must look further.
-        settled = self._worker.run_of(records).results
+        settled = self._worker.run(records).results
         keys = self._problem.space.keys
         lost = np.isin(keys(results.batch.codes), keys(settled.batch.codes[~settled.ok]))
-        return replace(results, failure_codes=np.where(lost, 0, -1), failures=("failed",))
+        return replace(
+            results, failure_codes=np.where(lost, 0, -1), failures=(Notice("failed", "failed"),)
+        )
 
     def _choose(
         self, results: Results, busy: Ints, trials: list[Record]
@@ -134,20 +135,9 @@ class Search:
             codes = self._stock.choose(results, busy)
         return codes, _ALL_TRIED if codes is None else None
 
-    def _reference_due(self, records: list[Record]) -> Task | None:
-        bench = self._worker.database.bench
-        mine = [record for record in records if record.bench == bench]
+    def _repeat_reference_if_due(self, records: list[Record]) -> None:
+        mine = [record for record in records if record.bench == self._worker.database.bench]
         searched = sum(record.role == "search" for record in mine)
         repeats = sum(record.role == "reference" for record in mine)
-        if searched // _REFERENCE_EVERY <= repeats:
-            return None
-        return reference_task(self._worker, records, str(repeats))
-
-
-def reference_task(worker: Worker, records: list[Record], label: str) -> Task | None:
-    """Measure the first good trial again on this bench, to show drift and offsets."""
-    space = worker.setup.space
-    for record in records:
-        if record.role == "search" and record.result.failure is None and record.config in space:
-            return Task(record.config, "reference", f"{worker.database.bench}/{label}")
-    return None
+        if self._measures and searched // _REFERENCE_EVERY > repeats:
+            self._worker.repeat_reference(str(repeats))

@@ -1,0 +1,135 @@
+"""A run: a study's trials, and what is derived from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from dse.judging.budget import Budget, Overrides
+from dse.judging.verdict import Verdict, judge, require_figures
+from dse.results.period import at_period
+from dse.results.plan import Plan, Record
+from dse.results.repeats import merge
+from dse.space import Space
+from targets.device import Device, parse_device
+from targets.estimate.estimate import Estimate
+from targets.figures import figures_from, is_part
+from targets.knobs import Batch, Config
+from targets.result import Result, Results
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    plan: Plan
+    results: Results
+    """A row for each trial. A trial that was repeated has the figures of the repeats."""
+    records: Sequence[Record] = ()
+    """Every evaluation, in order. A run that was covered whole has only those of its builds."""
+
+    @classmethod
+    def of_records(cls, folder: Path, plan: Plan, records: Sequence[Record]) -> "Run":
+        """Records outside the plan's space stay stored, but take no part."""
+        space = Space(plan.knobs, plan.rules)
+        inside = [record for record in records if record.config in space]
+        trials = merge(inside)
+        batch = Batch.of([config for config, _ in trials], plan.knobs)
+        return cls(folder, plan, Results.of(batch, [result for _, result in trials]), inside)
+
+    @cached_property
+    def device(self) -> Device | None:
+        text = self.plan.profile
+        return parse_device(text, f"{self.folder}: its device profile") if text else None
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        plan = self.plan
+        if self.device is None or plan.costs is None:
+            return None
+        return Estimate(self.device, plan.costs, plan.workload, plan.knobs)
+
+    @property
+    def budget(self) -> Budget:
+        """The plan's budget, and the period as a limit where that is tighter."""
+        timed = "latency" in self.results.columns
+        return self.plan.budget.within_period(self.plan.binding_period if timed else None)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge(self.results, self.budget)
+
+    @property
+    def winner_file(self) -> Path | None:
+        """The compiled model of the best configuration, if one was built and is still there."""
+        best = self.verdict.best
+        name = None if best is None else self.result(best).files.get("model")
+        return self.folder / name if name and (self.folder / name).is_file() else None
+
+    def records_of(self, config: Config) -> list[Record]:
+        return [record for record in self.records if record.config == config]
+
+    def result(self, row: int) -> Result:
+        """Return a trial with its notices, its files, and its frame's parts where known.
+
+        Its files are relative to the run folder.
+        """
+        config = self.results.batch.config(row)
+        result = self.results.result(row)
+        records = self.records_of(config)
+        figures = dict(result.figures)
+        if figures and (estimate := self._estimate_of(config)):
+            parts = estimate.explain(config).figures.items()
+            figures |= {name: figure for name, figure in parts if is_part(name)}
+        return Result(
+            figures,
+            result.failure,
+            tuple(dict.fromkeys(notice for r in records for notice in r.result.notices)),
+            {role: f"{r.folder}/{name}" for r in records for role, name in r.result.files.items()},
+        )
+
+    def assumed(self, row: int) -> list[str]:
+        """Name the assumed device figures on which a trial's figures rest."""
+        config = self.results.batch.config(row)
+        estimate = self._estimate_of(config)
+        return estimate.assumed(config) if estimate else []
+
+    def under(self, overrides: Overrides) -> "Run":
+        """Judge the stored trials by the study's budget and period, or by those that override."""
+        plan = replace(self.plan, budget=overrides.applied_to(self.plan.budget))
+        if plan.ending and set(plan.budget.limits) != set(self.plan.budget.limits):
+            plan = replace(plan, ending="They were chosen for another budget; dse run finds more.")
+        run = replace(self, plan=plan)
+        old, new = plan.workload.period, overrides.period or plan.judged_period
+        if new is not None and (old is None or not np.isclose(old, new, rtol=1e-9, atol=0)):
+            workload = replace(plan.workload, period=new)
+            plan = replace(plan, workload=workload, period_binds=True, judged_period=new)
+            run = replace(run, plan=plan, results=at_period(self.results, old, new))
+            if plan.kind.computes:
+                run = replace(run, results=run._estimated_again())
+        require_figures(run.results, run.budget)
+        return run
+
+    def _estimate_of(self, config: Config) -> Estimate | None:
+        """Return what a computed trial's figures come from: its build's costs, if it has them."""
+        if self.estimate is None or not self.plan.kind.computes:
+            return None
+        built = [r.result.costs for r in self.records_of(config) if r.result.costs]
+        return replace(self.estimate, costs=built[-1]) if built else self.estimate
+
+    def _estimated_again(self) -> Results:
+        """Physics knows what arithmetic does not: whether a sleep mode still fits the gap."""
+        assert self.estimate is not None
+        batch = self.results.batch
+        fresh = self.estimate.evaluate_all(batch).columns
+        columns = {name: fresh[name] for name in figures_from("meter") if name in fresh}
+        for record in self.records:
+            if record.result.costs:
+                built = replace(self.estimate, costs=record.result.costs)
+                own = built.evaluate_all(Batch.of([record.config], batch.knobs)).columns
+                rows = batch.matches(record.config)
+                columns = {name: old.patched(rows, own[name]) for name, old in columns.items()}
+        failed, stored = ~self.results.ok, self.results.columns
+        columns = {n: new.patched(failed, stored[n]) for n, new in columns.items() if n in stored}
+        return replace(self.results, columns={**stored, **columns})

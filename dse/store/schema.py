@@ -1,0 +1,192 @@
+"""What a run stores, field by field, in format 2. A change here is a change of format.
+
+The classes in memory may change freely: each schema says how it is made from one, and back.
+"""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, field_validator
+
+from dse.judging.budget import Budget, Limit
+from dse.results.plan import Plan, Record, Task
+from power.notice import Notice
+from targets.costs import Cost, Costs, Obstacle, Stage
+from targets.kinds import KINDS
+from targets.knobs import Knob
+from targets.result import Figure, Result
+from targets.workload import Workload
+
+FORMAT = 2
+
+_Value = str | int | float | bool
+_Role = Literal["search", "seed", "reference", "sign_off", "build"]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(from_attributes=True, extra="forbid")
+
+    @classmethod
+    def of(cls, value: object) -> Self:
+        """Take each field from the attribute of the same name."""
+        return cls.model_validate(value)
+
+    def make(self, kind: Any) -> Any:
+        """Construct the class in memory from these fields."""
+        return kind(**{name: _loaded(value) for name, value in self})
+
+    def load(self) -> Any:
+        return self.make(_CLASSES[type(self)])
+
+
+def _loaded(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_loaded, value))
+    if isinstance(value, dict):
+        return {key: _loaded(item) for key, item in value.items()}
+    return value.load() if isinstance(value, Stored) else value
+
+
+class _Notice(Stored):
+    code: str
+    text: str
+
+
+class _Knob(Stored):
+    name: str
+    values: tuple[_Value, ...]
+
+
+class _Limit(Stored):
+    figure: str
+    value: float
+    floor: bool
+    is_period: bool
+
+
+class _Budget(Stored):
+    limits: tuple[_Limit, ...]
+    minimize: str | None
+    margin: float
+
+
+class _Workload(Stored):
+    period: float | None
+    other_work: float
+    always_on: float
+    peak_window: float
+
+
+class _Stage(Stored):
+    name: str
+    after: tuple[str, ...]
+
+
+class _Cost(Stored):
+    part: str
+    backend: str
+    when: dict[str, _Value]
+    cycles: float
+    memory_s: float
+    memory_j: float
+    ram: float
+    flash: float
+    operators: int
+    spread: float
+    assumed: tuple[str, ...]
+
+
+class _Obstacle(Stored):
+    when: dict[str, _Value]
+    reason: str
+
+
+class _Costs(Stored):
+    stages: tuple[_Stage, ...]
+    pieces: tuple[_Cost, ...]
+    obstacles: tuple[_Obstacle, ...]
+    notes: tuple[str, ...]
+
+
+class _Figure(Stored):
+    value: float
+    low: float
+    high: float
+    provenance: Literal["measured", "imported", "simulated", "estimated"]
+
+
+class _Result(Stored):
+    figures: dict[str, _Figure]
+    failure: _Notice | None
+    notices: tuple[_Notice, ...]
+    files: dict[str, str]
+    costs: _Costs | None = None
+
+
+class StoredTask(Stored):
+    config: dict[str, _Value]
+    role: _Role
+    repeat: str
+
+
+class StoredRecord(Stored):
+    config: dict[str, _Value]
+    result: _Result
+    role: _Role
+    bench: str
+    folder: str
+    seconds: float
+
+
+class StoredCopy(Stored):
+    """This is records.json, a bench's copy of a shared database."""
+
+    series: dict[str, tuple[StoredRecord, ...]]
+
+
+class StoredHeader(Stored):
+    """This describes the arrays of results.npz."""
+
+    series: str
+    knobs: tuple[_Knob, ...]
+    figures: tuple[str, ...]
+    failures: tuple[_Notice, ...]
+    builds: tuple[StoredRecord, ...]
+
+
+class StoredPlan(Stored):
+    """This is run.json."""
+
+    name: str
+    source: str
+    kind: Literal["estimate", "table", "bench", "command"]
+    budget: _Budget
+    workload: _Workload
+    knobs: tuple[_Knob, ...]
+    rules: tuple[dict[str, tuple[_Value, ...]], ...]
+    conditions: dict[str, str]
+    period_binds: bool
+    judged_period: float | None = None
+    profile: str | None
+    costs: _Costs | None
+    compiled: bool
+    offered: tuple[_Knob, ...]
+    battery_j: float | None
+    notices: tuple[_Notice, ...]
+    storage: Literal["arrays", "sqlite", "shared"]
+    ending: str
+    version: str
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _by_name(cls, kind: Any) -> Any:
+        return getattr(kind, "name", kind)
+
+    def load(self) -> Any:
+        return self.model_copy(update={"kind": KINDS[self.kind]}).make(Plan)
+
+
+_CLASSES: dict[type[Stored], type] = {
+    _Notice: Notice, _Knob: Knob, _Limit: Limit, _Budget: Budget, _Workload: Workload,
+    _Stage: Stage, _Cost: Cost, _Obstacle: Obstacle, _Costs: Costs, _Figure: Figure,
+    _Result: Result, StoredTask: Task, StoredRecord: Record, StoredCopy: dict, StoredHeader: dict,
+}  # fmt: skip

@@ -1,0 +1,88 @@
+"""From a study that is set up to the plan that its run stores."""
+
+import os
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from dse.results.plan import Plan, stated_accuracy
+from dse.study.setup import Setup
+from power.digests import digest
+from power.notice import Notice
+from power.quantities import show
+from targets.costs import Costs
+from targets.knobs import is_own
+from targets.target import Target
+from targets.tomlfile import parse_toml
+from targets.workload import Workload
+
+
+def workload_of(setup: Setup, earlier: Plan | None = None) -> Workload:
+    """The period is the stated one, or else the deadline that the run started with."""
+    study = setup.study
+    stated = setup.table.period if setup.table else None
+    started = earlier.workload.period if earlier and earlier.storage != "arrays" else None
+    period = stated or study.workload.period or started or study.budget.ceiling("latency")
+    return replace(study.workload, period=period)
+
+
+def plan_of(setup: Setup, target: Target, folder: Path) -> Plan:
+    study, table, model = setup.study, setup.table, setup.model
+    return Plan(
+        name=study.name,
+        source=_relative(study.path, folder),
+        kind=study.kind,
+        budget=study.budget,
+        workload=target.context.workload,
+        knobs=setup.space.knobs,
+        rules=setup.space.rules,
+        conditions=_conditions(setup, target),
+        period_binds=table is None or bool(study.workload.period or table.period),
+        judged_period=study.workload.period,
+        profile=study.device.text if study.device else None,
+        costs=setup.costs,
+        compiled=model is not None and model.compiles,
+        offered=setup.offered,
+        battery_j=study.battery_j,
+        notices=tuple(_notices(setup, target)),
+        version=version("mcu-dse"),
+    )
+
+
+def _conditions(setup: Setup, target: Target) -> dict[str, str]:
+    """Their hash names the stored series, so not a word of these may change."""
+    study, workload = setup.study, target.context.workload
+    conditions = {"target": study.kind.name, **target.conditions()}
+    if setup.table:
+        return conditions | {"table": setup.table_digest}
+    conditions |= {
+        "period": show(workload.period, "time", 9) if workload.period else "back to back",
+        "other work": show(workload.other_work, "cycles", 9),
+        "always on": show(workload.always_on, "power", 9),
+        "peak window": show(workload.peak_window, "time", 9),
+        **(setup.model.conditions() if setup.model else {}),
+    }
+    if study.device and target.follows_profile:
+        conditions["device profile"] = digest(parse_toml(study.device.text, ""))
+    return conditions
+
+
+def _notices(setup: Setup, target: Target) -> list[Notice]:
+    found, meter = list(setup.notices), setup.study.meter
+    if not target.follows_profile:
+        stated = meter is not None and meter.accuracy is not None
+        return [stated_accuracy(meter.accuracy or 0.0), *found] if meter and stated else found
+    costs = setup.costs or Costs((), ())
+    named = costs.knob_names | {name for obstacle in costs.obstacles for name in obstacle.when}
+    who = "simulated board" if setup.study.kind.measures else "estimate"
+    idle = [knob.name for knob in setup.space.knobs if is_own(knob.name) and knob.name not in named]
+    return found + [
+        Notice("idle_knob", f"The {who} knows no effect of the knob {n}.") for n in idle
+    ]
+
+
+def _relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # On another Windows drive.
+        return path.resolve().as_posix()

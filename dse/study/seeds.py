@@ -1,0 +1,45 @@
+"""The table of earlier measurements that a search starts from."""
+
+from collections.abc import Callable, Iterator
+
+from dse.results.period import at_period
+from dse.results.plan import Plan
+from dse.study.setup import Setup
+from power.errors import InputError
+from targets.knobs import Config
+from targets.result import Result
+
+MAX_SEEDS = 1000
+
+
+def seeds_of(
+    setup: Setup, plan: Plan, say: Callable[[str], None]
+) -> Iterator[tuple[Config, Result]]:
+    """Yield those of its rows that lie in the space."""
+    path = setup.study.search.start_from
+    if path is None:
+        return
+    from targets.table import TableSettings, read_table
+
+    table = read_table(TableSettings(kind="table", path=path))
+    for line in table.readings:
+        say(line)
+    results = table.results
+    if table.period and plan.workload.period and table.period != plan.workload.period:
+        results = at_period(results, table.period, plan.workload.period)
+    fixed = {knob.name: knob.values[0] for knob in setup.space.knobs if len(knob.values) == 1}
+    where = f"{setup.study.path}: search.start_from"
+    names = {knob.name for knob in setup.space.knobs}
+    if lacking := names - {*fixed, *results.batch.names}:
+        raise InputError(f"{where}: {path} does not say what {min(lacking)} was; add that column")
+    if further := set(results.batch.names) - names:
+        raise InputError(f"{where}: {path} has the knob {min(further)}; add it to [space]")
+    if len(results) > MAX_SEEDS:
+        raise InputError(f"{where}: {path} has over {MAX_SEEDS} rows; run it as a table instead")
+    used = 0
+    for row in range(len(results)):
+        config = fixed | results.batch.config(row)
+        if config in setup.space:
+            used += 1
+            yield setup.space.spelt(config), results.result(row)
+    say(f"{used} of the {len(results)} rows of {path} are in the space, and seed it.")

@@ -1,0 +1,49 @@
+"""The estimate as a target. Its finalists are really built, since composed costs can be wrong."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from power.notice import Notice
+from power.settings import Section
+from targets.estimate.estimate import Estimate
+from targets.figures import NEEDS_BUILD
+from targets.knobs import Batch, Config
+from targets.result import Figure, Result, Results
+from targets.target import Context, Target
+
+
+class EstimateSettings(Section):
+    kind: str = "estimate"
+
+
+class EstimateTarget(Target):
+    settings_type = EstimateSettings
+    follows_profile = True
+
+    def __init__(self, settings: Section, context: Context) -> None:
+        super().__init__(settings, context)
+        assert context.device is not None and context.costs is not None
+        self._estimate = Estimate(context.device, context.costs, context.workload, context.knobs)
+        self.confirms = context.model is not None and context.model.compiles
+
+    def evaluate_all(self, batch: Batch) -> Results:
+        return self._estimate.evaluate_all(batch)
+
+    def evaluate(self, config: Config, folder: Path, *, thorough: bool = False) -> Result:
+        composed, model = self._estimate.explain(config), self.context.model
+        wanted = thorough or not self.context.limited.isdisjoint(NEEDS_BUILD)
+        build = model.build(config, folder) if model and wanted and not composed.failure else None
+        if build is None:
+            return composed
+        notices = tuple(Notice.of(text, "build") for text in build.warnings)
+        if build.failure:
+            return Result(failure=Notice.of(build.failure, "build_failed"), notices=notices)
+        assert build.costs is not None
+        result = replace(self._estimate, costs=build.costs).explain(config)
+        if result.failure:
+            return result
+        figures = dict(result.figures)
+        if build.sqnr_db is not None:
+            figures["sqnr"] = Figure.exact(build.sqnr_db, "estimated")
+        files = {"model": build.file.relative_to(folder).as_posix()} if build.file else {}
+        return Result(figures, None, notices, files, build.costs)

@@ -1,0 +1,158 @@
+"""One trial on real or simulated hardware: the model's build, the attempts, and giving up."""
+
+import re
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+from power.captures.trace_file import save_trace
+from power.errors import BenchError, Error, InputError, MeasurementError
+from power.meters import open_meter
+from power.meters.meter import Meter
+from power.meters.settings import MeterSettings
+from power.notice import Notice
+from power.trace import Trace
+from targets.estimate.target import EstimateSettings, EstimateTarget
+from targets.figures import figures_from
+from targets.knobs import Config, show_config
+from targets.result import Result
+from targets.target import Context, Target
+from targets.trial.errors import RefusedError, UnreachableError
+from targets.trial.images import Image, Images, inputs_digest
+from targets.trial.outputs import OutputCheck
+from targets.trial.settings import TrialSettings
+from targets.trial.template import respelled
+
+FILES = {"transcript": "transcript.txt", "trace": "power.trace", "log": "commands.log"}
+_KEPT_SAMPLES = 1_000_000
+_HOPELESS_FAULTS = 3
+
+
+class Measuring(Target):
+    """A subclass supplies `attempt`, which takes one measurement of a configuration."""
+
+    confirms = True
+    explanation: ClassVar[str]
+    """The one of FILES in which the user finds why a trial failed."""
+    hopeless_refusals: ClassVar[int | None] = None
+    """After so many refusals that read alike, with no trial that worked, the run stops."""
+    needs_model = False
+    """Whether a command names `{model}`."""
+
+    def __init__(
+        self, settings: TrialSettings, context: Context, inputs: Sequence[str], named: Sequence[str]
+    ) -> None:
+        """`inputs` are patterns of the files that figures depend on; `named` may be such files."""
+        super().__init__(settings, context)
+        self._shared, self.inputs = settings, inputs_digest(inputs, named, context)
+        self.outputs = OutputCheck(
+            settings.output, settings.output_tolerance, settings.output_knobs
+        )
+        self.stack = ExitStack()
+        self.meter: Meter | None = None
+        self.worked: Config | None = None
+        """The last configuration that gave figures."""
+        self._failures: Counter[str] = Counter()
+        self._compiler = EstimateTarget(EstimateSettings(), context) if context.costs else None
+
+    @abstractmethod
+    def attempt(self, config: Config, image: Image, folder: Path, thorough: bool) -> Result:
+        """Measure once. A MeasurementError is worth another attempt, and a RefusedError is not."""
+
+    def after_attempt(self, fault: MeasurementError | None) -> None:
+        """Get ready for the next attempt."""
+
+    def after_failure(self, fault: MeasurementError, folder: Path) -> None:
+        """Raise BenchError if a fault that outlasted the retries shows the bench to be dead."""
+
+    def conditions(self) -> Mapping[str, str]:
+        meter = self.context.meter.conditions() if self.context.meter else {}
+        return self._shared.conditions() | {"target.inputs": self.inputs} | meter
+
+    def prepare(self, settings: TrialSettings, meter: MeterSettings | None, timeout: float) -> None:
+        """Open the meter, which is closed last, since closing a PPK2 cuts the board's power."""
+        if meter:
+            self.meter = self.stack.enter_context(open_meter(meter, self.context.folder))
+        self._spellings = settings.values
+        self._images = Images(settings.build, timeout, self.context, self.inputs)
+
+    def close(self) -> None:
+        self.stack.close()
+
+    def evaluate(self, config: Config, folder: Path, *, thorough: bool = False) -> Result:
+        compiled = self._compiled(config, folder, thorough)
+        if compiled.failure:
+            return compiled
+        try:
+            result = self.measure(config, folder, thorough, compiled)
+            self.worked = config
+        except (RefusedError, MeasurementError) as error:
+            self._give_up_if_hopeless(error, config, folder)
+            result = Result(failure=error.notice)
+        kept = {role: name for role, name in FILES.items() if (folder / name).exists()}
+        built = {n: compiled.figures[n] for n in figures_from("build") if n in compiled.figures}
+        return replace(
+            result,
+            figures={} if result.failure else built | dict(result.figures),
+            notices=(*compiled.notices, *result.notices),
+            files={**compiled.files, **kept},
+        )
+
+    def measure(
+        self, config: Config, folder: Path, thorough: bool, compiled: Result | None = None
+    ) -> Result:
+        """Build the image, and make attempts until one works or the retries are used up."""
+        folder.mkdir(parents=True, exist_ok=True)
+        image = self._image(config, compiled or self._compiled(config, folder, False), folder)
+        faults: list[Notice] = []
+        while True:
+            try:
+                result = self.attempt(config, image, folder, thorough)
+            except MeasurementError as error:
+                self.after_attempt(error)
+                if len(faults) == self._shared.retries:
+                    raise
+                faults.append(Notice("retried", f"measured again after a fault: {error}"))
+            else:
+                self.after_attempt(None)
+                return replace(result, notices=(*result.notices, *dict.fromkeys(faults)))
+
+    def proven(self, config: Config, folder: Path) -> Result:
+        """Run the trial of `dse check`, whose failure is an error."""
+        result = self.evaluate(config, folder)
+        if result.failure:
+            raise BenchError(f"{result.failure}; see {folder / FILES[self.explanation]}")
+        return result
+
+    def keep_trace(self, trace: Trace, folder: Path) -> None:
+        save_trace(trace, folder / FILES["trace"], limit=_KEPT_SAMPLES)
+
+    def _compiled(self, config: Config, folder: Path, thorough: bool) -> Result:
+        """Return what only the compiler can tell, and the model's file if that is wanted."""
+        if self._compiler is None:
+            return Result()
+        return self._compiler.evaluate(config, folder, thorough=thorough or self.needs_model)
+
+    def _image(self, config: Config, compiled: Result, folder: Path) -> Image:
+        if self.needs_model and "model" not in compiled.files:
+            raise InputError("target: {model} needs a [model] that compiles on this device")
+        model = folder / compiled.files["model"] if self.needs_model else None
+        spoken = respelled(config, self._spellings)
+        built = {name: value for name, value in spoken.items() if name in self.build_knobs}
+        return self._images.get(built, model, folder / FILES["log"])
+
+    def _give_up_if_hopeless(self, error: Error, config: Config, folder: Path) -> None:
+        is_fault = isinstance(error, MeasurementError)
+        if self.worked is None:
+            alike = "" if is_fault else re.sub(r"\d+", "", str(error))
+            self._failures[alike] += 1
+            most = _HOPELESS_FAULTS if is_fault else self.hopeless_refusals
+            if isinstance(error, UnreachableError) or self._failures[alike] == most:
+                where = f"with {show_config(config)}; see {folder / FILES[self.explanation]}"
+                raise BenchError(f"no trial works: {error} ({where})") from None
+        if isinstance(error, MeasurementError):
+            self.after_failure(error, folder)
