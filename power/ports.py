@@ -18,7 +18,7 @@ class Port:
     description: str
     serial_number: str | None
     meter: str | None
-    """The kind of meter that its USB identity suggests."""
+    """Its USB identity suggests this kind of meter."""
 
 
 def list_ports() -> list[Port]:
@@ -34,7 +34,7 @@ def list_ports() -> list[Port]:
 
 
 def find_ports(wanted: str) -> list[Port]:
-    """The ports that a name, a pyserial URL or a USB serial number stands for; never none."""
+    """List the ports that a name, a pyserial URL or a USB serial number stands for: one or more."""
     if "://" not in wanted and not Path(wanted).is_absolute():
         matches = [p for p in list_ports() if (p.serial_number or "").lower() == wanted.lower()]
         if matches:

@@ -28,7 +28,7 @@ _GUARD = 'read line; kill -s KILL -- "-$0"'
 
 
 def arguments(command: object) -> tuple[str, ...]:
-    """A list of arguments as it is, or a string split at spaces outside quotes."""
+    """Take a list of arguments as it is, or split a string at spaces outside quotes."""
     if isinstance(command, str):
         try:
             # Backslashes belong to paths on Windows.
@@ -48,16 +48,16 @@ def arguments(command: object) -> tuple[str, ...]:
 
 
 Command = Annotated[tuple[str, ...], BeforeValidator(arguments)]
-"""The type of a command in a settings Section."""
+"""This is the type of a command in a settings Section."""
 
 
 def placeholders(templates: Sequence[str]) -> set[str]:
-    """The names written as `{name}`."""
+    """Find the names written as `{name}`."""
     return {name for text in templates for name in _PLACEHOLDER.findall(text) if name}
 
 
 def fill(templates: Sequence[str], values: Mapping[str, object]) -> list[str]:
-    """Each template with its placeholders filled, and still one argument. `{{` is a brace."""
+    """Fill the placeholders. Each template stays one argument, and `{{` is a brace."""
 
     def value(match: re.Match[str]) -> str:
         if match[1] is None:
@@ -73,14 +73,14 @@ def fill(templates: Sequence[str], values: Mapping[str, object]) -> list[str]:
 class Outcome:
     command: tuple[str, ...]
     status: int | None
-    """None if it ran out of time."""
+    """The status is None if it ran out of time."""
     output: str
     """stdout and stderr together; the last 4 MiB if there is more."""
     seconds: float
 
     @property
     def failure(self) -> str | None:
-        """What went wrong, with the last lines of output."""
+        """Say what went wrong, with the last lines of output."""
         if self.status == 0:
             return None
         what = f"exited with status {self.status}"
@@ -94,14 +94,9 @@ class Process:
     """A running command. Leaving `with` ends it, and all that it started."""
 
     def __init__(
-        self,
-        command: Sequence[str],
-        *,
-        folder: Path = Path(),
-        log: Path | None = None,
-        env: Mapping[str, str] | None = None,
+        self, command: Sequence[str], *, folder: Path = Path(), log: Path | None = None
     ) -> None:
-        """The output is added to `log`, and `env` to our own environment."""
+        """Start the command. Its output is added to `log`."""
         self._command, self._began = tuple(command), time.monotonic()
         self._guard: subprocess.Popen[bytes] | None = None
         self._ended = False
@@ -114,7 +109,7 @@ class Process:
             self._log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
             self._log.flush()
             self._output_start = self._log.tell()
-            self._child = self._launch(folder, {**os.environ, **(env or {})})
+            self._child = self._launch(folder)
             stack.pop_all()
         if sys.platform != "win32":
             self._guard = subprocess.Popen(
@@ -124,7 +119,7 @@ class Process:
                 start_new_session=True,
             )
 
-    def _launch(self, folder: Path, env: dict[str, str]) -> "subprocess.Popen[bytes]":
+    def _launch(self, folder: Path) -> "subprocess.Popen[bytes]":
         program = self._command[0]
         if sys.platform == "win32":  # which looks neither in `folder` nor for .bat files
             program = shutil.which(folder.absolute() / program) or shutil.which(program) or program
@@ -136,7 +131,6 @@ class Process:
             return subprocess.Popen(
                 [program, *self._command[1:]],
                 cwd=folder,
-                env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=subprocess.STDOUT,
@@ -205,13 +199,8 @@ class Process:
 
 
 def run(
-    command: Sequence[str],
-    *,
-    timeout: float | None,
-    folder: Path = Path(),
-    log: Path | None = None,
-    env: Mapping[str, str] | None = None,
+    command: Sequence[str], *, timeout: float | None, folder: Path = Path(), log: Path | None = None
 ) -> Outcome:
     """Run it to its end. Raises BenchError only if it cannot be started."""
-    with Process(command, folder=folder, log=log, env=env) as process:
+    with Process(command, folder=folder, log=log) as process:
         return process.wait(timeout)

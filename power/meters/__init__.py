@@ -1,54 +1,19 @@
-"""The kinds of meter, and opening one."""
+"""Power meters: one driver for each kind, behind the interface of `Meter`."""
 
 import contextlib
 from collections.abc import Iterator
-from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from power.errors import InputError, choices_hint
+from power.meters.kinds import driver_of, meter_kinds
+from power.meters.meter import Meter
+from power.meters.settings import MeterSettings
 
-if TYPE_CHECKING:
-    from power.meters.meter import Meter
-    from power.meters.settings import MeterSettings
-
-_ENTRY_POINTS = "mcu_dse.meters"
-_DRIVERS = {
-    "ppk2": ("ppk2:Ppk2", "Nordic Power Profiler Kit II"),
-    "powershield": ("powershield:PowerShield", "ST X-NUCLEO-LPM01A, up to 50 mA"),
-    "stlink-v3pwr": ("stlink_v3pwr:StlinkV3pwr", "ST STLINK-V3PWR (experimental)"),
-    "keithley-2400": ("scpi:Scpi", "Keithley 2400 source meter"),
-    "keithley-2450": ("scpi:Scpi", "Keithley 2450 source meter"),
-    "scpi": ("scpi:Scpi", "any SCPI instrument, from a description"),
-    "lines": ("lines:LineMeter", "a sketch that prints readings: INA219, INA226, INA228"),
-    "currentranger": ("currentranger:CurrentRanger", "LowPowerLab CurrentRanger"),
-    "command": ("command:CommandMeter", "any program that writes a capture file"),
-}
-
-
-def meter_kinds() -> dict[str, str]:
-    """Every kind, with what it is. Those of installed plug-ins too."""
-    plugged = {point.name: f"plug-in {point.value}" for point in entry_points(group=_ENTRY_POINTS)}
-    return {kind: title for kind, (_, title) in _DRIVERS.items()} | plugged
-
-
-def driver_of(kind: str) -> "type[Meter]":
-    if kind in _DRIVERS:
-        points = [EntryPoint(kind, f"{__name__}.{_DRIVERS[kind][0]}", _ENTRY_POINTS)]
-    else:
-        points = list(entry_points(group=_ENTRY_POINTS, name=kind))
-    if not points:
-        raise InputError(f'"{kind}" is no kind of meter; {choices_hint(kind, meter_kinds())}')
-    try:
-        driver: type[Meter] = points[0].load()
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"the meter {kind} cannot be loaded: {error}; reinstall it") from None
-    return driver
+__all__ = ["driver_of", "meter_kinds", "open_meter"]
 
 
 @contextlib.contextmanager
-def open_meter(settings: "MeterSettings", folder: Path = Path()) -> "Iterator[Meter]":
-    """A meter that stays open for any number of captures. Its command, if any, runs in `folder`."""
+def open_meter(settings: MeterSettings, folder: Path = Path()) -> Iterator[Meter]:
+    """Open a meter for any number of captures. Its command, if it has one, runs in `folder`."""
     with contextlib.ExitStack() as stack:
         if settings.port == "sim":
             from power.simulators import serve

@@ -22,10 +22,10 @@ _UNKNOWN_DURATION = 10.0
 
 class _Options(Section):
     command: process.Command
-    """Writes {file}. With {duration}, in seconds, it ends by itself; without, it gets Ctrl-C."""
+    """It writes {file}. With {duration}, in seconds, it ends by itself; without, it gets Ctrl-C."""
     file: str = Field("capture.csv", pattern=r"^\w[\w .-]*$")
     delay: Seconds = 1.0
-    """From the command's start to its first sample."""
+    """This long passes from the command's start to its first sample."""
     timeout: Seconds = 60.0
     units: tuple[str, ...] = ()
     columns: dict[str, str] = {}
@@ -72,7 +72,7 @@ class CommandMeter(Meter):
         interrupted = not ends_itself and self._process.running
         if interrupted:
             self._process.interrupt()
-        outcome = self._process.wait(options.timeout + self._asked * ends_itself)
+        outcome = self._process.wait(options.timeout + (self._asked if ends_itself else 0))
         if outcome.failure and (outcome.status is None or not interrupted):
             raise MeasurementError(f"the meter's command failed: {outcome.failure}")
         if not self._file.is_file():

@@ -1,21 +1,17 @@
 """LowPowerLab's CurrentRanger (CurrentRanger_R3.ino). Any letter sent is a command."""
 
-import re
-import time
-
 from power.errors import BenchError, MeasurementError
 from power.meters.lines import LineMeter
-from power.meters.link import PATIENCE
-from power.meters.printed import numbers
+from power.meters.readings import numbers
 from power.timeline import Readings
 from power.trace import Trace
 
 _ASK_LOGGING, _TOGGLE_LOGGING, _NEXT_FORMAT = b"U", b"u", b"f"
 _FORMATS = 5
 _OVERLOAD = 3140
-"""In the range's unit: the sketch's ADC_OVERLOAD of 3900 counts."""
+"""This is the sketch's ADC_OVERLOAD of 3900 counts, in the range's unit."""
 _STEP = 1650 / 4095
-"""One count at the ADC's lower reference, in the range's unit."""
+"""This is one count at the ADC's lower reference, in the range's unit."""
 _UNITS = {"-3": 1e-3, "-6": 1e-6, "-9": 1e-9}
 
 
@@ -23,21 +19,13 @@ class CurrentRanger(LineMeter):
     pins = ()
     preset = {"baud": 230400, "columns": ["current [A]"]}
 
-    def _await(self, pattern: str) -> str | None:
-        deadline = time.perf_counter() + PATIENCE
-        while time.perf_counter() < deadline:
-            for _, line in self.receive():
-                if re.fullmatch(pattern, line):
-                    return line
-        return None
-
     def greet(self) -> bool:
-        self.identity = "CurrentRanger"
         self.link.write(_ASK_LOGGING)
-        state = self._await("USB_LOGGING_(EN|DIS)ABLED")
-        if state is None:
+        reply = self.link.expect(rb"(?s)\A.*?USB_LOGGING_(EN|DIS)ABLED")
+        if reply is None:
             return False
-        if state.endswith("DISABLED"):
+        self.identity = "simulated CurrentRanger" if b"simulated" in reply[0] else "CurrentRanger"
+        if reply[1] == b"DIS":
             self.link.write(_TOGGLE_LOGGING)
         self.link.write_at_end(_TOGGLE_LOGGING)
         self._use_exponents()
@@ -45,11 +33,11 @@ class CurrentRanger(LineMeter):
 
     def _use_exponents(self) -> None:
         """The other formats are bare numbers, in a unit that cannot be asked for."""
-        if "e" in (self._await(r"-?[\d.]+(e-\d)?") or ""):
+        if (reading := self.link.expect(rb"\n-?[\d.]+(e-\d)?\r?\n")) and reading[1]:
             return
         for _ in range(_FORMATS):
             self.link.write(_NEXT_FORMAT)
-            if self._await(r"LOGGING_FORMAT_\w+") == "LOGGING_FORMAT_EXPONENT":
+            if (reply := self.link.expect(rb"LOGGING_FORMAT_(\w+)\s")) and reply[1] == b"EXPONENT":
                 return
         raise BenchError(f"{self.link.port}: the CurrentRanger keeps its format; update it")
 

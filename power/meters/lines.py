@@ -4,8 +4,6 @@ import re
 import time
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -14,11 +12,10 @@ from power.errors import InputError, MeasurementError
 from power.headers import Header, choose, header_of
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
-from power.meters.printed import NUMBER, numbers
-from power.meters.settings import MeterSettings
+from power.meters.readings import NUMBER, numbers, timed_trace
 from power.settings import Amperes, Section, read_section
-from power.timeline import Readings, arrays_of, timed
-from power.trace import Trace, join
+from power.timeline import Readings, arrays_of
+from power.trace import Trace
 
 _LABELLED = re.compile(rf"([A-Za-z][^:=,;\t]{{0,40}}?)\s*[:=]\s*({NUMBER})\s*([munµ]?[AVWs]\b)?")
 _OVERFLOW = re.compile(r"(?<!no )(overflow|\bovf\b|over.?range)", re.IGNORECASE)
@@ -36,12 +33,12 @@ class LineOptions(Section):
 
 
 class LineMeter(SerialMeter):
-    pins: ClassVar[tuple[str, ...] | None] = None
+    pins: tuple[str, ...] | None = None
     preset: dict[str, object] = {}
 
-    def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
-        super().__init__(settings, folder)
-        self._options = read_section(LineOptions, self.preset | settings.options, "", "options")
+    def configure(self) -> None:
+        given = self.preset | self.settings.options
+        self._options = read_section(LineOptions, given, "", "options")
         self.baud, self._partial = self._options.baud, b""
         self._headers = [self._header(n, text) for n, text in enumerate(self._options.columns)]
         if self._headers:
@@ -176,14 +173,9 @@ class LineMeter(SerialMeter):
         return self._timed(readings)
 
     def _timed(self, readings: Readings) -> Trace:
-        """A stamp that has lost a digit lies outside its neighbours, and is left out."""
-        stamps = readings["time"][known := ~np.isnan(readings["time"])]
-        rising = np.diff(stamps) >= 0
-        known[known] = np.append(True, rising) & np.append(rising, True)
-        try:
-            trace = join(list(timed([{name: row[known] for name, row in readings.items()}])))
-        except (InputError, IndexError):
-            raise MeasurementError(f"{self.identity}: its clock restarted or stopped") from None
+        trace = timed_trace(readings)
+        if trace is None:
+            raise MeasurementError(f"{self.identity}: its clock restarted or stopped")
         elapsed, covered = self._ended - self._began, trace.time[-1] - trace.time[0]
         if abs(covered - elapsed) > 0.5 * max(elapsed, covered) + 1:
             raise MeasurementError(

@@ -1,4 +1,4 @@
-"""A meter's serial port, read without pause by a process of its own."""
+"""The transport between a driver and its meter."""
 
 import contextlib
 import pickle
@@ -6,22 +6,80 @@ import re
 import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 from power.errors import BenchError
 
 Chunk = tuple[float, bytes]
-"""Bytes, and when they arrived by `time.perf_counter`."""
+"""A chunk is some bytes, and when they arrived by `time.perf_counter`."""
 
 PATIENCE = 5.0
-"""Seconds without an answer after which a meter counts as dead."""
+"""After so many seconds without an answer, a meter counts as dead."""
 _MAX_REPLY_BYTES = 1 << 26
 
 
-class Link:
-    def __init__(self, port: str, baud: int) -> None:
+class Link(ABC):
+    def __init__(self, port: str) -> None:
         self.port = port
         self._unread: list[Chunk] = []
+
+    @abstractmethod
+    def write(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def write_at_end(self, *commands: bytes) -> None:
+        """Have these sent, with pauses, when the link closes, even if this program is killed."""
+
+    @abstractmethod
+    def receive(self, timeout: float) -> list[Chunk]:
+        """Return what has arrived, or the first to arrive within `timeout`, which is short."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def read(self, timeout: float) -> list[Chunk]:
+        chunks, self._unread = self._unread, []
+        return chunks or self.receive(timeout)
+
+    def drain(self, quiet: float = 0.05) -> bytes:
+        """Read everything up to a silence."""
+        data, deadline = bytearray(), time.perf_counter() + PATIENCE
+        while chunks := self.read(quiet):
+            data += b"".join(part for _, part in chunks)
+            if chunks[-1][0] > deadline:
+                raise BenchError(
+                    f"{self.port}: the device does not stop sending; "
+                    "check the meter's kind and port, or unplug it and plug it in again"
+                )
+        return bytes(data)
+
+    def expect(
+        self, pattern: bytes, timeout: float = PATIENCE, *, long: bool = False
+    ) -> re.Match[bytes] | None:
+        """Read up to a match, however it is split, and leave what follows for the next read.
+
+        A `long` reply may take minutes at 9600 baud, so only a silence of `timeout` ends it.
+        """
+        data, deadline, late = b"", time.perf_counter() + timeout, False
+        while not late and len(data) < _MAX_REPLY_BYTES:
+            late = time.perf_counter() > deadline
+            chunks = self.read(0.1)
+            data += b"".join(part for _, part in chunks)
+            if chunks and (match := re.search(pattern, data)):
+                rest = data[match.end() :]
+                self._unread = [(chunks[-1][0], rest)] if rest else []
+                return match
+            if chunks and long:
+                deadline, late = time.perf_counter() + timeout, False
+        return None
+
+
+class SerialLink(Link):
+    """A process of its own reads this port without pause: see `reader.py`."""
+
+    def __init__(self, port: str, baud: int) -> None:
+        super().__init__(port)
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("reader.py")), port, str(baud)],
             stdin=subprocess.PIPE,
@@ -29,7 +87,7 @@ class Link:
             start_new_session=True,  # a signal to our group must leave it time to stop the meter
         )
         try:
-            self._receive("cannot open the port", "`dse devices` lists the ports")
+            self._reply("cannot open the port", "`dse devices` lists the ports")
         except BaseException:
             self.close()
             raise
@@ -40,7 +98,7 @@ class Link:
             self._process.stdin.write(pickle.dumps((request, argument)))
             self._process.stdin.flush()
 
-    def _receive(self, problem: str, advice: str) -> list[Chunk]:
+    def _reply(self, problem: str, advice: str) -> list[Chunk]:
         assert self._process.stdout
         try:
             reply: list[Chunk] | str = pickle.load(self._process.stdout)
@@ -54,47 +112,14 @@ class Link:
         self._send("write", data)
 
     def write_at_end(self, *commands: bytes) -> None:
-        """Have these sent, with pauses, when the link closes, even if this program is killed."""
         self._send("farewell", commands)
 
-    def read(self, timeout: float) -> list[Chunk]:
-        """What has arrived, or the first to arrive within `timeout`, which should be short."""
-        if self._unread:
-            chunks, self._unread = self._unread, []
-            return chunks
+    def receive(self, timeout: float) -> list[Chunk]:
         self._send("read", timeout)
-        return self._receive("the meter was disconnected", "check its cable")
-
-    def drain(self, quiet: float = 0.05) -> bytes:
-        """Everything up to a silence."""
-        data, deadline = bytearray(), time.perf_counter() + PATIENCE
-        while chunks := self.read(quiet):
-            data += b"".join(part for _, part in chunks)
-            if chunks[-1][0] > deadline:
-                raise BenchError(
-                    f"{self.port}: the device does not stop sending; "
-                    "check the meter's kind and port, or unplug it and plug it in again"
-                )
-        return bytes(data)
-
-    def expect(self, pattern: bytes, timeout: float = PATIENCE) -> re.Match[bytes] | None:
-        """Read up to a match, however it is split. What follows is left for the next read."""
-        data, deadline = b"", time.perf_counter() + timeout
-        while len(data) < _MAX_REPLY_BYTES:
-            late = time.perf_counter() > deadline
-            chunks = self.read(0.1)
-            data += b"".join(part for _, part in chunks)
-            if chunks and (match := re.search(pattern, data)):
-                rest = data[match.end() :]
-                self._unread = [(chunks[-1][0], rest)] if rest else []
-                return match
-            if late:
-                break
-        return None
+        return self._reply("the meter was disconnected", "check its cable")
 
     def close(self) -> None:
-        for pipe in (self._process.stdin, self._process.stdout):
-            assert pipe
+        for pipe in filter(None, (self._process.stdin, self._process.stdout)):
             with contextlib.suppress(OSError):
                 pipe.close()
         try:

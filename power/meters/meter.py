@@ -2,23 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 
 from power.errors import BenchError, InputError, choices_hint
-from power.meters.link import Link
+from power.meters.link import Link, SerialLink
 from power.meters.settings import MeterSettings
+from power.notice import Notice
 from power.ports import find_ports
 from power.quantities import show
 from power.survey import Survey
-from power.trace import Capture, Trace
+from power.trace import Capture, Trace, blocks_of
 
 MAX_DURATION = 24 * 3600.0
 _USUAL_ERROR, _WORST_ERROR = 0.03, 0.99
+_OVER_RATING = Notice("over_rating", "the current went over the range that the meter is rated for")
 
 
 class Meter(ABC):
@@ -29,10 +30,19 @@ class Meter(ABC):
     """
 
     identity = ""
-    """What the meter says it is. A simulator's has the word `simulated` in it."""
+    """This is what the meter says it is. A simulator's has the word `simulated` in it."""
     stated_accuracy: float | None = None
     rate: float | None = None
-    """Samples a second, if that is known beforehand."""
+    """It takes so many samples a second, if that is known beforehand."""
+    rated_current = math.inf
+    pins: tuple[str, ...] | None = None
+    """These inputs can be the marker. With None, the user names the marker."""
+    pin_gives_events = False
+    """If it only sees the pin fall, the marker is high from one fall to the next."""
+    supply: tuple[float, float] | None = None
+    """It can power the board with a voltage between these two."""
+    only_supplies = False
+    """Some meters can only measure a board that they power."""
 
     def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
         self.settings = settings
@@ -60,26 +70,26 @@ class Meter(ABC):
 
     @property
     def accuracy(self) -> float | None:
-        """As a share of the reading: the user's figure, or else the maker's."""
+        """Return the user's figure or else the maker's, as a share of the reading."""
         given = self.settings.accuracy
         return self.stated_accuracy if given is None else given
 
     def stop(self) -> Trace:
-        """Everything since `start`."""
+        """Return everything since `start`."""
         return self._vetted(self.finish(None)).whole()
 
     def capture(self, duration: float) -> Trace:
         return self.record(duration).whole()
 
     def record(self, duration: float) -> Capture:
-        """Like `capture`, for one too long to hold in memory. Damage shows when it is read."""
+        """Take a capture that may be too long for memory. Damage shows when it is read."""
         if not 0 < duration <= MAX_DURATION:
             raise InputError(f"a capture lasts above 0 s and up to 24 h, not {duration:g} s")
         self.start(duration)
         return self._vetted(self.finish(duration))
 
     def allowing_for(self, offset: float, trace: Trace, advice: str) -> Trace:
-        """With a wider accuracy, if the mean current is near what its range may be off by."""
+        """Widen the accuracy, if the mean current is near what its range may be off by."""
         current = trace.supplied_at(self.settings.voltage).current
         known = np.empty(0) if current is None else current[~np.isnan(current)]
         mean = abs(float(known.mean())) if len(known) else math.inf
@@ -87,12 +97,12 @@ class Meter(ABC):
             return trace
         accuracy = min((self.accuracy or _USUAL_ERROR) + offset / (mean or offset), _WORST_ERROR)
         warning = f"in this range the meter may be off by {show(offset, 'current')}; {advice}"
-        return replace(trace.warned(warning), accuracy=round(accuracy, 3))
+        return replace(trace.warned(Notice("meter_offset", warning)), accuracy=round(accuracy, 3))
 
     def _vetted(self, raw: Trace | Capture) -> Capture:
         def read() -> Iterator[Trace]:
             survey = Survey()
-            for block in [raw] if isinstance(raw, Trace) else raw:
+            for block in blocks_of(raw):
                 tightened = self.settings.accuracy is not None or block.accuracy is None
                 simulated = self.simulated or block.provenance == "simulated"
                 block = replace(
@@ -101,6 +111,8 @@ class Meter(ABC):
                     provenance="simulated" if simulated else "measured",
                     accuracy=self.accuracy if tightened else block.accuracy,
                 )
+                if block.current is not None and (block.current > self.rated_current).any():
+                    block = block.warned(_OVER_RATING)
                 survey.add(block)
                 yield block
             advice = "use a USB port without a hub, or raise allowed_loss"
@@ -110,17 +122,10 @@ class Meter(ABC):
 
 
 class SerialMeter(Meter):
-    """A meter on a serial port."""
+    """This meter talks over a link: its serial port, or whatever `attach` is handed."""
 
     baud = 115200
-    pins: ClassVar[tuple[str, ...] | None] = ()
-    """The inputs that can be the marker; None if the user names them."""
-    pin_gives_events = False
-    """Whether it sees only the pin fall. The marker is then high from one fall to the next."""
-    supply: tuple[float, float] | None = None
-    """The lowest and highest voltage with which it can power the board."""
-    only_supplies = False
-    """Whether it can only measure a board that it powers."""
+    pins: tuple[str, ...] | None = ()
     link: Link
 
     def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
@@ -129,6 +134,7 @@ class SerialMeter(Meter):
         if marker and self.pins is not None and marker.upper() not in self.pins:
             hint = choices_hint(marker, self.pins) if self.pins else "leave the marker out"
             raise InputError(f"a {kind} meter has no pin {marker}; {hint}")
+        self.configure()
         if settings.powers_board:
             if self.supply is None:
                 raise InputError(f"a {kind} meter cannot power the board; leave powers_board out")
@@ -154,24 +160,33 @@ class SerialMeter(Meter):
         return voltage
 
     @abstractmethod
+    def configure(self) -> None:
+        """Read and check the options, without touching hardware."""
+
+    @abstractmethod
     def greet(self) -> bool:
-        """Quieten the device and learn its identity. False if it is not this kind of meter."""
+        """Quieten the device and learn its identity. Return whether it is this kind of meter."""
 
     def set_up(self) -> None:
         """Apply the settings."""
 
-    def ports(self, wanted: str) -> Iterable[str]:
-        """The ports to try, since one USB device may have several."""
+    def ports(self, wanted: str) -> list[str]:
+        """List the ports to try, since one USB device may have several."""
         return [port.name for port in find_ports(wanted)]
+
+    def attach(self, link: Link) -> bool:
+        """Set up the meter at the other end of a link. Return False if there is none."""
+        self.link = link
+        if answers := self.greet():
+            self.set_up()
+        return answers
 
     def open(self) -> None:
         kind, wanted = self.settings.kind, self.settings.port
         if not wanted:
             raise InputError(f"name the port of the {kind} meter; `dse devices` lists the ports")
         for port in self.ports(wanted):
-            self.link = Link(port, self.baud)
-            if self.greet():
-                self.set_up()
+            if self.attach(SerialLink(port, self.baud)):
                 return
             self.link.close()
         raise BenchError(f"{wanted}: no {kind} meter answers; check the port, kind and cable")

@@ -1,12 +1,10 @@
-"""ST's PowerShield (X-NUCLEO-LPM01A), driven through the text shell of ST's manual UM2269."""
+"""ST's PowerShield (X-NUCLEO-LPM01A) and STLINK-V3PWR, which share the shell of manual UM2269."""
 
-import itertools
 import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -14,8 +12,8 @@ from power.errors import BenchError, InputError, MeasurementError
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
 from power.meters.recording import Recording
-from power.meters.settings import MeterSettings
 from power.meters.st_decoder import STRETCH, BinaryDecoder, StDecoder, TextDecoder
+from power.ports import find_ports
 from power.quantities import show
 from power.settings import Hertz, Section, read_section
 from power.trace import Capture, Trace
@@ -24,6 +22,8 @@ _RATES = (1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
 _FASTEST_TEXT = 5000
 _CALIBRATION_S = 1.5
 _STOP_REPLY = re.compile(rb"(\r\n)?(PowerShield > )?ack stop")
+# The product's name, which both ports of a V3PWR may carry, also has PWR in it.
+_METER_PORT = re.compile("VCP-PWR|COM Port PWR", re.IGNORECASE)
 
 
 class _Options(Section):
@@ -33,33 +33,33 @@ class _Options(Section):
 
 class PowerShield(SerialMeter):
     baud = 3_686_400
-    pins: ClassVar[tuple[str, ...]] = ("D7",)
+    pins: tuple[str, ...] = ("D7",)
     pin_gives_events = True
     supply: tuple[float, float] = (1.8, 3.3)
     only_supplies = True
     stated_accuracy: float | None = 0.03
-    """2 % for the current (UM2243, section 10) and 1 % for the voltage (UM2269, section 4.4)."""
+    """ST states 2 % for the current (UM2243, section 10), 1 % for the voltage (UM2269, 4.4)."""
     rate: float
     rated_current = 0.05
     stamped = True
-    """Whether a time stamp is known to follow every thousand samples."""
+    """A time stamp is known to follow every thousand samples."""
+    release: tuple[bytes, ...] = (b"pwr off\r\n", b"hrc\r\n")
 
-    def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
-        super().__init__(settings, folder)
-        options = read_section(_Options, settings.options, "", "options")
-        self.text = (options.encoding or ("ascii" if settings.marker else "binary")) == "ascii"
+    def configure(self) -> None:
+        options = read_section(_Options, self.settings.options, "", "options")
+        self.text = (options.encoding or ("ascii" if self.settings.marker else "binary")) == "ascii"
         rates = [rate for rate in _RATES if rate <= _FASTEST_TEXT or not self.text]
         self.rate = options.rate or rates[-1]
         if self.rate not in rates:
             allowed = ", ".join(show(rate, "frequency") for rate in rates)
             raise InputError(f"options.rate: in this encoding, choose from {allowed}")
-        if settings.marker and not self.text:
+        if self.settings.marker and not self.text:
             raise InputError('options.encoding: only "ascii" carries the marker pin')
         self._millivolts = round(self.check_voltage(*self.supply) * 1000)
         self._clean = True
 
     def ask(self, command: str, timeout: float = PATIENCE) -> str | None:
-        """The line that acknowledges a command. None if it is refused or not answered."""
+        """Return the line that acknowledges a command, or None if it is refused or unanswered."""
         self.link.write(f"{command}\r\n".encode())
         word = re.escape(command.split()[0]).encode()
         pattern = rb"\b(ack|err|error):? (?:%s|STLINK)[^\n]*\n" % word
@@ -80,7 +80,7 @@ class PowerShield(SerialMeter):
         self.link.drain(0.15)
 
     def take_control(self) -> str | None:
-        """Its name and number. The first `htc` often fails."""
+        """Return the meter's name and number. The first `htc` often fails."""
         reply = (self.ask("htc", 1.0) or self.ask("htc")) and self.ask("powershield")
         return reply and f"ST PowerShield {reply.split('powershield')[-1].strip()}"
 
@@ -90,15 +90,14 @@ class PowerShield(SerialMeter):
         return bool(self.identity)
 
     def stream_settings(self) -> list[str]:
-        """Every one that shapes the stream, since another program may have left it otherwise."""
-        return [
-            "acqmode dyn", "funcmode optim", "output current", "trigdelay 0", "pwrend on",
-            f"format {'ascii_dec' if self.text else 'bin_hexa'}", f"freq {self.rate / 1000:.0f}k",
-            *["eventsrc d7 fal"] * bool(self.settings.marker),
-        ]  # fmt: skip
+        """List all that shapes the stream, since another program may have left it otherwise."""
+        fixed = ["acqmode dyn", "funcmode optim", "output current", "trigdelay 0", "pwrend on"]
+        encoding = "ascii_dec" if self.text else "bin_hexa"
+        events = ["eventsrc d7 fal"] if self.settings.marker else []
+        return [*fixed, f"format {encoding}", f"freq {self.rate / 1000:.0f}k", *events]
 
     def set_up(self) -> None:
-        self.link.write_at_end(b"\r\nstop\r\n", b"pwr off\r\n", *[b"hrc\r\n"] * self.stamped)
+        self.link.write_at_end(b"\r\nstop\r\n", *self.release)
         self.ask("status", 1.0)  # clears an old error
         # A new voltage starts a calibration, which outlasts its acknowledgement.
         self.tell("pwr off", f"volt {self._millivolts}m")
@@ -151,10 +150,10 @@ class PowerShield(SerialMeter):
         return Capture(lambda: self._decode(recording, self._decoder()))
 
     def _decode(self, recording: Recording, decoder: StDecoder) -> Iterator[Trace]:
-        count, wanted = 0, max(round(recording.duration * self.rate), 1)
-        for data in itertools.chain(recording.blocks(), [b""]):
+        count = 0
+        for data in recording.blocks():
             try:
-                current = decoder.feed(data, final=not data)[: wanted - count]
+                current = decoder.feed(data, final=not data)[: recording.wanted - count]
             except MeasurementError as error:
                 self._clean = False
                 limit = show(self.rated_current, "current")
@@ -163,9 +162,49 @@ class PowerShield(SerialMeter):
             if self.settings.marker:
                 passed = np.searchsorted(decoder.events, count + np.arange(len(block)), "right")
                 block = replace(block, marker=passed % 2 == 1)
-            if (current > self.rated_current).any():
-                block = block.warned("the current went over the range that the meter is rated for")
             if not data and not self.stamped:
                 block = replace(block, unplaced_loss=recording.samples_behind)
             count += len(block)
             yield block
+
+
+class StlinkV3pwr(PowerShield):
+    """What its metadata frames hold is not published, so only the clock shows lost samples."""
+
+    baud = 100_000
+    pins = ()
+    supply = (1.6, 3.6)
+    rated_current = 0.5
+    stated_accuracy = None
+    stamped = False
+    release = (b"pwr off\r\n",)
+
+    def configure(self) -> None:
+        super().configure()
+        if self.text:
+            raise InputError('options.encoding: a V3PWR is read only in "binary"; leave it out')
+
+    def ports(self, wanted: str) -> list[str]:
+        """Its other port is the board's UART, which must not be written to."""
+        found = find_ports(wanted)
+        names = [p.name for p in found if _METER_PORT.search(p.description) or len(found) == 1]
+        if not names:
+            choices = " or ".join(port.name for port in found)
+            raise BenchError(f"{wanted}: its ports look alike; name the meter's, {choices}")
+        return names
+
+    def take_control(self) -> str | None:
+        reply = self.ask("powershield")
+        if reply is None or "V3PWR" not in reply:
+            return None
+        self.tell("power_monitor")
+        return f"{reply.removeprefix('ack ')} (experimental driver)"
+
+    def stream_settings(self) -> list[str]:
+        return ["format bin_hex", f"freq {self.rate:.0f}", "trigdelay 0m"]
+
+    def set_up(self) -> None:
+        # ST's scripts send neither. Firmware that knows them may have been left otherwise.
+        for command in ("output current", "pwrend on"):
+            self.ask(command, 1.0)
+        super().set_up()

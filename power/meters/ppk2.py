@@ -1,11 +1,9 @@
 """Nordic Power Profiler Kit II. Its commands have no framing, and only one has a reply."""
 
-import itertools
 import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -22,7 +20,7 @@ from power.meters.ppk2_decoder import (
     parse_metadata,
 )
 from power.meters.recording import Recording
-from power.meters.settings import MeterSettings
+from power.notice import Notice
 from power.settings import Section, read_section
 from power.trace import Capture, Trace
 
@@ -32,7 +30,7 @@ _SET_MILLIVOLTS, _SET_MODE = b"\x0d", b"\x11"
 _AMPERE_MODE, _SOURCE_MODE = 1, 2
 _SETTLING_S = 0.1
 _CONSTANT = r"(r|gs|gi|o|s|i|ug)[0-4]"
-_RATED_CURRENT = 1.0
+_UNCALIBRATED = Notice("uncalibrated", "the PPK2 has lost its calibration; nominal values are used")
 
 
 class _Options(Section):
@@ -42,14 +40,14 @@ class _Options(Section):
 class Ppk2(SerialMeter):
     stated_accuracy = ACCURACY
     rate = RATE
+    rated_current = 1.0
     pins = tuple(f"D{n}" for n in range(8))
     supply: tuple[float, float] = (0.8, 5.0)
 
-    def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
-        super().__init__(settings, folder)
-        self._options = read_section(_Options, settings.options, "", "options")
+    def configure(self) -> None:
+        self._options = read_section(_Options, self.settings.options, "", "options")
         self._voltage = self.check_voltage(*self.supply)
-        self._mode = _SOURCE_MODE if settings.powers_board else _AMPERE_MODE
+        self._mode = _SOURCE_MODE if self.settings.powers_board else _AMPERE_MODE
         self._metadata: dict[str, float] = {}
         self._streaming = True  # a killed program may have left it so
 
@@ -76,7 +74,7 @@ class Ppk2(SerialMeter):
     def set_up(self) -> None:
         millivolts = round(self._voltage * 1000)
         source = self._mode == _SOURCE_MODE
-        self.link.write_at_end(_STOP, *[_POWER_OFF] * source)
+        self.link.write_at_end(*([_STOP, _POWER_OFF] if source else [_STOP]))
         # Off first, or the board would get the last user's voltage for a moment.
         if source or self._metadata.get("mode") == _SOURCE_MODE:
             self.link.write(_POWER_OFF)
@@ -127,11 +125,10 @@ class Ppk2(SerialMeter):
     def _decode(self, recording: Recording) -> Iterator[Trace]:
         decoder = Decoder(self._table, spike_filter=self._options.spike_filter)
         count = counted_loss = 0
-        wanted = max(round(recording.duration * RATE), 1)
         settling = 3 / RATE if self._options.spike_filter else 0.0
-        for data in itertools.chain(recording.blocks(), [b""]):
+        for data in recording.blocks():
             samples = decoder.feed(data, final=not data)
-            size = min(len(samples.current), wanted - count)
+            size = min(len(samples.current), recording.wanted - count)
             if samples.clipped and size:
                 raise MeasurementError(
                     f"{self.identity}: the current went over range; a PPK2 measures up to 1 A"
@@ -148,9 +145,7 @@ class Ppk2(SerialMeter):
 
     def _rated(self, block: Trace) -> Trace:
         if not all(self._metadata.get(f"r{n}") for n in range(5)):
-            block = block.warned("the PPK2 has lost its calibration, so nominal values are used")
-        if (block.signal > _RATED_CURRENT).any():
-            block = block.warned("the current went over the 1 A range that a PPK2 is rated for")
+            block = block.warned(_UNCALIBRATED)
         return replace(block, accuracy=accuracy_at(block.signal))
 
 

@@ -35,14 +35,14 @@ _CONTEXT_BYTES = 8 * _TRUSTED_RUN
 
 
 def parse_metadata(reply: bytes) -> dict[str, float]:
-    """The finite numbers of a metadata reply, by lower-case key."""
+    """Read the finite numbers of a metadata reply, by lower-case key."""
     pairs = re.findall(rb"([A-Za-z]{1,12}\d?): *([-+]?\d+\.?\d*(?:[eE][-+]?\d+)?)\s", reply)
     numbers = {key.decode().lower(): float(value) for key, value in pairs}
     return {key: value for key, value in numbers.items() if math.isfinite(value)}
 
 
 def calibration_table(metadata: Mapping[str, float], voltage: float) -> Floats:
-    """Amperes by range and ADC code. As in Nordic's app, a constant of 0 takes its default."""
+    """Tabulate amperes by range and ADC code. As in Nordic's app, a 0 takes its default."""
     k = {
         name: np.array([[metadata.get(f"{name}{n}") or usual] for n, usual in enumerate(defaults)])
         for name, defaults in _DEFAULTS.items()
@@ -53,7 +53,7 @@ def calibration_table(metadata: Mapping[str, float], voltage: float) -> Floats:
 
 
 def accuracy_at(current: Floats) -> float:
-    """That of the ranges which carried the charge."""
+    """Return the accuracy of the ranges that carried the charge."""
     current = np.abs(np.nan_to_num(current))
     in_top_range = current[current > _TOP_RANGE_FROM].sum() / (current.sum() or 1.0)
     return round(float(np.interp(in_top_range, [0, 1], [ACCURACY, _TOP_RANGE_ACCURACY])), 3)
@@ -64,7 +64,7 @@ def _counters(words: Words) -> Bytes:
 
 
 def _follows(words: Words) -> Mask:
-    """For each word but the first, whether it and the one before are valid and consecutive."""
+    """Tell for each word but the first if it and the one before are valid and consecutive."""
     valid = (words & 0x3FFFF) < (TOP_RANGE + 1) * CODES
     return np.asarray((np.diff(_counters(words)) % COUNTER_STEPS == 1) & valid[1:] & valid[:-1])
 
@@ -74,7 +74,7 @@ def _words_at(data: bytes, start: int, end: int) -> Words:
 
 
 def _runs(data: bytes) -> list[tuple[int, int]]:
-    """The byte ranges that hold unbroken words, at whichever alignment each has."""
+    """Find the byte ranges that hold unbroken words, at whichever alignment each has."""
     found = []
     for offset in range(4):
         follows = _follows(_words_at(data, offset, len(data)))
@@ -92,25 +92,25 @@ def _runs(data: bytes) -> list[tuple[int, int]]:
 
 
 def _similar(data: bytes, position: int) -> bool:
-    """Whether two neighbouring words agree in range and pins, and nearly in code."""
+    """Tell whether two neighbouring words agree in range and pins, and nearly in code."""
     first, second = map(int, _words_at(data, position, position + 8))
     return not (first ^ second) & 0xFF01C000 and abs(first % CODES - second % CODES) < 64
 
 
 def _sound_runs(data: bytes) -> list[tuple[int, int]]:
-    """The runs, less each word beside a break that may be spliced from two samples."""
+    """Find the runs, less each word beside a break that may be spliced from two samples."""
     runs, sound = _runs(data), []
     for n, (start, end) in enumerate(runs):
         joins_previous = start == (runs[n - 1][1] if n else 0)
         joins_next = end == (runs[n + 1][0] if n + 1 < len(runs) else len(data))
         keep_first = (joins_previous and _similar(data, start)) or start == 0
         keep_last = (joins_next and _similar(data, end - 8)) or end == len(data)
-        sound.append((start + 4 * (not keep_first), end - 4 * (not keep_last)))
+        sound.append((start if keep_first else start + 4, end if keep_last else end - 4))
     return sound
 
 
 class _SpikeFilter:
-    """Replaces the three samples after a range switch with a running average."""
+    """It replaces the three samples after a range switch with a running average."""
 
     _MEMORY = 512  # samples, after which the slower average has forgotten to 1e-13
 
@@ -159,12 +159,12 @@ class Decoder:
         self._filter = _SpikeFilter() if spike_filter else None
         self._data = b""
         self._done = 0
-        """The place in `_data` after the last word given out; negative after garbage."""
+        """The last word given out ends here in `_data`. After garbage this is negative."""
         self._counter: int | None = None
         self._pins = 0
 
     def _take(self, final: bool) -> tuple[Words, list[int], list[int]]:
-        """The new words, the places among them of gaps, and the sizes of those."""
+        """Return the new words, the places among them of gaps, and the sizes of those."""
         data = self._data
         limit = len(data) if final else len(data) - _CONTEXT_BYTES
         parts, places, sizes, count = [np.empty(0, np.uint32)], [], [], 0

@@ -31,7 +31,7 @@ class _Reader:
         self.fault: str | None = None
 
     def _read(self) -> bytes:
-        """Whatever has come, as soon as anything has, so that its time of arrival is true."""
+        """Return whatever has come, as soon as anything has, so that it is timed truly."""
         if self.socket:
             self.socket.settimeout(None)
             if data := self.socket.recv(1 << 20):

@@ -1,6 +1,7 @@
 """A running stream of samples: kept on disk, and compared with the clock."""
 
 import math
+import os
 import tempfile
 import time
 import weakref
@@ -10,9 +11,9 @@ from power.errors import MeasurementError
 from power.meters.link import PATIENCE, Link
 
 _GRACE = 2.0
-"""How long a stream that is behind the clock gets to catch up. A PPK2 can take 0.9 s."""
+"""A stream that is behind the clock gets so long to catch up. A PPK2 can take 0.9 s."""
 _PIPELINE = 0.03
-"""The longest that a sample takes to reach the host."""
+"""A sample takes at most so long to reach the host."""
 _JITTER = 0.002
 _CLOCK_ERROR = 1e-4
 _BLOCK_BYTES = 1 << 18
@@ -33,8 +34,8 @@ class Recording:
         self._least_lag = math.inf
         self._last_arrival = time.perf_counter()
         self.samples_behind = 0
-        self.duration = 0.0
-        """How much of the stream was asked for. The rest was read only to check the clock."""
+        self.wanted = 1
+        """So many samples were asked for. The rest were read only to check the clock."""
 
     def append(self, data: bytes) -> None:
         self._file.write(data)
@@ -72,8 +73,9 @@ class Recording:
             for arrival, lag in lags:
                 if arrival >= end:
                     behind = min(behind, lag - self._least_lag)
-            self.duration = duration or end - self._least_lag + _PIPELINE
-            tolerance = _JITTER + _CLOCK_ERROR * self.duration
+            length = duration or end - self._least_lag + _PIPELINE
+            self.wanted = max(round(length * self._rate), 1)
+            tolerance = _JITTER + _CLOCK_ERROR * length
             covered = self._least_lag + self._samples / self._rate >= end
             if covered and (behind <= tolerance or (duration and self._last_arrival < end)):
                 return
@@ -91,10 +93,8 @@ class Recording:
             self._pull()
 
     def blocks(self) -> Iterator[bytes]:
-        position = 0
-        while True:
+        """Give the stream in pieces, and an empty piece to mark its end."""
+        for position in range(0, self._file.seek(0, os.SEEK_END), _BLOCK_BYTES):
             self._file.seek(position)
-            if not (data := self._file.read(_BLOCK_BYTES)):
-                return
-            position += len(data)
-            yield data
+            yield self._file.read(_BLOCK_BYTES)
+        yield b""

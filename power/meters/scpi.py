@@ -4,34 +4,29 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
-from power.errors import BenchError, InputError, MeasurementError
-from power.meters.link import PATIENCE
+from power.errors import BenchError, MeasurementError
 from power.meters.meter import SerialMeter
-from power.meters.printed import numbers
+from power.meters.readings import numbers, timed_trace
 from power.meters.scpi_presets import PRESETS, Description, keithley_offset
-from power.meters.settings import MeterSettings
 from power.process import fill
 from power.settings import read_section
-from power.timeline import Readings, arrays_of, timed
-from power.trace import Trace, join
+from power.timeline import Readings, arrays_of
+from power.trace import Trace
 
 _NO_READING = 9e37
 _MAINS_HZ = 50
 _MOST_OLD_ERRORS = 40
-_MAX_REPLY_BYTES = 1 << 26
 
 
 class Scpi(SerialMeter):
-    def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
-        options = PRESETS.get(settings.kind, {}) | settings.options
+    def configure(self) -> None:
+        options = PRESETS.get(self.settings.kind, {}) | self.settings.options
         self._about = about = read_section(Description, options, "", "options")
         self.supply = (0.0, about.highest_voltage) if about.supply else None
-        self.only_supplies = settings.kind in PRESETS  # a 2450's trigger model switches it on
-        super().__init__(settings, folder)
+        self.only_supplies = self.settings.kind in PRESETS  # a 2450's trigger model switches it on
         if not {"voltage", "power"} & set(about.fields):
             self.check_voltage()
         self.baud, self.stated_accuracy = about.baud, about.accuracy
@@ -47,19 +42,11 @@ class Scpi(SerialMeter):
         return "".join(command + about.line_end for command in filled).encode()
 
     def _ask(self, query: str, **more: int) -> str:
-        """A long reply may take minutes at 9600 baud, so only a silence ends the wait."""
         self.link.write(self._lines([query], **more))
-        reply, heard = bytearray(), time.perf_counter()
-        while not (reply.endswith((b"\r", b"\n")) and reply.strip()):
-            late = time.perf_counter() - heard > PATIENCE
-            if chunks := self.link.read(0.05):
-                reply += b"".join(data for _, data in chunks)
-                heard = time.perf_counter()
-            elif late:
-                raise MeasurementError(f"{self.link.port}: the meter fell silent at {query}")
-            if len(reply) > _MAX_REPLY_BYTES:
-                raise BenchError(f"{self.link.port}: the reply to {query} does not end")
-        return reply.decode(errors="replace").strip("\r\n \x11\x13")
+        reply = self.link.expect(rb"\A\s*+[^\r\n]++[\r\n]", long=True)
+        if reply is None:
+            raise MeasurementError(f"{self.link.port}: the meter fell silent at {query}")
+        return reply[0].decode(errors="replace").strip("\r\n \x11\x13")
 
     def greet(self) -> bool:
         self.link.write(self._lines(["", *self._about.stop]))
@@ -84,8 +71,9 @@ class Scpi(SerialMeter):
             )
 
     def set_up(self) -> None:
-        about, powers = self._about, self.settings.powers_board
-        self.link.write_at_end(*(self._lines([c]) for c in about.stop + about.release * powers))
+        about = self._about
+        supply, release = (about.supply, about.release) if self.settings.powers_board else ((), ())
+        self.link.write_at_end(*(self._lines([command]) for command in about.stop + release))
         try:
             all(self._error() for _ in range(_MOST_OLD_ERRORS))  # which empties its queue
         except MeasurementError:
@@ -94,7 +82,7 @@ class Scpi(SerialMeter):
                 'to SCPI, or say options.errors = ""'
             ) from None
         # One by one: the supply must stay off if its level or its limit is refused.
-        for command in about.setup + about.supply * powers:
+        for command in about.setup + supply:
             self._tell([command])
 
     def _poll(self) -> list[str]:
@@ -148,16 +136,11 @@ class Scpi(SerialMeter):
         self.link.write(self._lines(self._about.stop))
         readings = self._readings(self._fetch())
         if "time" in readings:
-            known = ~np.isnan(readings["time"])
-            try:
-                blocks = list(timed([{name: row[known] for name, row in readings.items()}]))
-            except InputError:
-                blocks = []
-            if not blocks:
-                raise MeasurementError(f"{self.identity}: the times of its readings are damaged")
-            trace = join(blocks)
+            trace = timed_trace(readings)
         else:
             trace = Trace.at_rate(self.rate or 1, **arrays_of(readings))
+        if trace is None:
+            raise MeasurementError(f"{self.identity}: the times of its readings are damaged")
         covered = float(trace.time[-1] - trace.time[0])
         if covered < 0.9 * (duration or elapsed - 0.25) - 2 / (self.rate or 1):
             raise MeasurementError(

@@ -14,29 +14,29 @@ class Description(Section):
     """Commands may hold {voltage}, {current_limit}, {nplc} and, in `fetch`, {count}."""
 
     identity: str = ""
-    """Text that the reply to *IDN? must hold."""
+    """The reply to *IDN? must hold this text."""
     baud: int = Field(9600, ge=50, le=20_000_000)
     line_end: Literal["\n", "\r", "\r\n"] = "\n"
     setup: tuple[str, ...] = ()
     supply: tuple[str, ...] = ()
-    """Sent after `setup`, and only if the meter is told to power the board."""
+    """These are sent after `setup`, and only if the meter is told to power the board."""
     release: tuple[str, ...] = ()
-    """Undoes `supply` at the end."""
+    """These undo `supply` at the end."""
     errors: str = ":SYST:ERR?"
-    """The query whose reply starts with 0 if all is well. Empty if there is none."""
+    """The reply to this query starts with 0 if all is well. It is empty if there is none."""
     start: tuple[str, ...] = ()
-    """Fills the instrument's buffer. Without it, `fetch` is asked again and again."""
+    """These fill the instrument's buffer. Without them, `fetch` is asked again and again."""
     stop: tuple[str, ...] = ()
     count: str = ""
     fetch: str
     fields: tuple[Literal["time", "current", "voltage", "power", "ignore"], ...] = ("current",)
-    """Of each reading in the reply to `fetch`, in SI."""
+    """Each reading in the reply to `fetch` holds these, in SI."""
     highest_voltage: float = Field(5.5, gt=0)
-    """A guard against a slip of the finger, in volts."""
+    """This many volts guard against a slip of the finger."""
     current_limit: Amperes | None = None
     nplc: float = Field(1, ge=0.001, le=100)
     rate: Hertz | None = None
-    """Of buffered readings that have no time."""
+    """Buffered readings that have no time come at this rate."""
     accuracy: Share | None = Field(None, lt=1)
 
     @model_validator(mode="after")
@@ -47,7 +47,7 @@ class Description(Section):
             raise ValueError("buffered readings need a time among their fields, or a rate")
         if self.supply and not self.release:
             raise ValueError("supply needs release: the commands that switch it off again")
-        values = dict.fromkeys(["voltage", "nplc", *["current_limit"] * bool(self.current_limit)])
+        values = {"voltage": 0, "nplc": 0} | ({"current_limit": 0} if self.current_limit else {})
         fill([*self.setup, *self.supply, *self.release, *self.start, *self.stop], values)
         fill([self.fetch], values | ({"count": 0} if self.count else {}))
         return self
@@ -103,5 +103,5 @@ PRESETS: dict[str, dict[str, object]] = {
 
 
 def keithley_offset(current_limit: float) -> float:
-    """What a reading may be off by, however small: SPEC-2400 rev. H, which covers SPEC-2450."""
+    """Return what any reading may be off by, after SPEC-2400 rev. H, which covers SPEC-2450."""
     return next((offset for top, offset in _OFFSETS if current_limit <= 1.05 * top), 570e-6)

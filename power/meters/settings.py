@@ -1,29 +1,30 @@
 """The `[meter]` table of a study file."""
 
-import hashlib
 import json
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from power.meters import driver_of
+from power.digests import digest_of_bytes
+from power.meters.kinds import driver_of
 from power.settings import Section, Share, Volts
 from power.survey import ALLOWED_LOSS
+
+_ALWAYS_STORED = {"kind", "voltage", "powers_board", "accuracy", "marker"}
 
 
 class MeterSettings(Section):
     kind: str
     port: str | None = None
-    """A name, a pyserial URL, a USB serial number, or `sim`."""
+    """The port is a name, a pyserial URL, a USB serial number, or `sim`."""
     voltage: Volts | None = None
-    """The board's supply. Only a meter that reads voltage or power can do without it."""
+    """Only a meter that reads voltage or power can do without the board's supply voltage."""
     powers_board: bool = False
     accuracy: Share | None = Field(None, lt=1)
-    """In place of the maker's figure, for a meter that has been calibrated."""
+    """This replaces the maker's figure, for a meter that has been calibrated."""
     marker: str | None = None
     allowed_loss: Share = Field(ALLOWED_LOSS, le=1)
     options: dict[str, Any] = {}
-    """Those of its kind."""
 
     @model_validator(mode="after")
     def _suit_the_kind(self) -> Self:
@@ -31,14 +32,17 @@ class MeterSettings(Section):
         return self
 
     def simulated_at(self, url: str) -> Self:
-        """For a simulator, which may power its board without being told to."""
-        supplies = getattr(driver_of(self.kind)(self), "only_supplies", False)
-        return self.model_copy(update={"port": url, "powers_board": self.powers_board or supplies})
+        """Point the settings at a simulator, which may power its board without being told to."""
+        supplies = self.powers_board or driver_of(self.kind)(self).only_supplies
+        return self.model_copy(update={"port": url, "powers_board": supplies})
 
     def conditions(self) -> dict[str, str]:
-        """The settings on which figures depend, by readable name."""
+        """Return the settings on which figures depend, by readable name.
+
+        A run resumes only if these are unchanged, so a newer key appears only when it is set.
+        """
+        named = self.model_dump(include=_ALWAYS_STORED)
+        named |= self.model_dump(exclude={"port", "allowed_loss", "options"}, exclude_defaults=True)
         options = json.dumps(self.options, sort_keys=True, default=str)
-        digest = hashlib.sha256(options.encode()).hexdigest()[:12]
-        named = self.model_dump(exclude={"port", "allowed_loss", "options"})
-        named["options"] = options if len(options) < 80 else digest
+        named["options"] = options if len(options) < 80 else digest_of_bytes(options.encode())
         return {f"meter.{name}": str(value) for name, value in named.items()}

@@ -37,7 +37,7 @@ class StDecoder(ABC):
         self._count = 0
         self.ended = False
         self.events: list[int] = []
-        """The numbers of the samples before which the marker pin fell."""
+        """The marker pin fell before the samples with these numbers."""
 
     @abstractmethod
     def _parse(self, final: bool) -> None:

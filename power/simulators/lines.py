@@ -1,4 +1,4 @@
-"""Simulated meters that print lines: two kinds of INA sketch, and a CurrentRanger."""
+"""Simulated meters that print lines: an INA sketch, and a CurrentRanger."""
 
 from power.simulators.simulator import Pins, Simulator
 from power.trace import Floats
@@ -39,23 +39,11 @@ class LabelledSketch(Simulator):
         ).encode()
 
 
-class ColumnSketch(LabelledSketch):
-    """Microseconds, volts, milliamperes and a marker, with no header."""
-
-    rate = 4000.0
-
-    def line(self, number: int, current: float, pins: int) -> str:
-        micros = 7_000_000 + round(number / self.rate * 1e6)
-        remark = "" if number % 20 else _REMARK
-        return f"{micros},{self.voltage:.3f},{current * 1e3:.3f},{pins & 1}\r\n{remark}"
-
-
 class CurrentRanger(LabelledSketch):
     """It was left logging in microamperes, and stays in its milliampere range."""
 
     rate, full_scale = 1000.0, 1e9
     format = "MICROS"
-    rebooted = False
 
     def connect(self, now: float) -> bytes:
         return Simulator.connect(self, now)
@@ -63,7 +51,6 @@ class CurrentRanger(LabelledSketch):
     def receive(self, data: bytes, now: float) -> bytes:
         reply = ""
         for letter in data.decode(errors="replace"):
-            self.rebooted |= letter == "r"
             if letter == "u" and self.started is None:
                 self.begin(now)
             elif letter == "u":

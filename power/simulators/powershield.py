@@ -17,24 +17,14 @@ class PowerShield(LineSimulator):
     """It starts as the MLPerf runner leaves one: sending joules, in text."""
 
     rate, voltage = 1000.0, 3.3
-    prompt, binary_format, trips_at = "\r\nPowerShield > ", "bin_hexa", 0.059
+    prompt, trips_at = "\r\nPowerShield > ", 0.059
     settings = {"format": "ascii_dec", "output": "energy"}
-    _choices = {
-        "acqmode": "dyn stat", "funcmode": "optim high", "output": "current energy",
-        "trigsrc": "sw d7", "pwrend": "on off", "eventsrc": "d7", "acqtime": "inf 0",
-        "trigdelay": "0 0m", "pwr": "on off auto",
-    }  # fmt: skip
+    choices = "acqmode funcmode output format trigsrc pwrend eventsrc acqtime trigdelay pwr"
+    greetings = {"htc": "htc", "powershield": "powershield simulated-0001"}
     clock_ms = 281_000
-    _greetings = 0
     _events = 0
     _was_high = False
     _tripped = False
-
-    def special(self, word: str) -> str | None:
-        """What follows `ack` for the commands in which the two meters differ."""
-        self._greetings += word == "htc"
-        known = {"htc": "htc", "powershield": "powershield simulated-0001"}
-        return known.get(word) if self._greetings > 1 else None
 
     def _apply(self, word: str, argument: str) -> bool:
         number = _NUMBER.fullmatch(argument)
@@ -43,10 +33,7 @@ class PowerShield(LineSimulator):
             self.voltage = value
         elif word == "freq" and 1 <= value <= _FINE_RATE:
             self.rate = value
-        elif (
-            argument
-            in (self._choices | {"format": f"ascii_dec {self.binary_format}"}).get(word, "").split()
-        ):
+        elif word in self.choices.split():
             self.settings = self.settings | {word: argument}
             self.powered = argument == "on" if word == "pwr" else self.powered
         else:
@@ -55,14 +42,12 @@ class PowerShield(LineSimulator):
 
     def answer(self, line: str, now: float) -> bytes:
         word, argument = (*line.split(), "")[:2]
-        before, reply = b"", self.special(word)
+        before, reply = b"", self.greetings.get(word)
         if word == "stop":
             before, reply, self.started = self._ending(), line, None
         elif word == "status":
-            reply, self._tripped = (
-                "status error: overcurrent" if self._tripped else "status ok",
-                False,
-            )
+            reply = "status error: overcurrent" if self._tripped else "status ok"
+            self._tripped = False
         elif word == "start" and not self._tripped:
             self.begin(now)
             reply = line
@@ -82,7 +67,7 @@ class PowerShield(LineSimulator):
         return (b"\r\nend" if self._text else b"\xf0\xf4\xff\xff") + summary
 
     def sense(self, times: Floats) -> tuple[Floats, Pins]:
-        """In place of the pins: whether the marker input fell during each sample."""
+        """In place of the pins, tell whether the marker input fell during each sample."""
         current, pins = self.sense_finely(times, int(_FINE_RATE / self.rate))
         high = pins.ravel() & 1 == 1
         fell = np.append(self._was_high, high[:-1]) & ~high
@@ -122,7 +107,7 @@ class PowerShield(LineSimulator):
             current = current * self.voltage / self.rate
         cuts = [0, *np.flatnonzero(numbers % 1000 == 0), len(numbers)]
         return b"".join(
-            self._stamp(int(numbers[first])) * (n > 0)
+            (self._stamp(int(numbers[first])) if n else b"")
             + self._words(current[first:end], pins[first:end])
             for n, (first, end) in enumerate(itertools.pairwise(cuts))
             if first < end
@@ -130,11 +115,9 @@ class PowerShield(LineSimulator):
 
 
 class StlinkV3pwr(PowerShield):
-    prompt, binary_format, trips_at = "", "bin_hex", 0.55
-
-    def special(self, word: str) -> str | None:
-        return {"powershield": "STLINK-V3PWR simulated-0001", "power_monitor": word}.get(word)
+    prompt, trips_at = "", 0.55
+    greetings = {"powershield": "STLINK-V3PWR simulated-0001", "power_monitor": "power_monitor"}
 
     def _stamp(self, number: int) -> bytes:
-        """Frames that a host can only skip, with bytes in them that could mislead it."""
+        """Send frames that a host can only skip, with bytes in them that could mislead it."""
         return b"" if self._text else b"\xf0\xf5\xff\xff\xf0\x01\xff\xff\xf0\xf9\x01\xff\xff"

@@ -13,22 +13,20 @@ _TICK = 0.004
 
 
 class UnpluggedError(Exception):
-    """Raised by an endpoint to end the connection."""
+    """An endpoint raises this to end the connection."""
 
 
 class Endpoint(ABC):
-    """A device's side of a serial port. Times are by `time.perf_counter`."""
+    """This is a device's side of a serial port. Times are by `time.perf_counter`."""
 
-    @property
-    def splits_replies(self) -> bool:
-        return False
+    splits_replies = False
 
     @abstractmethod
     def receive(self, data: bytes, now: float) -> bytes:
         """Act on bytes from the host, and give the reply."""
 
     def stream(self, now: float) -> bytes:
-        """What has fallen due without being asked for."""
+        """Return what has fallen due without being asked for."""
         return b""
 
     def connect(self, now: float) -> bytes:
@@ -43,7 +41,7 @@ E = TypeVar("E", bound=Endpoint)
 
 
 class Server(Generic[E]):
-    """Serves in a thread, inside `with`."""
+    """It serves in a thread, inside `with`."""
 
     def __init__(self, simulator: E, port: int = 0) -> None:
         self.simulator = simulator

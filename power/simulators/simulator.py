@@ -14,13 +14,13 @@ from power.trace import Floats
 
 Pins = NDArray[np.integer[Any]]
 Load = Callable[[Floats], tuple[Floats, Pins]]
-"""From rising times, by `time.perf_counter`, to amperes and logic pins (D0 is bit 0)."""
+"""A load maps rising times, by `time.perf_counter`, to amperes and logic pins (D0 is bit 0)."""
 
 
 def pulses(
     active: float = 10e-3, sleep: float = 0.1e-3, length: float = 2e-3, period: float = 5e-3
 ) -> Load:
-    """A burst of current in every period, with D0 high during it."""
+    """Make a burst of current in every period, with D0 high during it."""
 
     def load(times: Floats) -> tuple[Floats, Pins]:
         busy = times % period < length
@@ -51,22 +51,19 @@ class Simulator(Endpoint):
     rate: float
     voltage = 0.0
     powered = False
-    """Whether current can reach the board."""
+    """Current can reach the board only while this is set."""
 
     def __init__(self, load: Load, gain: float, faults: Faults, seed: int) -> None:
         self.load, self.gain, self.faults = load, gain, faults
         self.random = np.random.default_rng(seed)
+        self.splits_replies = faults.split
         self.captures = 0
         self.started: float | None = None
         self.taken = 0
 
-    @property
-    def splits_replies(self) -> bool:
-        return self.faults.split
-
     @abstractmethod
     def encode(self, numbers: Pins, current: Floats, pins: Pins) -> bytes:
-        """The bytes for these samples of the capture."""
+        """Return the bytes for these samples of the capture."""
 
     def connect(self, now: float) -> bytes:
         if self.faults.stale:
@@ -82,14 +79,14 @@ class Simulator(Endpoint):
         return current * self.gain * self.powered, pins
 
     def sense_finely(self, times: Floats, points: int) -> tuple[Floats, Pins]:
-        """A row for each sample, of points across the time that it lasts."""
+        """Give each sample a row of points across the time that it lasts."""
         offsets = ((np.arange(points) + 0.5) / points - 0.5) / self.rate
         current, pins = Simulator.sense(self, (times[:, None] + offsets).ravel())
         return current.reshape(-1, points), pins.reshape(-1, points)
 
     @property
     def struck(self) -> bool:
-        """Whether the faults apply to this capture."""
+        """Tell whether the faults apply to this capture."""
         return self.captures > 0 and self.captures % self.faults.every == 0
 
     def stream(self, now: float) -> bytes:
@@ -111,7 +108,7 @@ class Simulator(Endpoint):
 
 
 class LineSimulator(Simulator):
-    """One whose commands are lines of text."""
+    """Its commands are lines of text."""
 
     _pending = b""
 

@@ -40,8 +40,8 @@ _NOT_CONDITIONS = (
 def _with_marker(meter: MeterSettings, protocol: str) -> MeterSettings:
     """On the meter's first pin, unless the study names another."""
     driver = driver_of(meter.kind)
-    pins = getattr(driver, "pins", None)
-    if getattr(driver, "pin_gives_events", False):
+    pins = driver.pins
+    if driver.pin_gives_events:
         if meter.marker and protocol != "mlperf":
             raise InputError(
                 f"meter.marker: a {meter.kind} meter only sees the pin fall, which suits MLPerf's "

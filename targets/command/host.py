@@ -48,7 +48,7 @@ class Host:
         return done
 
     def read(self, path: str) -> bytes:
-        """Behind a prefix, at most 3 MB."""
+        """Read a file, which behind a prefix may have 3 MB."""
         if not self._prefix:
             try:
                 with (self._folder / path).open("rb") as file:
@@ -65,7 +65,7 @@ class Host:
             raise MeasurementError(f"cannot read {path}: it arrived damaged") from None
 
     def write(self, path: str, text: str, log: Path | None = None) -> str | None:
-        """Gives the reason if it is refused."""
+        """Write a line to a file, and return the reason if that is refused."""
         return self.run(["sh", "-c", _WRITE, "sh", path, text], log).failure
 
     def remove(self, path: str) -> None:

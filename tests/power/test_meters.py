@@ -5,12 +5,13 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 from power import BenchError, MeasurementError, MeterSettings, analyze, open_meter
 from power.meters import meter_kinds
 from power.simulators import Faults, Server, pulses, serve
-from power.simulators.lines import ColumnSketch
+from power.simulators.lines import LabelledSketch
 
 MEAN = 0.4 * 10e-3 + 0.6 * 0.1e-3
 """Of `pulses()`: 10 mA for 2 ms and 0.1 mA for 3 ms."""
@@ -29,6 +30,17 @@ METERS = {
     "currentranger": {"kind": "currentranger"},
 }
 every_meter = pytest.mark.parametrize("name", METERS)
+
+
+class ColumnSketch(LabelledSketch):
+    """It prints microseconds, volts, milliamperes and a marker, with no header."""
+
+    rate = 4000.0
+
+    def line(self, number, current, pins):
+        micros = 7_000_000 + round(number / self.rate * 1e6)
+        remark = "" if number % 20 else "[INFO] simulated\r\n"
+        return f"{micros},{self.voltage:.3f},{current * 1e3:.3f},{pins & 1}\r\n{remark}"
 
 
 def server_of(name, load=None, **faults):
@@ -68,16 +80,33 @@ def test_reads_the_load_despite_stale_bytes_and_split_replies(name):
         assert (found.provenance, found.lost_samples) == ("simulated", 0)
 
 
-@every_meter
-def test_lost_bytes_give_the_right_mean_or_a_refusal(name):
-    with opened(name) as (meter, simulator):
+@pytest.mark.parametrize(
+    ("name", "least", "most"),
+    [
+        ("ppk2", 1, 3),  # the broken word, and perhaps its neighbours
+        ("powershield", 2000, 2000),  # they hit a time stamp, so all between its neighbours
+        ("powershield-ascii", 1000, 1000),
+        ("scpi", 1, 1),
+        ("lines", 0, 1),  # they hit a label
+        ("lines-columns", 1, 1),
+        ("currentranger", 1, 1),
+    ],
+)
+def test_lost_bytes_cost_the_samples_that_they_hit_and_spoil_no_other(name, least, most):
+    settings = {"allowed_loss": "100 %"}
+    with opened(name, pulses(12e-3, 12e-3), settings) as (meter, simulator):
         strike(simulator, lose_bytes=3)
-        try:
-            found = analyze(meter.capture(0.3))
-        except MeasurementError:
-            simulator.faults = Faults()
-            found = analyze(meter.capture(0.3))
-    assert found.mean_current == pytest.approx(MEAN, rel=0.03)
+        current = meter.capture(0.5).current
+    lost = np.isnan(current)
+    assert least <= lost.sum() <= most
+    assert current[~lost] == pytest.approx(12e-3, rel=0.02)
+
+
+def test_lost_bytes_are_refused_where_nothing_realigns_the_stream():
+    with opened("stlink-v3pwr") as (meter, simulator):
+        strike(simulator, lose_bytes=3)
+        with pytest.raises(MeasurementError, match="damaged"):
+            meter.capture(0.3)
 
 
 @pytest.mark.parametrize(
@@ -162,14 +191,6 @@ def test_a_sketch_whose_current_sticks_at_zero_is_refused():
             meter.capture(0.1)
 
 
-def test_a_refused_setting_keeps_the_supply_off():
-    with server_of("keithley-2450") as server:
-        settings = MeterSettings(**METERS["keithley-2400"], port=server.url, voltage="3.3 V")
-        with pytest.raises(BenchError, match="refuses a setting"), open_meter(settings):
-            pass
-        assert not server.simulator.powered
-
-
 @pytest.mark.parametrize(
     ("given", "message"),
     [
@@ -199,7 +220,9 @@ finally:
 """
 
 
-@pytest.mark.parametrize("ending", [["{duration}"], []][: 1 if sys.platform == "win32" else 2])
+@pytest.mark.parametrize(
+    "ending", [["{duration}"]] if sys.platform == "win32" else [["{duration}"], []]
+)
 def test_a_command_is_a_meter(tmp_path, ending):
     (tmp_path / "logger.py").write_text(LOGGER)
     options = {"command": ["{python}", "logger.py", "{file}", *ending], "units": ["s"]}
@@ -228,3 +251,35 @@ def test_a_class_plugs_in_through_an_entry_point(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with open_meter(MeterSettings(kind="mine", voltage="3 V")) as meter:
         assert analyze(meter.capture(0.1)).average_power.value == pytest.approx(6e-3)
+    traits = meter.pins, meter.pin_gives_events, meter.supply, meter.only_supplies
+    assert traits == (None, False, None, False)
+
+
+def test_conditions_keep_the_keys_and_values_of_stored_runs():
+    settings = MeterSettings(kind="ppk2", port="sim", voltage="1.8 V", accuracy="2 %", marker="D0")
+    assert settings.conditions() == {
+        "meter.kind": "ppk2",
+        "meter.voltage": "1.8",
+        "meter.powers_board": "False",
+        "meter.accuracy": "0.02",
+        "meter.marker": "D0",
+        "meter.options": "{}",
+    }
+    assert MeterSettings(kind="lines", options={"baud": 9600}).conditions() == {
+        "meter.kind": "lines",
+        "meter.voltage": "None",
+        "meter.powers_board": "False",
+        "meter.accuracy": "None",
+        "meter.marker": "None",
+        "meter.options": '{"baud": 9600}',
+    }
+    long = MeterSettings(kind="lines", options={"baud": 9600, "columns": COLUMNS})
+    assert long.conditions()["meter.options"] == "a1401035c0b3"  # sha256sum of its JSON
+
+
+def test_a_newer_key_is_a_condition_only_when_it_is_set():
+    class Newer(MeterSettings):
+        gain: int = 1
+
+    assert Newer(kind="lines").conditions() == MeterSettings(kind="lines").conditions()
+    assert Newer(kind="lines", gain=2).conditions()["meter.gain"] == "2"

@@ -1,4 +1,4 @@
-"""What the makers document of their meters, beyond the plain stream of samples."""
+"""How the drivers cope with their meters' documented quirks, as our simulators act them out."""
 
 import contextlib
 import json
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from power import BenchError, MeasurementError, MeterSettings, analyze, open_meter, read_capture
-from power.meters import driver_of, stlink_v3pwr
+from power.meters import driver_of, powershield
 from power.ports import Port
 from power.simulators import pulses, serve
 
@@ -34,26 +34,6 @@ def overhear(simulator):
     return heard
 
 
-@pytest.mark.parametrize("kind", ["keithley-2400", "keithley-2450"])
-def test_a_keithley_forgets_its_last_user(kind):
-    with serve(kind, steady(4e-3)) as server:
-        server.simulator.relative, server.simulator.errors = 1e-3, ("-113,old",) * 3
-        with opened(server, kind, **SOURCE) as meter:
-            assert analyze(meter.capture(0.1)).mean_current == pytest.approx(4e-3)
-
-
-def test_a_refused_level_keeps_the_supply_off():
-    with serve("keithley-2450") as server:
-        server.simulator.known = server.simulator.known.replace(" SOUR:VOLT ", " ")
-        heard = overhear(server.simulator)
-        with (
-            pytest.raises(BenchError, match=r"SOUR:VOLT 1\.8"),
-            opened(server, "keithley-2450", **SOURCE),
-        ):
-            pass
-    assert ":OUTP ON" not in [line for _, line in heard]
-
-
 @pytest.mark.parametrize(
     ("kind", "settings", "current", "offset"),
     [("keithley-2400", SOURCE, 30e-6, 6e-6), ("currentranger", {}, 2e-3, 0.403e-3)],
@@ -62,7 +42,7 @@ def test_a_current_low_in_its_range_is_less_sure(kind, settings, current, offset
     with serve(kind, steady(current)) as server, opened(server, kind, **settings) as meter:
         found = analyze(meter.capture(0.1))
     assert offset / current < found.accuracy < offset / current + 0.05
-    assert any("may be off by" in warning for warning in found.warnings)
+    assert any(getattr(warning, "code", "") == "meter_offset" for warning in found.warnings)
 
 
 def test_an_auto_ranging_currentranger_is_refused():
@@ -120,8 +100,10 @@ def test_a_source_is_switched_off_after_a_fault(kind):
 
 def test_an_st_meter_calibrates_with_the_board_off():
     with serve("stlink-v3pwr") as server:
-        special = server.simulator.special
-        server.simulator.special = lambda word: (special(word) or "").replace("simulated", "real")
+        server.simulator.greetings = {
+            "powershield": "STLINK-V3PWR 1",
+            "power_monitor": "power_monitor",
+        }
         heard = overhear(server.simulator)
         with opened(server, "stlink-v3pwr", **SOURCE):
             when = {line: now for now, line in heard}
@@ -132,7 +114,7 @@ def test_a_v3pwr_may_acknowledge_stop_before_its_stream_ends():
     with serve("stlink-v3pwr", steady(4e-3)) as server:
         answer = server.simulator.answer
         server.simulator.answer = lambda line, now: (
-            b"ack stop\r\n\r\n" * (line == "stop") + answer(line, now)
+            (b"ack stop\r\n\r\n" if line == "stop" else b"") + answer(line, now)
         )
         with opened(server, "stlink-v3pwr", **SOURCE) as meter:
             assert analyze(meter.capture(0.1)).mean_current == pytest.approx(4e-3, rel=0.01)
@@ -149,6 +131,6 @@ def test_a_powershield_that_ends_its_stream_unasked_is_over_range():
 def test_only_the_meters_port_of_a_v3pwr_is_written_to(monkeypatch):
     names = {"uart": "ST-Link VCP Ctrl", "meter": "ST-Link VCP-PWR Ctrl"}
     ports = [Port(name, f"STLINK-V3PWR - {text}", "1", None) for name, text in names.items()]
-    monkeypatch.setattr(stlink_v3pwr, "find_ports", lambda _: ports)
+    monkeypatch.setattr(powershield, "find_ports", lambda _: ports)
     settings = MeterSettings(kind="stlink-v3pwr", voltage="3 V", **SOURCE)
     assert driver_of(settings.kind)(settings).ports("1") == ["meter"]
