@@ -12,6 +12,7 @@ from pathlib import Path
 import dse
 from dse.store.folder import load_run
 from dse.study.file import load_study
+from dse.study.planning import workload_of
 from dse.study.setup import set_up
 from targets.sim.truth import Silicon
 
@@ -26,7 +27,7 @@ def search(folder: Path, faults: str, retries: int, seed: int) -> None:
     dse.run(study, out=folder / "run", trials=30, seed=seed)
     setup, records = set_up(load_study(study), print), load_run(folder / "run").records
     assert setup.study.device and setup.costs
-    silicon = Silicon(setup.study.device, setup.costs, setup.workload())
+    silicon = Silicon(setup.study.device, setup.costs, workload_of(setup))
     good = [record for record in records if record.result.failure is None]
     wrong = sum(
         abs(record.result.figures[name].value / silicon.truth(record.config)[name] - 1) > share

@@ -11,6 +11,7 @@ import numpy as np
 from dse.search.builds import built
 
 from dse.study.file import load_study
+from dse.study.planning import workload_of
 from dse.study.setup import set_up
 from targets.knobs import stage_of
 
@@ -19,7 +20,7 @@ STUDY = Path(__file__).parents[1] / "studies" / "denoiser"
 
 def main(study: Path, count: int) -> None:
     setup = set_up(load_study(study), print)
-    workload = setup.workload()
+    workload = workload_of(setup)
     estimate = setup.estimate(workload)
     batch = setup.space.batch(setup.space.sample(np.random.default_rng(0), 1000))
     seen, errors = set(), []

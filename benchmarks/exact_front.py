@@ -10,6 +10,7 @@ from optuna.study._multi_objective import _is_pareto_front
 
 from dse.judging.front import front
 from dse.study.file import load_study
+from dse.study.planning import workload_of
 from dse.study.setup import set_up
 
 STAGES = "stage,cycles,macs,weights [KiB],output [KiB]\n" + "".join(
@@ -29,7 +30,7 @@ def main() -> None:
         Path(folder, "study.toml").write_text(STUDY)
         start = time.process_time()
         setup = set_up(load_study(Path(folder)), print)
-    results = setup.estimate(setup.workload()).evaluate_all(setup.space.listed)
+    results = setup.estimate(workload_of(setup)).evaluate_all(setup.space.listed)
     latency, power = results.values("latency"), results.values("average_power")
     estimated = time.process_time()
     rows = front(latency, power)

@@ -30,7 +30,8 @@ def _record(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plan(plan: dict[str, Any]) -> dict[str, Any]:
-    conditions, notices = plan["conditions"], list(map(_notice, plan.pop("notes")))
+    conditions = plan["conditions"]
+    notices: list[object] = list(map(_notice, plan.pop("notes")))
     accuracy = conditions.get("meter.accuracy", "None")
     if accuracy != "None" and "target.sim" not in conditions:
         notices.append(stated_accuracy(float(accuracy)))

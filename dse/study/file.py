@@ -154,7 +154,9 @@ def load_study(
 def _device(file: _File, flag: str | None, path: Path) -> Device | None:
     if flag is not None:
         return load_device(flag)
-    return file.device and load_device(file.device.profile, path.parent, f"{path}: device.profile")
+    if file.device is None:
+        return None
+    return load_device(file.device.profile, path.parent, f"{path}: device.profile")
 
 
 def _meter(written: Mapping[str, Any], path: Path) -> "MeterSettings":

@@ -60,7 +60,7 @@ def within(batch: Batch, stated: Mapping[str, Knob]) -> Mask:
 def offered_beside(
     knobs: tuple[Knob, ...], of_device: Mapping[str, Knob], stated: Mapping[str, Knob]
 ) -> tuple[Knob, ...]:
-    """Return the table's knobs with the values that the study states, or else adding the device's."""
+    """Give a table's knobs the values that the study states, or else add the device's."""
     offered = []
     for knob in knobs:
         more = of_device.get(knob.name, knob).values

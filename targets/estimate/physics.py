@@ -79,6 +79,14 @@ def _backend_clocks(batch: Batch, device: Device, core: Floats) -> dict[str, Flo
     return rates
 
 
+def seconds(
+    cycles: Floats, parts: tuple[tuple[str, str], ...], batch: Batch, device: Device
+) -> Floats:
+    """Return the time that each part's cycles take on its backend."""
+    rates = _backend_clocks(batch, device, batch.lookup("core_clock", float, device.clock.highest))
+    return cycles / np.array([rates[backend] for _, backend in parts]).reshape(cycles.shape)
+
+
 def terms(
     batch: Batch, device: Device, work: Work, stages: tuple[Stage, ...], workload: Workload
 ) -> Terms:
@@ -86,8 +94,6 @@ def terms(
     core = batch.lookup("core_clock", float, device.clock.highest)
     volts = batch.lookup("core_clock", lambda hz: voltage(device, hz), device.clock.highest)
     per_cycle = np.array([device.backends[name].energy_per_cycle.value for _, name in work.parts])
-    clocks = _backend_clocks(batch, device, core)
-    rates = np.array([clocks[backend] for _, backend in work.parts])
     memory_w = {name: memory.power.value for name, memory in device.memories.items()}
     static = (
         power.static.value
@@ -103,7 +109,7 @@ def terms(
     sleep_clock_j = asleep(lambda m: m.energy_per_cycle.value, power.idle_energy_per_cycle.value)
     cpu_cycle_j = device.backends[device.cpu_backend].energy_per_cycle.value
     return Terms(
-        clocked_s=work.cycles / rates.reshape(work.cycles.shape),
+        clocked_s=seconds(work.cycles, work.parts, batch, device),
         memory_s=work.memory_s,
         clocked_j=work.cycles * per_cycle[:, None],
         memory_j=work.memory_j,

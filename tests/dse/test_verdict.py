@@ -10,6 +10,7 @@ from dse.judging.verdict import judge, provenance_of
 from dse.results.period import at_period
 from dse.results.plan import Record
 from dse.results.repeats import merge
+from power.notice import Notice
 from targets.knobs import Batch
 from targets.result import Figure, Result, Results
 
@@ -93,7 +94,11 @@ def test_sign_off_replaces_a_lucky_reading_and_keeps_the_worst_frame():
 
 
 def test_a_configuration_that_keeps_failing_in_sign_off_has_no_figures():
-    repeats = [reading(2.0, 20.0), Result(failure="hung"), Result(failure="hung")]
+    repeats = [
+        reading(2.0, 20.0),
+        Result(failure=Notice("crash", "hung")),
+        Result(failure=Notice("crash", "hung")),
+    ]
     [(_, result)] = merge([Record({"n": 1}, one, "sign_off") for one in repeats])
     assert not result.figures and "hung" in result.failure
 

@@ -12,7 +12,7 @@ def sweep(run_of, knob, times):
 
 
 def test_the_published_cliff(cliff):
-    found = {finding.code: finding.message for finding in findings(cliff)}
+    found = {finding.code: finding for finding in findings(cliff)}
     assert "from input=224x224 to 320x320" in found["cliff"]
     assert "from 82 of 88 to 22 of 88" in found["cliff"]
     assert "at input=320x320: 87.38 ms with backend=npu, against 76.08" in found["npu_slower"]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from dse.study.file import load_study
+from dse.study.planning import workload_of
 from dse.study.setup import set_up
 from targets.sim.truth import Silicon
 
@@ -50,11 +51,11 @@ class Study:
             )
         )
         self._setup = setup = set_up(load_study(self.path), print)
-        self.silicon = Silicon(setup.study.device, setup.costs, setup.workload())
+        self.silicon = Silicon(setup.study.device, setup.costs, workload_of(setup))
         self.knobs, self.truth = setup.space.knobs, self.silicon.truth
 
     def bench(self):
-        return self._setup.target(self._setup.workload(), self.folder / "run/work")
+        return self._setup.target(workload_of(self._setup), self.folder / "run/work")
 
     def config(self, mhz=192, sleep="deep_sleep"):
         firsts = {knob.name: knob.values[0] for knob in self._setup.space.knobs}

@@ -39,7 +39,7 @@ def test_the_agents_cycles_become_seconds():
 def test_a_cycle_counter_that_wraps_or_stops_is_overruled(micros, latency):
     report = parse_run(parse_reply(REPLY, "@7") | {"micros": micros}, 9, 3000)
     assert report.latency.longest == pytest.approx(latency)
-    assert bool(report.warnings) == (latency > 3e-3) == ("time.encoder" not in report.times)
+    assert bool(report.notices) == (latency > 3e-3) == ("time.encoder" not in report.times)
 
 
 @given(st.integers(3, len(REPLY) - 1), st.sampled_from(["", "5", " ", "\ufffd"]))

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from dse.study.file import load_study
+from dse.study.planning import workload_of
 from dse.study.setup import set_up
 from power import MeasurementError
 
@@ -67,7 +68,7 @@ def test_a_whole_study_on_both_cores(dse, tmp_path):
 def test_the_agent_survives_bad_requests_and_a_dead_emulator(tmp_path):
     setup = set_up(load_study(STUDY), print)
     config = {"machine": "mps2-an505", "optimize": "O2", "kernel": "simd"}
-    with setup.target(setup.workload(), tmp_path / "work") as bench:
+    with setup.target(workload_of(setup), tmp_path / "work") as bench:
         first = bench.evaluate(config, tmp_path)
         timed = bench._rig.board._ask("run 1 3 0")
         micros, counts = (int(timed[name].split(",")[0]) for name in ("micros", "latency"))

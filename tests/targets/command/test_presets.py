@@ -44,7 +44,7 @@ def test_benchmark_models_times_are_not_the_warm_ups():
     printed = read(TIMES, preset="tflite")
     assert timing(printed) == (3170.25e-6, 3400e-6, 300)
     assert printed.busy == pytest.approx(120 * 3300.5e-6 + 300 * 3170.25e-6)
-    assert printed.report.warnings == ()
+    assert printed.report.notices == ()
 
 
 def test_benchmark_model_with_one_slow_run():
@@ -56,7 +56,7 @@ def test_benchmark_model_on_a_chip_that_heats():
     output = TIMES.replace("curr=3165", "curr=3990").replace(
         "avg=3170.25 std=21", "avg=3600 std=230"
     )
-    assert "drifts" in read(output, preset="tflite").report.warnings[0]
+    assert "drifts" in read(output, preset="tflite").report.notices[0]
 
 
 @pytest.mark.parametrize(

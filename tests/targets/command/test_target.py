@@ -20,6 +20,7 @@ from targets.command.watts import power_figures
 from targets.knobs import Knob
 from targets.target import Context
 from targets.trial.report import Report, Timing
+from targets.trial.watts import of_whole
 from targets.workload import Workload
 
 STUDIES = Path(__file__).resolve().parents[3] / "studies"
@@ -32,8 +33,10 @@ WORDS = Knob("word", ("a", "b"))
 def target(tmp_path):
     def make(knobs=(WORDS,), meter=None, **settings):
         settings = read_section(CommandSettings, {"run": RUN, **settings}, "")
-        context = Context(tmp_path, tmp_path / "run/work", tuple(knobs), Workload(0.01))
-        return CommandTarget(settings, meter, context)
+        context = Context(
+            tmp_path, tmp_path / "run/work", tuple(knobs), Workload(0.01), meter=meter
+        )
+        return CommandTarget(settings, context)
 
     return make
 
@@ -60,7 +63,7 @@ def test_without_a_meter_it_is_latency_only_and_says_so(target, tmp_path):
         2e-3,
         "measured",
     )
-    assert "latency only" in result.warnings[-1]
+    assert "latency only" in result.notices[-1]
     assert "latency_ms" in (tmp_path / "trial" / result.files["log"]).read_text()
 
 
@@ -170,8 +173,8 @@ def test_mistakes_are_found_before_anything_runs(target, settings, told):
 def figures_of(watts, busy):
     """A command of 4 s at 100 samples a second, with inferences of 20 ms, idling at 1 W."""
     printed = Printed(Report({"inference": Timing(0.02, 0.02, 150)}), busy)
-    traces = tuple(Trace.at_rate(100, power=np.repeat(w, 100)) for w in (watts, [1.0]))
-    return power_figures(printed, traces, 4.0, Workload(0.1), "measured")[:2]
+    trace, idle = (Trace.at_rate(100, power=np.repeat(w, 100)) for w in (watts, [1.0]))
+    return power_figures(printed, trace, of_whole(idle, 1e-4), 4.0, Workload(0.1), "measured")[:2]
 
 
 def test_power_is_that_of_the_time_in_which_inference_surely_ran():
@@ -235,7 +238,7 @@ def test_xnnpack_really_beats_portable_kernels_on_this_machine(tmp_path, missing
     study = tomllib.loads((STUDIES / "xnnpack/study.toml").read_text(encoding="utf-8"))
     knobs = tuple(Knob(name, tuple(values)) for name, values in study["space"].items())
     context = Context(STUDIES / "xnnpack", tmp_path / "work", knobs, Workload())
-    with CommandTarget(read_section(CommandSettings, study["target"], ""), None, context) as opened:
+    with CommandTarget(read_section(CommandSettings, study["target"], ""), context) as opened:
         fast, slow = (
             opened.evaluate({"backend": backend, "threads": 1}, tmp_path / backend)
             for backend in ("xnnpack", "portable")
@@ -244,4 +247,4 @@ def test_xnnpack_really_beats_portable_kernels_on_this_machine(tmp_path, missing
     # It is some twenty times faster, which no load on the machine undoes.
     assert fast.figures["inference"].value < slow.figures["inference"].value
     assert min(fast.figures["sqnr"].value, slow.figures["sqnr"].value) > 60
-    assert not any("differs" in text for text in slow.warnings)
+    assert not any("differs" in text for text in slow.notices)
