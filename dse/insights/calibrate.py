@@ -9,11 +9,11 @@ import numpy as np
 import tomlkit
 
 from dse.insights.predict import as_problem
+from dse.results.run import Run
 from dse.sampler.planner import MOST_FITTED, counts_wake
 from dse.sampler.posterior import Posterior
 from dse.sampler.prior import Prior
 from dse.sampler.prior_terms import EXPONENT, TIME, Factor
-from dse.store.folder import Run
 from power.errors import InputError
 from power.quantities import Dimension, show
 from targets.device import Device
