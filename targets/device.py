@@ -3,34 +3,27 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, PrivateAttr, field_validator, model_validator
 
 from power.errors import InputError, choices_hint
 from power.settings import Hertz, Section, Volts, read_section
-from targets.knobs import BACKENDS
-from targets.rated import (
-    ZERO,
-    Rated,
-    RatedBandwidth,
-    RatedBytes,
-    RatedFactor,
-    RatedHertz,
-    RatedJoules,
-    RatedNumber,
-    RatedSeconds,
-    RatedVolts,
-    RatedWatts,
-)
+from targets.knobs import BACKENDS, Config
+from targets.rated import Rated, rated
 from targets.tomlfile import parse_toml, read_text
 
 PROFILES = Path(__file__).parent / "profiles"
-_ETHOS_U = [
-    f"ethos-u{product}-{2**power}"
-    for product, powers in ((55, range(5, 9)), (65, range(8, 10)), (85, range(7, 12)))
-    for power in powers
-]
+RatedNumber = Annotated[Rated, rated(None)]
+RatedFactor = Annotated[Rated, rated(None, zero=False)]
+RatedSeconds = Annotated[Rated, rated("time")]
+RatedHertz = Annotated[Rated, rated("frequency", zero=False)]
+RatedVolts = Annotated[Rated, rated("voltage", zero=False)]
+RatedWatts = Annotated[Rated, rated("power")]
+RatedJoules = Annotated[Rated, rated("energy")]
+RatedBytes = Annotated[Rated, rated("size")]
+RatedBandwidth = Annotated[Rated, rated("bandwidth", zero=False)]
+ZERO = Rated(0.0)
 VelaTiming = Literal[
     "clock_scale", "burst_length", "read_latency", "write_latency", "max_reads", "max_writes",
     "ports_used",
@@ -143,18 +136,11 @@ class Npu(Section):
     overlap: bool = False
     """Whether the CPU can work while it does: this offers the `overlap` knob."""
     cycle_scale: RatedFactor | None = None
-    """Real cycles for each one that Vela estimates."""
+    """Real cycles for each one that its compiler estimates."""
     memory_limit: RatedBytes | None = None
     """The most that it can address of tensors copied to it. Shared buffers are not limited."""
     per_tensor: bool = False
     """Whether its delegate is known to leave per-channel quantized operators on the CPU."""
-
-    @field_validator("kind")
-    @classmethod
-    def _known_ethos_u(cls, kind: str) -> str:
-        if kind.lower().startswith("ethos") and kind not in _ETHOS_U:
-            raise ValueError(f"{kind} is no Ethos-U; {choices_hint(kind, _ETHOS_U)}")
-        return kind
 
 
 class Device(Section):
@@ -177,7 +163,8 @@ class Device(Section):
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        for name in self.backends.keys() - set(BACKENDS):
+        if unknown := sorted(self.backends.keys() - set(BACKENDS)):
+            name = unknown[0]
             raise ValueError(f"backends.{name}: unknown backend; {choices_hint(name, BACKENDS)}")
         if not self.backends.keys() - {"npu", "dsp"}:
             raise ValueError("backends: add one that runs on the CPU, such as portable")
@@ -196,6 +183,13 @@ class Device(Section):
     def cpu_backend(self) -> str:
         """The best backend that runs on the CPU."""
         return next(name for name in BACKENDS[2:] if name in self.backends)
+
+    def npu_clock(self, config: Config) -> float:
+        """Return the NPU's clock, which is its highest if the configuration names none."""
+        if self.npu and self.npu.clock:
+            return float(config.get("npu_clock", self.npu.clock.value))
+        ratio = self.npu.clock_ratio.value if self.npu else 1.0
+        return float(config.get("core_clock", self.clock.highest)) * ratio
 
     def figures(self) -> dict[str, Rated]:
         """Every marked figure, by its dotted key."""

@@ -1,10 +1,11 @@
 """What the rest of the program asks of a model, whatever file it came from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from power.notice import Notice
 from targets.costs import Costs
 from targets.knobs import Config, Knob
 
@@ -17,12 +18,15 @@ class Build:
     costs: Costs | None = None
     """Of this configuration alone, so no piece has a `when`."""
     sqnr_db: float | None = None
-    failure: str | None = None
-    warnings: tuple[str, ...] = field(default_factory=tuple)
+    failure: Notice | None = None
+    warnings: tuple[Notice, ...] = ()
 
 
 class Model(Protocol):
     """A model on one device."""
+
+    compiles: bool
+    """Whether `build` gives anything. A table of stages has nothing to compile."""
 
     def knobs(self) -> tuple[Knob, ...]:
         """The backend, layout and memory knobs that it has, with every value that is legal."""

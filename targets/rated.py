@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import PlainValidator
 
@@ -45,15 +45,3 @@ def rated(dimension: Dimension | None, *, zero: bool = True) -> PlainValidator:
         return Rated(value, basis, spread)
 
     return PlainValidator(read)
-
-
-RatedNumber = Annotated[Rated, rated(None)]
-RatedFactor = Annotated[Rated, rated(None, zero=False)]
-RatedSeconds = Annotated[Rated, rated("time")]
-RatedHertz = Annotated[Rated, rated("frequency", zero=False)]
-RatedVolts = Annotated[Rated, rated("voltage", zero=False)]
-RatedWatts = Annotated[Rated, rated("power")]
-RatedJoules = Annotated[Rated, rated("energy")]
-RatedBytes = Annotated[Rated, rated("size")]
-RatedBandwidth = Annotated[Rated, rated("bandwidth", zero=False)]
-ZERO = Rated(0.0)

@@ -1,10 +1,10 @@
 """TOML files as editors save them."""
 
-import codecs
 import tomllib
 from pathlib import Path
 from typing import Any
 
+from power.delimited import text_of
 from power.errors import InputError
 
 MAX_BYTES = 1 << 20
@@ -19,12 +19,7 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}; check the path") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: larger than the 1 MiB that a study or profile may be")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text_of(data)
 
 
 def parse_toml(text: str, where: str) -> dict[str, Any]:

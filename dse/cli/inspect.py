@@ -26,7 +26,7 @@ def inspect(
     from dse.inspection import inspection, views
 
     found = inspection.inspect(inspection.subject_of(model, device), o.pairs(settings, "--set"))
-    if found.compiled.program is None and found.costs is None:
+    if found.compiled.program is None and found.compiled.costs is None:
         raise BenchError(f"{model}: {found.failure}")
     if as_json:
         print_json(views.as_data(found, operators))

@@ -4,29 +4,31 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dse.inspection.inspection import Inspection, examine
+from power.notice import Notice
 from power.text import counted
 from targets.figures import show_figure
-from targets.knobs import show_config
-from targets.models.pte_model import PteModel
-from targets.models.tflite_model import FLOAT
-from targets.models.torch_model import TorchModel
-from targets.models.vela import is_ethos_u
+from targets.knobs import knobs_with, show_config
+from targets.models.npus.base import FLOAT
+from targets.models.sources.file_models import PteModel
+from targets.models.sources.torch_model import TorchModel
 
 _WORTH = 0.05
 """The share of the latency below which a change is not worth a line."""
 
 
-def warnings(found: Inspection) -> list[str]:
+def warnings(found: Inspection) -> list[Notice]:
     device, said = found.subject.device, list(found.compiled.warnings)
     on_npu = [op for op in found.operators if op.backend == "npu"]
     if device.npu and "npu" in found.config.values() and found.operators and not on_npu:
-        said.append("nothing runs on the NPU: the whole model falls back to the CPU")
+        text = "nothing runs on the NPU: the whole model falls back to the CPU"
+        said.append(Notice("npu_unused", text))
     count = sum(op.per_channel for op in on_npu)
     if device.npu and device.npu.per_tensor and count:
-        said.append(
+        text = (
             f"per-channel quantization in {counted(count, 'operator')}: the delegate of "
             f"{device.name} wants per-tensor, and may silently leave them on the CPU"
         )
+        said.append(Notice("per_channel", text))
     return said
 
 
@@ -39,7 +41,8 @@ def advice(found: Inspection) -> list[str]:
 
 
 def _on_fallbacks(found: Inspection, latency: float) -> Iterator[str]:
-    if isinstance(found.subject.model, PteModel):
+    model = found.subject.model
+    if isinstance(model, PteModel):
         if found.fallbacks:
             yield "Inspect the PyTorch model, to see what the NPU could take and why not the rest."
         return
@@ -51,7 +54,7 @@ def _on_fallbacks(found: Inspection, latency: float) -> Iterator[str]:
         share = f"{time / latency:.0%} of the time"
         if time < _WORTH * latency:
             continue
-        if name.endswith("Cell)") and is_ethos_u(found.subject.device):
+        if name.endswith("Cell)") and isinstance(model, TorchModel) and model.npu.takes_rnns:
             yield f"Replace {name} with nn.GRU or nn.LSTM, which the NPU takes: it is {share}."
         elif name:
             yield f"Replace {name} with operators that the backend takes: it is {share}."
@@ -71,12 +74,12 @@ def _on_glue(found: Inspection, latency: float) -> Iterator[str]:
 
 def _on_knobs(found: Inspection, latency: float) -> Iterator[str]:
     for knob in found.subject.model.knobs():
-        if knob.name in ("weights", "arena", "buffers"):
+        if knob.name in knobs_with("memory", "handover"):
             others = [{knob.name: v} for v in knob.values if v != found.config[knob.name]]
             for change in others:
                 tried = examine(found.subject, {**found.config, **change})
                 time = tried.value("inference")
-                if time and time < (1 - _WORTH) * latency:
+                if time and not tried.obstacle and time < (1 - _WORTH) * latency:
                     ram = show_figure("ram", tried.value("ram") or 0.0)
                     shown = show_figure("latency", time)
                     yield f"--set {show_config(change)} takes {shown}, with {ram} of RAM."

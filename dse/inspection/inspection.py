@@ -9,24 +9,20 @@ from pathlib import Path
 from dse.study.file import load_study
 from dse.study.knobs import KnobReader
 from power.errors import InputError
-from targets.costs import Costs
 from targets.device import Device, load_device
 from targets.estimate.estimate import Estimate
-from targets.knobs import CLOCKS, Config, Knob, Value, is_own
+from targets.knobs import MEMORIES, Config, Knob, Value, is_own, knob_kind
 from targets.model import Model
 from targets.models import ModelSettings, load_model
-from targets.models.charges import operator_seconds
-from targets.models.compiled import Compiled, CompiledModel
+from targets.models.costing.charges import operator_seconds
 from targets.models.program import Operator
+from targets.models.sources.compiled import Compiled, CompiledModel
 from targets.result import Result
 from targets.workload import Workload
-
-_PLACES = ("weights", "arena")
 
 
 @dataclass(frozen=True)
 class Subject:
-    name: str
     device: Device
     settings: ModelSettings
     model: Model
@@ -37,11 +33,14 @@ class Inspection:
     subject: Subject
     config: Config
     compiled: Compiled
-    costs: Costs | None
     result: Result
     """Also of a build that must not be shipped, as far as it can be costed."""
-    failure: str | None
-    npu_cycles: int | None
+    obstacle: str | None = None
+    npu_cycles: int | None = None
+
+    @property
+    def failure(self) -> str | None:
+        return self.compiled.failure or self.obstacle or self.result.failure
 
     @property
     def operators(self) -> list[Operator]:
@@ -81,55 +80,52 @@ def subject_of(source: str, profile: str | None) -> Subject:
     """A model's source as in a study file, or a study file."""
     if source.lower().endswith(".toml"):
         study = load_study(Path(source), device=profile)
-        settings, folder, device = (
-            study.required(ModelSettings, "model"),
-            study.path.parent,
-            study.device,
-        )
+        settings, folder = study.required(ModelSettings, "model"), study.path.parent
+        device = study.device
     else:
         # As in a study, the model's function runs in its own folder.
         settings, folder = ModelSettings(source=Path(source).name or "."), Path(source).parent
         device = load_device(profile) if profile else None
     if device is None:
         raise InputError("--device: name the device to compile for; dse devices lists them")
-    return Subject(settings.source, device, settings, load_model(settings, device, folder))
+    return Subject(device, settings, load_model(settings, device, folder))
 
 
 def inspect(subject: Subject, written: Mapping[str, str]) -> Inspection:
     """By default: the best backend, the fastest clocks, and the first memories that it fits in."""
     reader = KnobReader("--set", subject.device, subject.model.knobs())
     knobs = tuple(reader.offered.values())
-    fastest = (*CLOCKS, "cpu_cores")
-    config = {knob.name: knob.values[-1 if knob.name in fastest else 0] for knob in knobs}
+    config = {knob.name: knob.values[-1 if knob_kind(knob.name).is_number else 0] for knob in knobs}
     if "unused_domains" in config:
         config["unused_domains"] = "off"
     own = {name for name in written if name in config and is_own(name)}
     chosen = reader.settings({k: text for k, text in written.items() if k not in own}, knobs)
     chosen |= {name: _argument(written[name]) for name in own}
     first = examine(subject, config | chosen)
-    if first.result.failure and first.costs:
-        free = [knob for knob in knobs if knob.name in _PLACES and knob.name not in chosen]
+    if first.obstacle:
+        free = [knob for knob in knobs if knob.name in MEMORIES and knob.name not in chosen]
         for values in product(*(knob.values for knob in free)):
             place = {knob.name: value for knob, value in zip(free, values, strict=True)}
             found = examine(subject, config | chosen | place)
-            if not found.result.failure:
+            if not (found.obstacle or found.result.failure):
                 return found
-    return _despite_obstacles(first)
+    return first
 
 
 def examine(subject: Subject, config: dict[str, Value]) -> Inspection:
-    model, compiled, cycles = subject.model, Compiled(), None
-    costs: Costs | None = None
+    model, cycles = subject.model, None
+    knobs = tuple(Knob(name, (value,)) for name, value in config.items())
     if isinstance(model, CompiledModel):
         compiled = model.compile(config)
-        if compiled.program and compiled.costed:
-            costs = model.costs_of(compiled, config)
-            cycles = model.npu_cycles(compiled, config)
+        cycles = model.npu_cycles(compiled, config)
     else:
-        costs = model.costs(_single(config))
-    result = _estimate(subject.device, costs, config) if costs else Result(failure=compiled.failure)
-    failure = compiled.failure or result.failure
-    return Inspection(subject, config, compiled, costs, result, failure, cycles)
+        compiled = Compiled(costs=model.costs(knobs))
+    if compiled.costs is None:
+        return Inspection(subject, config, compiled, Result(failure=compiled.failure))
+    # How far a model is from fitting is worth knowing, so it is estimated despite obstacles.
+    met = (o.reason for o in compiled.costs.obstacles if o.when.items() <= config.items())
+    estimate = Estimate(subject.device, replace(compiled.costs, obstacles=()), Workload(), knobs)
+    return Inspection(subject, config, compiled, estimate.explain(config), next(met, None), cycles)
 
 
 def _argument(text: str) -> Value:
@@ -139,19 +135,3 @@ def _argument(text: str) -> Value:
     except (ValueError, RecursionError):
         return text
     return value if isinstance(value, int | float) else text
-
-
-def _despite_obstacles(found: Inspection) -> Inspection:
-    """How far a model is from fitting is worth knowing."""
-    if found.costs is None or not found.result.failure:
-        return found
-    costs = replace(found.costs, obstacles=())
-    return replace(found, result=_estimate(found.subject.device, costs, found.config))
-
-
-def _single(config: Config) -> tuple[Knob, ...]:
-    return tuple(Knob(name, (value,)) for name, value in config.items())
-
-
-def _estimate(device: Device, costs: Costs, config: Config) -> Result:
-    return Estimate(device, costs, Workload(), _single(config)).explain(config)

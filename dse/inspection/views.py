@@ -28,7 +28,7 @@ def as_data(found: Inspection, every_operator: bool) -> dict[str, Any]:
         "partitions": found.partitions,
     }
     data = {
-        "model": found.subject.name,
+        "model": found.subject.settings.source,
         "device": found.subject.device.name,
         **point(found.config, found.result, ["latency"]),
         **(counts if found.compiled.program else dict.fromkeys(counts)),
@@ -56,7 +56,9 @@ def as_text(found: Inspection, every_operator: bool) -> str:
         f"{name}={show_value(name, v).replace(' ', '')}" for name, v in found.config.items()
     )
     blocks = [
-        [f"{found.subject.name} on {found.subject.device.name} (estimated, not measured)"],
+        [
+            f"{found.subject.settings.source} on {found.subject.device.name} (estimated, not measured)"
+        ],
         _labelled("Settings", [" ".join(settings)]) + _labelled("Placed", _placed(found)),
         _indented(_figures(found)),
         _indented(_stages(found)),
@@ -71,12 +73,12 @@ def as_text(found: Inspection, every_operator: bool) -> str:
 
 
 def _notes(found: Inspection) -> list[str]:
-    return list(found.costs.notes) if found.costs else []
+    return list(found.compiled.costs.notes) if found.compiled.costs else []
 
 
 def _shares(found: Inspection) -> list[tuple[str, float, float]]:
     """The time of each stage, and then of what is done between them."""
-    stages = [stage.name for stage in found.costs.stages] if found.costs else []
+    stages = [stage.name for stage in found.compiled.costs.stages] if found.compiled.costs else []
     times = {name: found.value(f"time.{name}") or 0.0 for name in (*stages, *_ADDED)}
     total = sum(times.values())
     return [(n, t, t / total) for n, t in times.items() if total and (t or n in stages)]
@@ -132,16 +134,17 @@ def _figures(found: Inspection) -> list[str]:
 
 
 def _stages(found: Inspection) -> list[str]:
-    rows = [["stage", "backend", "delegated" * bool(found.operators), "time", "share"]]
+    rows = [["stage", "backend", "delegated" if found.operators else "", "time", "share"]]
     for name, time, share in _shares(found):
         counts, own = _counts(found, name), name not in RESERVED_PARTS
-        rows.append([
+        row = [
             _ADDED.get(name, name),
             str(found.config.get(f"backend.{name}", "")),
-            "{delegated} of {operators}".format(**counts) * (own and bool(found.operators)),
+            "{delegated} of {operators}".format(**counts) if own and found.operators else "",
             show_figure("latency", time),
             f"{share:.1%}",
-        ])  # fmt: skip
+        ]
+        rows.append(row)
     return aligned(rows) if len(rows) > 1 else []
 
 
@@ -149,14 +152,15 @@ def _listing(found: Inspection) -> list[str]:
     rows = [["operator", "stage", "runs on", "MACs", "time", "from"]]
     for op in found.compiled.program.operators if found.compiled.program else ():
         seconds = found.seconds(op)
-        rows.append([
+        row = [
             op.name,
             op.stage,
             _backend(found, op) + ("" if op.partition is None else f" #{op.partition + 1}"),
             f"{op.macs:,}" if op.macs else "",
             "" if seconds is None else show_figure("latency", seconds),
             clipped(op.origin, 40),
-        ])  # fmt: skip
+        ]
+        rows.append(row)
     return aligned(rows)
 
 
@@ -169,7 +173,7 @@ def _fallbacks(found: Inspection) -> list[str]:
     lines = []
     for name, reason in sorted(groups, key=times.__getitem__, reverse=True)[:_MOST_FALLBACKS]:
         first, *others = groups[name, reason]
-        place = f" and {len(others)} more" * bool(others)
+        place = f" and {len(others)} more" if others else ""
         place = f" in {clipped(first.origin or first.stage, 50)}{place}"
         time = show_figure("latency", times[name, reason])
         lines.append(f"{name}{place}, {time} on {first.backend}: {reason}")
@@ -178,14 +182,8 @@ def _fallbacks(found: Inspection) -> list[str]:
 
 
 def _labelled(label: str, texts: Sequence[str]) -> list[str]:
-    return [
-        line
-        for text in texts
-        for line in textwrap.wrap(
-            text, _WIDTH, initial_indent=label.ljust(10), subsequent_indent=" " * 10,
-            break_on_hyphens=False,
-        )
-    ]  # fmt: skip
+    wrapper = textwrap.TextWrapper(_WIDTH, label.ljust(10), " " * 10, break_on_hyphens=False)
+    return [line for text in texts for line in wrapper.wrap(text)]
 
 
 def _indented(lines: Sequence[str]) -> list[str]:

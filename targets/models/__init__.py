@@ -1,6 +1,43 @@
 """Models from PyTorch, ExecuTorch, TensorFlow Lite or a table, and what they cost on a device."""
 
-from targets.models.loading import load_model
-from targets.models.settings import ModelSettings
+import re
+from pathlib import Path
+
+from power.errors import InputError
+from targets.device import Device
+from targets.model import Model
+from targets.models.sources.compiled import ModelSettings
+from targets.models.sources.file_models import PteModel, TfliteModel
+from targets.models.sources.stage_model import StageModel
+from targets.models.sources.torch_model import TorchModel
 
 __all__ = ["ModelSettings", "load_model"]
+
+_TORCH_ONLY = ("stages", "calibration", "quantized_io")
+_TO_CONVERT = (".pt", ".pth", ".ckpt", ".safetensors", ".onnx", ".h5", ".keras", ".pb", ".tosa")
+
+
+def load_model(settings: ModelSettings, device: Device, folder: Path = Path()) -> Model:
+    """Nothing is compiled until the model is asked for its knobs or costs."""
+    named = re.fullmatch(r"(.*\.py)(?::(.*))?", settings.source, re.IGNORECASE)
+    file = named[1] if named else settings.source
+    path = folder / file
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file; check the path")
+    suffix = path.suffix.lower()
+    if named and not named[2]:
+        raise InputError(f"{path}: name the function that builds the model, like {file}:build")
+    if named or suffix == ".pt2":
+        return TorchModel(file, named[2] if named else "", settings, device, folder)
+    if suffix in _TO_CONVERT:
+        raise InputError(
+            f"{path}: a {suffix} file cannot be compiled here; give a file.py:function that "
+            "loads it, or a .pt2, .pte or .tflite file"
+        )
+    if key := next((key for key in _TORCH_ONLY if getattr(settings, key)), None):
+        raise InputError(f"model.{key}: only a PyTorch model has this, and not {file}; remove it")
+    if suffix == ".pte":
+        return PteModel(path, settings, device)
+    if suffix in (".tflite", ".lite"):
+        return TfliteModel(path, settings, device)
+    return StageModel(path, device)

@@ -1,6 +1,6 @@
 """Runs compilers in a worker process, and keeps their answers by content, options and versions."""
 
-import hashlib
+import contextlib
 import json
 import logging
 import os
@@ -20,11 +20,10 @@ import platformdirs
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from power.errors import BenchError, InputError
+from power.digests import digest, digest_of_file
+from power.errors import BenchError, Error, InputError
 
-FORMAT = 1
 RESULT = "result.json"
-_TOOLS = ("ethos-u-vela", "executorch", "torch", "torchao", "eiq-neutron-sdk")
 _HERE = Path(__file__).parent
 _START = "import sys; sys.path.append(sys.argv[1]); from targets.models.worker import main; main()"
 T = TypeVar("T")
@@ -33,57 +32,51 @@ log = logging.getLogger(__name__)
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
+class CompileError(Error):
+    """A model cannot be built with these settings."""
+
+    code = "build_failed"
+
+
 @dataclass(frozen=True)
 class Answer(Generic[T]):
-    """A value, or the reason why the compiler gave none."""
-
-    value: T | None
-    failure: str
+    value: T
     folder: Path
     files: dict[str, str]
-    """Hashes of the user's files that it depends on."""
-
-
-def digest_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    """The hashes of the user's files that the value depends on."""
 
 
 @cache
-def tool_versions() -> dict[str, str]:
+def tool_versions(*packages: str) -> dict[str, str]:
     versions = {}
-    for name in _TOOLS:
-        try:
+    for name in packages:
+        with contextlib.suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
     return versions
 
 
 @cache
 def _own_code() -> list[str]:
-    shaping = [
-        _HERE / f"{name}.py" for name in ("program", "request", "vela", "neutron", "kernels")
-    ]
-    return [digest_file(path) for path in sorted([*shaping, *_HERE.glob("lowering/*.py")])]
+    return [digest_of_file(path) for path in sorted(_HERE.rglob("*.py"))]
 
 
-def _entry(*key: object) -> Path:
-    root = os.environ.get("DSE_CACHE") or platformdirs.user_cache_dir("mcu-dse", appauthor=False)
-    text = json.dumps(to_jsonable_python([tool_versions(), _own_code(), *key]), sort_keys=True)
-    return Path(root).resolve() / f"v{FORMAT}" / hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-class Compiler:
-    """Its worker starts on the first miss and stays, since importing torch takes seconds."""
+class Cache:
+    """The worker starts on the first miss and stays, since importing torch takes seconds."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
         self._worker: _Worker | None = None
 
-    def ask(self, task: str, request: object, kind: type[T], key: object, doing: str) -> Answer[T]:
-        """The answer of `module:function` to a request, which `key` identifies by content."""
-        entry = _entry(task, key)
+    def ask(
+        self, task: str, request: object, kind: type[T], key: object, doing: str = ""
+    ) -> Answer[T]:
+        """Return the answer of `module:function` to a request, or raise its CompileError.
+
+        `key` identifies the request by content, and holds the versions of the tools.
+        """
+        own = platformdirs.user_cache_dir("mcu-dse", appauthor=False)
+        root = Path(os.environ.get("DSE_CACHE") or own).resolve()
+        entry = root / digest(to_jsonable_python([_own_code(), task, key]), 32)
         existed = entry.exists()
         stored = self._read(entry) if existed else None
         if stored is None:
@@ -92,14 +85,15 @@ class Compiler:
             if doing:
                 log.info("%s", doing)
             stored = self._compute(task, request, entry)
-        value = _adapter(kind).validate_python(stored["value"]) if "value" in stored else None
-        return Answer(value, stored.get("failure", ""), entry, stored.get("files", {}))
+        if "failure" in stored:
+            raise CompileError(stored["failure"])
+        return Answer(_adapter(kind).validate_python(stored["value"]), entry, stored["files"])
 
     def _read(self, entry: Path) -> dict[str, Any] | None:
         try:
             stored: dict[str, Any] = json.loads((entry / RESULT).read_bytes())
             files = stored["files"].items()
-            if all(digest_file(self._folder / name) == was for name, was in files) and all(
+            if all(digest_of_file(self._folder / name) == was for name, was in files) and all(
                 (entry / name).stat().st_size == size for name, size in stored["kept"].items()
             ):
                 return stored
@@ -108,11 +102,6 @@ class Compiler:
         return None
 
     def _compute(self, task: str, request: object, entry: Path) -> dict[str, Any]:
-        try:
-            entry.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            hint = "set DSE_CACHE to a writable folder"
-            raise BenchError(f"{entry.parent}: {error.strerror}; {hint}") from None
         worker, self._worker = self._worker or _Worker(self._folder), None
         try:
             reply = worker.do({"task": task, "request": request, "entry": str(entry)})
@@ -120,7 +109,7 @@ class Compiler:
             worker.stop()
             raise
         if reply is None:
-            return {"failure": f"the compiler crashed: {worker.last_words()}"}
+            raise CompileError(f"the compiler crashed: {worker.last_words()}")
         self._worker = worker
         if "error" in reply:
             raise InputError(reply["error"])

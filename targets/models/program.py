@@ -5,10 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from targets.costs import Stage
 
 MAX_OPERATORS = 50_000
+STAGE = "model"
+"""The one stage of a model that is not divided."""
 IO = "io"
 """In place of a backend: a quantize or dequantize kernel, which `backend.io` chooses."""
 
@@ -20,6 +23,12 @@ _COPY = re.compile(
     r"(^|:)(view|reshape|(un)?squeeze|expand_dims|slice|select|split|cat|clone|alias|et_view)",
     re.IGNORECASE,
 )
+_LIBRARIES = {
+    "quantized_decomposed": IO,
+    "cortex_m": "cmsis_nn",
+    "cortex_m_ns": "cmsis_nn",
+    "cadence": "dsp",
+}
 _COPY_SHARE = 1 / 16  # a block copy, against arithmetic on each element
 
 
@@ -59,6 +68,8 @@ class Operator:
     origin: str = ""
     """The module that it came from."""
     per_channel: bool = False
+    has_floats: bool = False
+    is_custom: bool = False
     cycles: int = 0
     """Of an operation in a command stream, which the profile's rates do not describe."""
 
@@ -103,11 +114,12 @@ class Link:
 
 @dataclass(frozen=True)
 class NpuGraph:
-    """What Vela is given: a file, and the stage of each layer that it will report."""
+    """A file that an NPU's compiler estimates, and the stage of each layer that it reports."""
 
     file: str
     stage: str
     layers: dict[str, str] = field(default_factory=dict)
+    weights: int = 0
 
 
 @dataclass(frozen=True)
@@ -119,6 +131,9 @@ class Program:
     overhead: int
     """Bytes of the file that are neither weights nor code for the NPU."""
     graphs: tuple[NpuGraph, ...] = ()
+    """If there are any, the NPU's compiler gives its cycles and memory, and not the profile."""
+    folder: Path = Path()
+    """Where the graphs are."""
     copies_io: bool = True
     """Whether a delegate's inputs and outputs are copied."""
     notes: tuple[str, ...] = ()
@@ -126,6 +141,13 @@ class Program:
     """The ExecuTorch kernels that it calls, like `aten::add.out`."""
     scratch: int = 0
     """Bytes that delegates without a graph need for themselves."""
+    sqnr_db: float = math.inf
+    """Only a program that was lowered from a float model has one."""
+    compiled_for: frozenset[str] = frozenset()
+    """The kinds of NPU whose commands a finished file holds."""
+    opaque: frozenset[str] = frozenset()
+    """The delegates whose work cannot be read."""
+    branches: bool = False
 
 
 def count_macs(name: str, inputs: Sequence[Tensor], output: Tensor, transposed: bool) -> int:
@@ -152,6 +174,11 @@ def count_macs(name: str, inputs: Sequence[Tensor], output: Tensor, transposed: 
         used = constants if re.search("lstm|rnn|gru|svdf", name) else matrices[1:2]
         return output.elements // output.shape[-1] * sum(tensor.elements for tensor in used)
     return 0
+
+
+def kernel_backend(kernel: str) -> str:
+    """Tell which backend's library an ExecuTorch kernel is in."""
+    return _LIBRARIES.get(kernel.partition("::")[0], "portable")
 
 
 def weight_bytes(operators: Sequence[Operator]) -> int:

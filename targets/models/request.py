@@ -1,10 +1,13 @@
 """What the worker that holds torch is asked, and what it answers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from targets.costs import Stage
 from targets.knobs import Value
-from targets.models.program import Link, Program
+from targets.models.program import Link, NpuGraph, Operator
 
 PTE = "model.pte"
 
@@ -17,7 +20,7 @@ class Source:
     function: str
     stages: tuple[str, ...] = ()
     calibration: str | None = None
-    arguments: dict[str, Value] = field(default_factory=dict)
+    arguments: tuple[tuple[str, Value], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -26,27 +29,50 @@ class Outline:
     """The arguments of the function that builds the model, with their defaults."""
     stages: tuple[Stage, ...]
     links: tuple[Link, ...]
-    warnings: tuple[str, ...]
+    warnings: dict[str, str]
+    """Each sentence is under the code of its notice."""
 
 
 @dataclass(frozen=True)
 class Request:
     source: Source
     backends: dict[str, str]
-    """By stage."""
     layout: str
     cpu: str
-    npu: str
-    """Its kind; empty when no stage is on it."""
-    vela_ini: str = ""
-    quantized_io: bool = False
+    quantized_io: bool
+    npu: str = ""
+    """The NPU's kind, if a stage is on it. `lowering` and `options` are those of its `Npu`."""
+    lowering: str = ""
+    options: str = ""
     io: str = "portable"
 
+    @property
+    def is_simulated(self) -> bool:
+        """Tell whether a stage is on an NPU that there is no compiler for."""
+        return bool(self.npu) and not self.lowering
 
-@dataclass(frozen=True)
-class Lowered:
-    program: Program
-    sqnr_db: float
+
+class NpuLowering:
+    """The part of an NPU's support that needs torch, and so runs in the worker."""
+
+    notes: tuple[str, ...] = ()
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+    def lower(self, model: Any, samples: Sequence[Any]) -> Any:
+        """Quantize a graph module and delegate it, giving an exported program."""
+        raise NotImplementedError
+
+    def run(self, delegate: Any, inputs: Sequence[Any], like: Sequence[Any]) -> Any:
+        """Compute a partition's outputs as the NPU would. With None, torch computes them."""
+        return None
+
+    def keep_graphs(
+        self, delegates: dict[str, Any], operators: Sequence[Operator], folder: Path
+    ) -> Iterable[NpuGraph]:
+        """Finish the delegates in place, and write what the compiler can estimate to `folder`."""
+        return ()
 
 
 def is_channels_last(backend: str, layout: str) -> bool:

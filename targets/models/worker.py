@@ -1,7 +1,6 @@
 """The process in which compilers run, so that their output and crashes stay out of ours."""
 
 import contextlib
-import importlib
 import json
 import os
 import queue
@@ -11,12 +10,14 @@ import threading
 import typing
 from collections.abc import Iterator
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from power.digests import digest_of_file
 from power.errors import InputError
-from targets.models.cache import RESULT, digest_file
+from targets.models.cache import RESULT
 
 _opened: list[set[str]] = []
 _users_files: dict[str, str] = {}
@@ -36,7 +37,7 @@ def watching_files() -> Iterator[None]:
         here = Path.cwd()
         for path in filter(_is_users, sorted(Path(name).resolve() for name in names)):
             name = (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
-            _users_files.setdefault(name, digest_file(path))
+            _users_files.setdefault(name, digest_of_file(path))
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -56,9 +57,8 @@ def _is_users(path: Path) -> bool:
 
 def _answer(name: str, request: object, folder: Path) -> dict[str, Any]:
     """A `failure` is the model's and is kept; an `error` is the user's, a `fault` the host's."""
-    module, _, function = name.partition(":")
     try:
-        task = getattr(importlib.import_module(module), function)
+        task = resolve_name(name)
         takes, _, gives = typing.get_type_hints(task).values()
         value = task(TypeAdapter(takes).validate_python(request), folder)
     except InputError as error:
@@ -77,7 +77,7 @@ def _serve(order: dict[str, Any]) -> dict[str, Any]:
     """Each entry appears in the cache whole, or not at all."""
     folder = Path(f"{order['entry']}.{os.getpid()}")
     try:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         answer = _answer(order["task"], order["request"], folder)
         if answer.keys() & {"value", "failure"}:
             answer["files"] = _users_files if ".lowering." in order["task"] else {}

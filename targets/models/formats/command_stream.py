@@ -6,11 +6,15 @@ cycles come from a coarse model of the MAC array, which docs/models.md compares 
 
 import struct
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from targets.models.formats.flatbuffer import DamagedError, part_of
-from targets.models.program import MAX_OPERATORS, Operator, Tensor
+from targets.models.program import MAX_OPERATORS, STAGE, Operator, Tensor
 
+COARSE = (
+    "The NPU's cycles are worked out coarsely from its command stream; "
+    "Vela's own need the model as it was before compiling."
+)
 _CONFIG, _STREAM = 1, 2
 _OPERATIONS = {2: "convolution", 3: "depthwise", 5: "pool", 6: "elementwise", 7: "resize"}
 _IFM_DEPTH, _WIDTH, _HEIGHT, _DEPTH = 0x104, 0x111, 0x112, 0x113
@@ -25,17 +29,8 @@ _WEIGHTS_PER_CYCLE = 6.5
 _CYCLES_PER_OPERATION = 150
 
 
-@dataclass(frozen=True)
-class Stream:
-    npu: str
-    """The kind that it was compiled for. The driver refuses it on any other."""
-    operators: tuple[Operator, ...]
-
-
-def read_stream(
-    payload: bytes, stage: str, partition: int, call: Operator, weights: Tensor
-) -> Stream:
-    """The first operation gets the inputs and weights of the `call`, and the last its outputs."""
+def read_stream(payload: bytes, call: Operator, weights: Tensor) -> tuple[str, list[Operator]]:
+    """Return the kind of NPU that a stream is for, and the operations that replace its call."""
     words = struct.unpack_from(f"<{len(payload) // 4}I", payload)
     if payload[:4] != b"COP1":
         raise DamagedError("an Ethos-U command stream has no header")
@@ -45,13 +40,14 @@ def read_stream(
             config, at = words[at + 1], at + 2
         at += 1
     width = 1 << (config & 0xF)
+    bare = Operator("", STAGE, "npu", (), (), partition=call.partition)
     found = [
-        Operator(f"ethos-u {name}", stage, "npu", (), (), macs, partition, cycles=cycles)
-        for name, macs, cycles in _operations(words[at + 1 :], width)
-    ] or [Operator("ethos-u copy", stage, "npu", (), (), 0, partition, cycles=1)]
+        replace(bare, name=f"ethos-u {name}", macs=macs, cycles=cycles)
+        for name, macs, cycles in _operations(words[at + 1 :], width) or [("copy", 0, 1)]
+    ]
     found[0] = replace(found[0], inputs=(*call.inputs, weights))
     found[-1] = replace(found[-1], outputs=call.outputs)
-    return Stream(f"ethos-u{_PRODUCTS.get(config >> 28, 0)}-{width}", tuple(found))
+    return f"ethos-u{_PRODUCTS.get(config >> 28, 0)}-{width}", found
 
 
 def _operations(words: tuple[int, ...], width: int) -> list[tuple[str, int, int]]:

@@ -10,7 +10,6 @@ from power.errors import InputError
 
 MAX_BYTES = 2 << 30
 """What FlatBuffers' offsets can reach."""
-_MAX_READS = 5_000_000
 
 
 class DamagedError(ValueError):
@@ -20,15 +19,15 @@ class DamagedError(ValueError):
 class Buffer:
     """Tables may share their contents, so reads are counted: a small file can unfold endlessly."""
 
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: memoryview, max_reads: int = 5_000_000) -> None:
         self.data = data
-        self._reads = 0
+        self._reads_left = max_reads
 
     def read(self, code: str, at: int, count: int = 1) -> tuple[Any, ...]:
-        self._reads += count
+        self._reads_left -= count
         if at < 0 or at + count * struct.calcsize(code) > len(self.data):
             raise DamagedError("it points past its own end")
-        if self._reads > _MAX_READS:
+        if self._reads_left < 0:
             raise DamagedError("it has too many parts")
         return struct.unpack_from(f"<{count}{code}", self.data, at)
 
@@ -43,10 +42,10 @@ class Table:
         self._fields = at - buffer.read("i", at)[0]
         self._count = buffer.read("H", self._fields)[0] // 2 - 2
 
-    def number(self, field: int, code: str) -> int:
-        """`code` is as in `struct`. A field that is left out is zero."""
+    def number(self, field: int, code: str, default: int = 0) -> int:
+        """Read a scalar, whose `code` is as in `struct`."""
         at = self._place(field)
-        return int(self._buffer.read(code, at)[0]) if at else 0
+        return int(self._buffer.read(code, at)[0]) if at else default
 
     def numbers(self, field: int, code: str) -> tuple[int, ...]:
         return self._buffer.read(code, *self._vector(field))
@@ -107,14 +106,8 @@ def opened(path: Path, identifier: bytes, kind: str) -> Iterator[Buffer]:
         raise InputError(f"{path}: is a Git LFS pointer, and not the model; run git lfs pull")
     if data[4:8] != identifier:
         raise InputError(f"{path}: is not {kind}; check what made it")
-    with damage_reported(path):
-        yield Buffer(memoryview(data))
-
-
-@contextlib.contextmanager
-def damage_reported(path: Path) -> Iterator[None]:
     try:
-        yield
+        yield Buffer(memoryview(data))
     except (DamagedError, IndexError, struct.error) as error:
         why = error if isinstance(error, DamagedError) else "it names a part that it lacks"
         raise InputError(f"{path}: is damaged or cut short: {why}; copy it again") from None

@@ -1,12 +1,12 @@
 """ExecuTorch programs, read without torch. Field numbers are those of its program.fbs."""
 
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from power.errors import InputError
 from targets.costs import Stage
-from targets.models.formats.command_stream import read_stream, vela_blocks
+from targets.models.formats.command_stream import COARSE, read_stream, vela_blocks
 from targets.models.formats.flatbuffer import (
     Buffer,
     DamagedError,
@@ -15,16 +15,16 @@ from targets.models.formats.flatbuffer import (
     opened,
     part_of,
 )
-from targets.models.formats.tflite import STAGE
 from targets.models.formats.xnnpack import read_xnnpack
-from targets.models.kernels import backend_of
 from targets.models.program import (
     IO,
     MAX_OPERATORS,
+    STAGE,
     Operator,
     Program,
     Tensor,
     count_macs,
+    kernel_backend,
     weight_bytes,
 )
 
@@ -33,17 +33,7 @@ _KERNEL, _DELEGATE, _JUMP = 1, 2, 4
 _ITEMSIZES = {2: 2, 3: 4, 4: 8, 5: 2, 6: 4, 7: 8, 14: 4, 15: 2, 22: 2, 27: 2, 28: 4, 29: 8}
 
 
-@dataclass(frozen=True)
-class Pte:
-    program: Program
-    npus: frozenset[str]
-    """The kinds of Ethos-U that its delegates were compiled for."""
-    opaque: frozenset[str]
-    """Delegates whose work cannot be read."""
-    branches: bool
-
-
-def read_pte(path: Path) -> Pte:
+def read_pte(path: Path) -> Program:
     with opened(path, b"ET12", "an ExecuTorch program") as buffer:
         plans = buffer.table().tables(1)
         plan = next((plan for plan in plans if plan.text(0) == "forward"), None) or plans[0]
@@ -55,16 +45,18 @@ def read_pte(path: Path) -> Pte:
                 raise InputError(f"{path}: more than the {MAX_OPERATORS:,} operators allowed")
         if not reader.operators:
             raise InputError(f"{path}: the program has no operators; export it again")
-        program = Program(
+        return Program(
             (Stage(STAGE),),
             tuple(reader.operators),
             arena=sum(max(size, 0) for size in plan.numbers(8, "q")),
             overhead=max(len(buffer.data) - weight_bytes(reader.operators), 0),
             kernels=tuple(f"{op.text(0)}.{op.text(1)}".rstrip(".") for op in plan.tables(6)),
             scratch=reader.scratch,
+            notes=(COARSE,) if reader.npus else (),
+            compiled_for=frozenset(reader.npus),
+            opaque=frozenset(reader.opaque),
+            branches=any(step.number(0, "B") == _JUMP for step in steps),
         )
-        branches = any(step.number(0, "B") == _JUMP for step in steps)
-    return Pte(program, frozenset(reader.npus), frozenset(reader.opaque), branches)
 
 
 class _Reader:
@@ -102,26 +94,27 @@ class _Reader:
             flag = self._values[arguments[6]].table(1)
             transposed = bool(flag and flag.number(0, "B"))
         macs = count_macs(name, op.inputs, op.outputs[0], transposed) if op.outputs else 0
-        backend = "portable" if backend_of(name) == IO else backend_of(name)
+        backend = "portable" if kernel_backend(name) == IO else kernel_backend(name)
         self.operators.append(replace(op, name=name, backend=backend, macs=macs))
 
     def _add_delegate(self, delegate: Table, call: Operator) -> None:
         name, partition = delegate.text(0), self._calls
         self._calls += 1
         blob = self._blob(delegate.table(1))
+        call = replace(call, name=name, backend="npu", partition=partition)
         if name == "XnnpackBackend":
-            self.operators += read_xnnpack(blob, STAGE, partition)
+            self.operators += read_xnnpack(blob, partition)
         elif name in ("EthosUBackend", "ArmBackend"):
             blocks = vela_blocks(blob)
             weights = Tensor(f"{partition}/weights", (len(blocks["weight_data"]),), 1, True)
-            stream = read_stream(bytes(blocks["cmd_data"]), STAGE, partition, call, weights)
-            self.operators += stream.operators
-            self.npus.add(stream.npu)
+            npu, operations = read_stream(bytes(blocks["cmd_data"]), call, weights)
+            self.operators += operations
+            self.npus.add(npu)
             stated = int.from_bytes(blocks.get("scratch_size", b"")[:4], "little")
             self.scratch = max(self.scratch, stated, len(blocks.get("scratch_data", b"")))
         else:
             self.opaque.add(name)
-            self.operators.append(replace(call, name=name, backend="npu", partition=partition))
+            self.operators.append(call)
 
     def _blob(self, reference: Table | None) -> memoryview:
         if reference is None:

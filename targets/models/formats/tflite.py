@@ -1,13 +1,23 @@
 """TensorFlow Lite files, before or after Vela. Field numbers are those of its schema.fbs."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from power.errors import InputError
+from targets.costs import Stage
+from targets.models.formats.command_stream import COARSE, read_stream
 from targets.models.formats.flatbuffer import Table, checked_shape, opened
-from targets.models.program import MAX_OPERATORS, Operator, Tensor, count_macs
+from targets.models.program import (
+    MAX_OPERATORS,
+    STAGE,
+    Operator,
+    Program,
+    Tensor,
+    count_macs,
+    live_bytes,
+    weight_bytes,
+)
 
-STAGE = "model"
 ETHOS_U = "ethos-u"
 """The custom operator that Vela makes of each partition."""
 
@@ -37,45 +47,51 @@ _ITEMSIZES = dict(enumerate((4, 2, 4, 1, 8, 1, 1, 2, 8, 1, 8, 16, 8, 4, 4, 4, 2,
 _FLOATS = (0, 1, 10, 18)
 
 
-@dataclass(frozen=True)
-class Graph:
-    operators: tuple[Operator, ...]
-    """Of every subgraph, with no backend yet. A tensor's name is `<number>:<its own name>`."""
-    floats: frozenset[str]
-    """The names of the floating-point tensors."""
-    size: int
-    custom: frozenset[str]
-    """The names of the operators that are not built in."""
-    streams: tuple[bytes, ...]
-    """The command stream of each `ETHOS_U` operator."""
+def read_tflite(path: Path, *, streams: bool = True) -> Program:
+    """Read every subgraph. Only operators that were compiled for an NPU have a backend yet.
 
-
-def read_tflite(path: Path) -> Graph:
+    With `streams`, each `ETHOS_U` operator is replaced by the operations in its command stream.
+    """
     with opened(path, b"TFL3", "a TensorFlow Lite model") as buffer:
         model = buffer.table()
         codes, stored = model.tables(1), model.tables(4)
-        names = [_name(code) for code in codes]
+        opaque = frozenset(code.text(1) for code in codes if code.text(1).startswith("Neutron"))
         operators: list[Operator] = []
-        floats, streams = set(), []
+        npus, scratch, count = set(), 0, 0
         for number, subgraph in enumerate(model.tables(2)):
-            if len(operators) + subgraph.length(3) > MAX_OPERATORS:
+            if count + subgraph.length(3) > MAX_OPERATORS:
                 raise InputError(f"{path}: more than the {MAX_OPERATORS:,} operators allowed")
             tables = subgraph.tables(0)
             tensors = [_tensor(f"{number}.{i}", table, stored) for i, table in enumerate(tables)]
-            typed = zip(tensors, tables, strict=True)
-            floats |= {tensor.name for tensor, table in typed if table.number(1, "b") in _FLOATS}
-            for op in subgraph.tables(3):
-                operators.append(_operator(names[op.number(0, "I")], op, tensors, tables))
-                if operators[-1].name == ETHOS_U:
-                    commands = tables[op.numbers(1, "i")[0]]
-                    streams.append(bytes(stored[commands.number(2, "I")].blob(0)))
-        custom = frozenset(code.text(1) for code in codes if code.text(1))
+            for table in subgraph.tables(3):
+                op = _operator(codes[table.number(0, "I")], table, tensors, tables)
+                if op.name == ETHOS_U or op.name in opaque:
+                    op = replace(op, backend="npu", partition=count)
+                count += 1
+                if op.name != ETHOS_U or not streams:
+                    operators.append(op)
+                    continue
+                # It takes commands, weights, two scratch areas, and then its inputs.
+                commands = bytes(stored[tables[table.numbers(1, "i")[0]].number(2, "I")].blob(0))
+                npu, found = read_stream(commands, replace(op, inputs=op.inputs[4:]), op.inputs[1])
+                operators += found
+                npus.add(npu)
+                scratch = max(scratch, op.inputs[2].size)
     if not operators:
         raise InputError(f"{path}: the model has no operators; convert it again")
-    return Graph(tuple(operators), frozenset(floats), len(buffer.data), custom, tuple(streams))
+    return Program(
+        (Stage(STAGE),),
+        tuple(operators),
+        arena=max(live_bytes(operators), scratch),
+        overhead=max(len(buffer.data) - weight_bytes(operators), 0),
+        notes=(COARSE,) if npus else (),
+        compiled_for=frozenset(npus),
+        opaque=opaque,
+    )
 
 
 def own_name(tensor: Tensor) -> str:
+    """Return a tensor's name in the file, without the number that makes it unique."""
     return tensor.name.partition(":")[2]
 
 
@@ -93,7 +109,8 @@ def _tensor(number: str, table: Table, stored: list[Table]) -> Tensor:
     return Tensor(f"{number}:{table.text(3)}", shape, itemsize, constant)
 
 
-def _operator(name: str, op: Table, tensors: list[Tensor], tables: list[Table]) -> Operator:
+def _operator(code: Table, op: Table, tensors: list[Tensor], tables: list[Table]) -> Operator:
+    name = _name(code)
     taken, given = ([i for i in op.numbers(field, "i") if i >= 0] for field in (1, 2))
     inputs, outputs = tuple(tensors[i] for i in taken), tuple(tensors[i] for i in given)
     scales = [found.length(2) for i in taken if (found := tables[i].table(4))]
@@ -106,4 +123,6 @@ def _operator(name: str, op: Table, tensors: list[Tensor], tables: list[Table]) 
         count_macs(name, inputs, outputs[0], False) if outputs else 0,
         origin=own_name(outputs[0]).partition(";")[0] if outputs else "",
         per_channel=max(scales, default=0) > 1,
+        has_floats=any(tables[i].number(1, "b") in _FLOATS for i in (*taken, *given)),
+        is_custom=bool(code.text(1)),
     )

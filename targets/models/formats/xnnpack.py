@@ -3,7 +3,7 @@
 import struct
 
 from targets.models.formats.flatbuffer import Buffer, DamagedError, Table, checked_shape, part_of
-from targets.models.program import Operator, Tensor, count_macs
+from targets.models.program import STAGE, Operator, Tensor, count_macs
 
 # By kind of node: its name, the fields of its inputs, and the field of its output.
 _NODES: dict[int, tuple[str, tuple[int, ...], int]] = {
@@ -29,7 +29,7 @@ _UNARY = ("unary", (0,), 1)
 _ITEMSIZES = {2: 2, 3: 1, 4: 1, 6: 1, 8: 1, 9: 1, 10: 1, 11: 1, 14: 2}
 
 
-def read_xnnpack(blob: memoryview, stage: str, partition: int) -> list[Operator]:
+def read_xnnpack(blob: memoryview, partition: int) -> list[Operator]:
     if bytes(blob[4:8]) == b"XH00":
         blob = part_of(blob, *struct.unpack_from("<II", blob, 10))
     graph = Buffer(blob).table()
@@ -47,7 +47,7 @@ def read_xnnpack(blob: memoryview, stage: str, partition: int) -> list[Operator]
         counted = ("transpose_conv", inputs[1::-1]) if name == "conv_transposed" else (name, inputs)
         macs = count_macs(*counted, output, False)
         operators.append(
-            Operator(f"xnnpack:{name}", stage, "xnnpack", inputs, (output,), macs, partition)
+            Operator(f"xnnpack:{name}", STAGE, "xnnpack", inputs, (output,), macs, partition)
         )
     return operators
 

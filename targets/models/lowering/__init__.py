@@ -1,1 +1,1 @@
-"""The only code that imports torch. It runs in a worker process."""
+"""Lowers a PyTorch model with ExecuTorch. This imports torch, so only the worker runs it."""

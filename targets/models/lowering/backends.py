@@ -103,28 +103,10 @@ def _plain_int8(model: GraphModule, samples: Sequence[Sample]) -> ExportedProgra
     return quantize(model, samples, xnn.XNNPACKQuantizer().set_global(config))
 
 
-def neutron(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
-    """Needs NXP's eiq-neutron-sdk."""
-    from executorch.backends.nxp.backend.neutron_target_spec import NeutronTargetSpec
-    from executorch.backends.nxp.edge_passes.neutron_edge_pass_manager import NeutronEdgePassManager
-    from executorch.backends.nxp.neutron_partitioner import NeutronPartitioner
-    from executorch.backends.nxp.nxp_backend import generate_neutron_compile_spec
-    from executorch.backends.nxp.quantizer.neutron_quantizer import NeutronQuantizer
-
-    target = "imxrt700"
-    chip = NeutronTargetSpec(target)
-    program = quantize(model, samples, NeutronQuantizer(chip), strict=True)
-    partitioner = NeutronPartitioner(
-        generate_neutron_compile_spec(target), chip, post_quantization_state_dict=program.state_dict
-    )
-    return delegate(program, partitioner, transform_passes=NeutronEdgePassManager())
-
-
 BY_NAME: dict[str, Callable[[GraphModule, Sequence[Sample], str], ExportedProgram]] = {
     "portable": portable,
     "cmsis_nn": cortex_m,
     "dsp": cadence,
     "xnnpack": xnnpack,
-    "neutron": neutron,
     "simulated_int8": simulated_int8,
 }

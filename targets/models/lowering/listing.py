@@ -9,21 +9,11 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
-from targets.models.kernels import backend_of
 from targets.models.lowering.stages import describe, read_mark
-from targets.models.lowering.stitch import Stitched
-from targets.models.program import IO, Operator, Tensor, count_macs
+from targets.models.lowering.stitch import Stitched, is_delegate, kernel_name
+from targets.models.program import IO, Operator, Tensor, count_macs, kernel_backend
 
 Tensors = dict[Node, list[Tensor]]
-
-
-def is_delegate(node: Node) -> bool:
-    return node.target is torch.ops.higher_order.executorch_call_delegate
-
-
-def kernel_name(node: Node) -> str:
-    schema = getattr(node.target, "_schema", None)
-    return str(schema.name) if schema else ""
 
 
 def list_operators(stitched: Stitched, backends: dict[str, str]) -> list[Operator]:
@@ -69,7 +59,7 @@ def _operator(node: Node, tensors: Tensors) -> Operator:
     return Operator(
         name,
         stage,
-        IO if IO in node.meta else backend_of(name),
+        IO if IO in node.meta else kernel_backend(name),
         tuple(inputs),
         tuple(outputs),
         count_macs(name, inputs, outputs[0], transposed) if outputs else 0,

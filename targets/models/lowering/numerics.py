@@ -7,22 +7,24 @@ from typing import Any
 import torch
 from torch.fx import Interpreter, Node
 
-from targets.models.lowering.listing import is_delegate, kernel_name
 from targets.models.lowering.source import Sample
-from targets.models.lowering.stitch import Stitched
+from targets.models.lowering.stitch import Stitched, is_delegate, kernel_name
+from targets.models.request import NpuLowering
 
 EXACT_DB = 140.0
 """Stands for no error at all: float32 resolves no more."""
 
 
 class _Runtime(Interpreter):
+    def __init__(self, stitched: Stitched, npu: NpuLowering) -> None:
+        super().__init__(stitched.module())
+        self._npu = npu
+
     def run_node(self, node: Node) -> Any:
         if is_delegate(node):
             (lowered, *inputs), _ = self.fetch_args_kwargs_from_env(node)
-            if lowered.backend_id == "EthosUBackend":
-                from targets.models.lowering import ethos_u
-
-                return ethos_u.run(lowered.processed_bytes, inputs, node.meta["val"])
+            if (outputs := self._npu.run(lowered, inputs, node.meta["val"])) is not None:
+                return outputs
         if kernel_name(node).startswith("cadence::"):
             return laid_out(self._cadence(node), node.meta.get("val"))
         # The runtime lays each tensor out as the program says, whatever torch would do here.
@@ -48,9 +50,11 @@ def laid_out(value: Any, like: Any) -> Any:
     return torch.empty_permuted(like.shape, like.dim_order(), dtype=value.dtype).copy_(value)
 
 
-def sqnr_db(stitched: Stitched, samples: Sequence[Sample], expected: Sequence[Sample]) -> float:
+def sqnr_db(
+    stitched: Stitched, samples: Sequence[Sample], expected: Sequence[Sample], npu: NpuLowering
+) -> float:
     """Signal to quantization noise of the worst output, over all samples."""
-    runtime = _Runtime(stitched.module())
+    runtime = _Runtime(stitched, npu)
     found = [runtime.run(*stitched.constants.values(), *sample) for sample in samples]
     worst = EXACT_DB
     outputs = list(zip(zip(*expected, strict=True), zip(*found, strict=True), strict=True))

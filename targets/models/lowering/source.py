@@ -30,7 +30,7 @@ class Loaded:
     graph: torch.fx.GraphModule
     samples: list[Sample]
     parameters: dict[str, Value | None]
-    warnings: tuple[str, ...]
+    warnings: dict[str, str]
 
 
 def load(source: Source) -> Loaded:
@@ -52,7 +52,7 @@ def _load(source: Source) -> Loaded:
     if source.function:
         function = _function(source)
         parameters = _parameters(function, source)
-        made = function(**source.arguments)
+        made = function(**dict(source.arguments))
     else:
         made = torch.export.load(source.file)
     model: torch.nn.Module
@@ -70,14 +70,18 @@ def _load(source: Source) -> Loaded:
     example = _flat((inputs, keywords), source.file)
     graph = torch.export.export(model, inputs, keywords).module(check_guards=False)
     samples = _calibration(source, given, example)
-    warnings = []
+    warnings = {}
     if is_quantized(graph.graph):
-        warnings.append("the model is quantized already, so SQNR shows only what lowering adds")
+        warnings["weak_sqnr_check"] = (
+            "the model is quantized already, so SQNR shows only what lowering adds"
+        )
     elif not samples:
-        warnings.append("no calibration data: the model is quantized and checked on random inputs")
+        warnings["weak_sqnr_check"] = (
+            "no calibration data: the model is quantized and checked on random inputs"
+        )
     if getattr(made, "range_constraints", None):
-        warnings.append("its dynamic shapes are fixed at those of its example inputs")
-    return Loaded(graph, samples or [example, *_made_up(example)], parameters, tuple(warnings))
+        warnings["fixed_shapes"] = "its dynamic shapes are fixed at those of its example inputs"
+    return Loaded(graph, samples or [example, *_made_up(example)], parameters, warnings)
 
 
 def is_quantized(graph: torch.fx.Graph) -> bool:

@@ -11,7 +11,7 @@ from torch.fx import GraphModule, Node
 
 from power.errors import InputError, choices_hint
 from targets.costs import RESERVED_PARTS, Stage
-from targets.models.program import Link, Tensor
+from targets.models.program import STAGE, Link, Tensor
 
 MAX_STAGES = 8
 
@@ -31,8 +31,9 @@ def mark_stages(graph: GraphModule, starts: Sequence[str]) -> dict[str, list[Nod
     if not nodes:
         raise InputError("the model computes nothing; check its forward method")
     called = dict.fromkeys(path for node in nodes for path, _ in _modules(node))
-    for start in set(starts) - set(called):
-        raise InputError(f"model.stages: {start} is no module; {choices_hint(start, called)}")
+    if unknown := [start for start in starts if start not in called]:
+        hint = choices_hint(unknown[0], called)
+        raise InputError(f"model.stages: {unknown[0]} is no module; {hint}")
     if not starts:
         stored = graph.state_dict()
         weighted = {name.partition(".")[0] for name in stored}
@@ -40,7 +41,7 @@ def mark_stages(graph: GraphModule, starts: Sequence[str]) -> dict[str, list[Nod
         starts = [p for p in called if p in weighted and f"{p}.running_mean" not in stored]
         starts = starts[:: -(-len(starts) // MAX_STAGES) or 1]
     waiting = [path for path in called if path in starts]
-    stage = _stage_name(waiting.pop(0)) if waiting else "model"
+    stage = _stage_name(waiting.pop(0)) if waiting else STAGE
     stages: dict[str, list[Node]] = {}
     for node in nodes:
         modules = _modules(node)

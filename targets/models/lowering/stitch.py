@@ -5,7 +5,6 @@ Cortex-M's passes reorder the NPU's inputs and leave float operators on int8 dat
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -17,16 +16,21 @@ from torch.export import graph_signature as signature
 from torch.fx import Graph, GraphModule, Node
 from torch.utils import _pytree as pytree
 
-from targets.models.lowering.backends import UNCHECKED
+from targets.models.lowering.backends import UNCHECKED, import_cadence
 from targets.models.lowering.source import Sample
-from targets.models.lowering.stages import Cut, describe
-from targets.models.program import SEAM
+from targets.models.lowering.stages import Cut, describe, read_mark
+from targets.models.program import IO, SEAM
+
+Part = tuple[Cut, ExportedProgram]
 
 
-@dataclass(frozen=True)
-class Part:
-    cut: Cut
-    program: ExportedProgram
+def is_delegate(node: Node) -> bool:
+    return node.target is torch.ops.higher_order.executorch_call_delegate
+
+
+def kernel_name(node: Node) -> str:
+    schema = getattr(node.target, "_schema", None)
+    return str(schema.name) if schema else ""
 
 
 def arranged(tensor: torch.Tensor, channels_last: bool) -> torch.Tensor:
@@ -44,15 +48,15 @@ class Stitched:
         self.constants: dict[Node, torch.Tensor] = {}
         self.delegates: dict[str, Any] = {}
         self._mode = FakeTensorMode(allow_non_fake_inputs=True)
-        own = [self._add_constants(part.program, f"p{n}_") for n, part in enumerate(parts)]
+        own = [self._add_constants(program, f"p{n}_") for n, (_, program) in enumerate(parts)]
         values = {}
         for node, tensor in zip(whole.graph.find_nodes(op="placeholder"), example, strict=True):
             values[node] = self.graph.placeholder(node.name)
             values[node].meta["val"] = self._fake(arranged(tensor, channels_last))
         self.inputs = list(values.values())
-        for part, copies in zip(parts, own, strict=True):
-            given = self._add_part(part.program, copies, [values[n] for n in part.cut.inputs])
-            values.update(zip(part.cut.outputs, given, strict=True))
+        for (cut, program), copies in zip(parts, own, strict=True):
+            given = self._add_part(program, copies, [values[n] for n in cut.inputs])
+            values.update(zip(cut.outputs, given, strict=True))
         results = [values[node] for node in pytree.tree_leaves(whole.graph.output_node().args)]
         self.graph.output(tuple(self._for_caller(node, channels_last) for node in results))
 
@@ -150,3 +154,56 @@ class Stitched:
         converted.meta["val"] = self._fake(like)
         converted.meta["nn_module_stack"] = {"stage": (f"<stage:>{SEAM}", "stage")}
         return converted
+
+
+def move_quantizing(stitched: Stitched, backend: str) -> None:
+    """Swaps the portable per-tensor kernels for Cortex-M's or Cadence's, which take the same."""
+    if backend == "cmsis_nn":
+        import executorch.backends.cortex_m.passes  # noqa: F401 - registers the operators
+
+        library = ops.edge.cortex_m
+    elif backend == "dsp":
+        import_cadence()
+        library = ops.edge.cadence
+    else:
+        return
+    for node in stitched.graph.nodes:
+        home, _, name = kernel_name(node).partition("::")
+        movable = home == "quantized_decomposed" and name.endswith("quantize_per_tensor")
+        if movable and node.args[5] in (torch.int8, torch.int16):
+            node.target, node.kwargs = getattr(library, name).default, {}
+            node.meta[IO] = True
+
+
+def quantize_io(stitched: Stitched) -> dict[str, float]:
+    """Makes inputs and outputs int8 where they are quantized at once. Returns their scales."""
+    scales = {}
+    for index, node in enumerate(stitched.inputs):
+        taken = _through_seam(node)
+        users = list(taken.users)
+        alike = len({user.args[1:] for user in users}) == 1
+        if alike and all(kernel_name(user).endswith(":quantize_per_tensor") for user in users):
+            scales[f"input{index}_scale"], scales[f"input{index}_zp"] = users[0].args[1:3]
+            for narrowed in {node, taken}:
+                narrowed.meta["val"] = narrowed.meta["val"].to(users[0].meta["val"].dtype)
+            for user in users:
+                user.replace_all_uses_with(taken)
+                stitched.graph.erase_node(user)
+    for index, given in enumerate(stitched.outputs):
+        node = given.all_input_nodes[0] if _is_seam(given) else given
+        if kernel_name(node).endswith(":dequantize_per_tensor") and len(node.users) == 1:
+            given.meta["val"] = given.meta["val"].to(node.all_input_nodes[0].meta["val"].dtype)
+            scales[f"output{index}_scale"], scales[f"output{index}_zp"] = node.args[1:3]
+            node.replace_all_uses_with(node.all_input_nodes[0])
+            stitched.graph.erase_node(node)
+    return scales  # type: ignore[return-value]
+
+
+def _is_seam(node: Node) -> bool:
+    return read_mark(node.meta.get("nn_module_stack"))[1] == SEAM
+
+
+def _through_seam(node: Node) -> Node:
+    """An input after the conversion of its layout, if that is all that takes it."""
+    users = list(node.users)
+    return users[0] if len(users) == 1 and _is_seam(users[0]) else node

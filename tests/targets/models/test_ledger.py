@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from targets.device import load_device
 from targets.knobs import Knob
-from targets.models.ledger import Ledger
+from targets.models.costing.ledger import Ledger
 
 DEVICE = load_device("ethos-u55-128")
 SRAM = 2 << 20

@@ -57,7 +57,7 @@ def test_mlperf_models_are_within_a_quarter_of_the_ra8p1(shared_data, load, figu
     model = load(shared_data / "models" / f"mlperf_{name}_int8.tflite", "ra8p1")
     compiled = model.compile({})
     assert sum(op.macs for op in compiled.program.operators) == macs
-    found = figures(model, model.costs_of(compiled, {}), {})
+    found = figures(model, compiled.costs, {})
     assert found["inference"] * 1e3 == pytest.approx(measured_ms, rel=0.25)
 
 
@@ -98,7 +98,7 @@ def test_an_operator_that_vela_leaves_splits_the_model_and_is_paid_for(
     first, floor, last = compiled.program.operators
     assert (first.partition, floor.partition, last.partition) == (0, None, 1)
     assert "Vela does not support" in floor.reason
-    found = figures(model, model.costs_of(compiled, {}), {})
+    found = figures(model, compiled.costs, {})
     on_cpu, hand_overs = 8 * 8 * 16 * 30 + 750, 2 * 3000
     assert found["inference"] == pytest.approx((cycles(model) + on_cpu + hand_overs) / 500e6)
 

@@ -50,7 +50,7 @@ def test_each_backend_builds_a_pte_that_reads_back(streaming, tmp_path, backend)
     build = streaming.build(config, tmp_path)
     assert build.failure is None
     assert build.sqnr_db > (100 if backend == "portable" else 25)
-    for program in (streaming.compile(config).program, read_pte(build.file).program):
+    for program in (streaming.compile(config).program, read_pte(build.file)):
         assert {op.backend for op in program.operators if op.macs} == {backend}
         # The NPU does some of its copies as convolutions.
         assert MACS <= sum(op.macs for op in program.operators) <= MACS * 1.1
@@ -135,14 +135,14 @@ def test_ram_holds_the_arena_the_scratch_and_the_weights(streaming, figures, tmp
     (blocks,) = delegate_blocks(build.file)
     scratch, weights = blocks["scratch_size"].cast("I")[0], len(blocks["weight_data"])
     ram = figures(streaming, build.costs, {})["ram"]
-    assert ram >= read_pte(build.file).program.arena + scratch + weights
+    assert ram >= read_pte(build.file).arena + scratch + weights
     in_flash = figures(streaming, streaming.build({"weights": "flash"}, tmp_path).costs, {})
     assert in_flash["ram"] < ram
 
 
 def test_the_layout_and_the_io_kernels_change_the_file(streaming, tmp_path):
     def kernels(**config):
-        return " ".join(read_pte(streaming.build(config, tmp_path).file).program.kernels)
+        return " ".join(read_pte(streaming.build(config, tmp_path).file).kernels)
 
     assert "_clone_dim_order" in kernels(layout="cpu")
     assert "_clone_dim_order" not in kernels(layout="npu") + kernels(layout="channels_last")
@@ -194,7 +194,7 @@ def test_a_stage_that_only_an_argument_adds_is_paid_for(on_int8, figures, tmp_pa
 
 def test_quantized_io_leaves_only_the_npus_call(on_int8, tmp_path):
     plain, converted = (
-        read_pte(on_int8.build({"layout": layout}, tmp_path).file).program
+        read_pte(on_int8.build({"layout": layout}, tmp_path).file)
         for layout in ("channels_last", "cpu")
     )
     assert plain.kernels == ()
@@ -207,7 +207,7 @@ def test_quantizing_moves_to_the_dsp(load, tmp_path):
     device = parse_device(load_device("ethos-u55-128").text + rates, "with-dsp.toml")
     build = load(MODELS, device, "convolution").build({"backend.io": "dsp"}, tmp_path)
     assert build.sqnr_db > 25
-    assert {name.partition("::")[0] for name in read_pte(build.file).program.kernels} == {"cadence"}
+    assert {name.partition("::")[0] for name in read_pte(build.file).kernels} == {"cadence"}
     assert [
         piece.backend for piece in build.costs.pieces if piece.part == "io" and piece.cycles
     ] == ["dsp"]
@@ -217,7 +217,7 @@ def test_cadence_and_neutron_without_its_sdk(load, tmp_path):
     model = load(MODELS, "imxrt700", "streaming")
     on_dsp = model.build(assigned("dsp dsp dsp"), tmp_path)
     assert on_dsp.sqnr_db > 20
-    assert any(op.backend == "dsp" and op.macs for op in read_pte(on_dsp.file).program.operators)
+    assert any(op.backend == "dsp" and op.macs for op in read_pte(on_dsp.file).operators)
     on_paper = model.build({}, tmp_path)
     assert on_paper.file is None
     assert 25 < on_paper.sqnr_db < 60
@@ -279,7 +279,7 @@ def test_a_joined_program_runs_in_executorchs_own_runtime(load, tmp_path):
         model.build(assigned("portable xnnpack portable", layout=layout), tmp_path / layout).file
         for layout in ("cpu", "channels_last")
     ]
-    assert sum(op.macs for op in read_pte(files[0]).program.operators) == MACS
+    assert sum(op.macs for op in read_pte(files[0]).operators) == MACS
     shutil.copy(MODELS, tmp_path)
     command = [sys.executable, "-c", RUN_ON_THE_HOST, *files]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
@@ -287,7 +287,7 @@ def test_a_joined_program_runs_in_executorchs_own_runtime(load, tmp_path):
 
     # ExecuTorch's usual flow puts delegates in segments after the program.
     stock = tmp_path / "stock.pte"
-    assert sum(op.macs for op in read_pte(stock).program.operators) == MACS
+    assert sum(op.macs for op in read_pte(stock).operators) == MACS
     assert (
         "compiled for xnnpack, which ra8p1 does not have"
         in load(stock, "ra8p1").compile({}).failure

@@ -1,4 +1,4 @@
-"""Arm's Vela compiler: its settings for a device, and its cycles and memory for a graph."""
+"""Arm's Vela compiler: runs it on a graph, and reads its cycles and memory."""
 
 import contextlib
 import csv
@@ -6,13 +6,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-from power.errors import InputError
-from targets.device import Device, Memory
-from targets.knobs import Config
 
 INI = "system.ini"
 MODE = "Placement"
@@ -57,57 +52,6 @@ def system_name(npu: str) -> str:
     return f"Ethos_{npu.split('-')[1].upper()}_System"
 
 
-def is_ethos_u(device: Device) -> bool:
-    return device.npu is not None and device.npu.kind.startswith("ethos-u")
-
-
-def fast_memory(device: Device) -> str:
-    """The SRAM on the NPU's first port."""
-    for name, memory in device.memories.items():
-        if not (memory.read_only or memory.bandwidth):
-            return name
-    raise InputError(f"{device.name}: an Ethos-U needs SRAM; add [memories.sram] with its size")
-
-
-def unplaceable(device: Device, place: Config) -> str:
-    """Why Vela has no memory mode for the `weights` and `arena` knobs; empty if it has."""
-    if device.npu is None or not is_ethos_u(device):
-        return ""
-    fast, weights, arena = fast_memory(device), place["weights"], place["arena"]
-    if arena == fast or (weights == arena and "u55" not in device.npu.kind):
-        return ""
-    return f"{device.npu.kind} cannot have its arena in {arena} and its weights in {weights}"
-
-
-def system_ini(device: Device, place: Config, clock: float) -> str:
-    """Vela's configuration. It depends on the clock only through a memory whose own is fixed."""
-    assert device.npu is not None
-    fast, weights, arena = fast_memory(device), str(place["weights"]), place["arena"]
-    second = device.memories[weights]
-    area = "OffChipFlash" if second.read_only or weights == fast else "Dram"
-    bus = 8 if "u55" in device.npu.kind else 16
-    lines = [f"[System_Config.{system_name(device.npu.kind)}]", "core_clock=1e9"]
-    lines += ["axi0_port=Sram", f"axi1_port={area}"]
-    lines += _timings("Sram", device.memories[fast], bus * clock)
-    lines += _timings(area, second, bus * clock)
-    lines += [
-        f"[Memory_Mode.{MODE}]",
-        f"const_mem_area=Axi{int(weights != fast)}",
-        f"arena_mem_area=Axi{int(arena != fast)}",
-        "cache_mem_area=Axi0",
-        f"arena_cache_size={device.memories[fast].size.value:.0f}",
-    ]
-    return "\n".join([*lines, ""])
-
-
-def _timings(area: str, memory: Memory, port_bandwidth: float) -> list[str]:
-    values = {"clock_scale": 1.0} | {key: rated.value for key, rated in memory.vela.items()}
-    if memory.bandwidth:
-        peak = port_bandwidth * values.get("ports_used", 1)
-        values["clock_scale"] = min(memory.bandwidth.value / peak, 1.0)
-    return [f"{area}_{key}={value:.9g}" for key, value in values.items()]
-
-
 def run(job: Job, folder: Path) -> Estimate:
     """The worker's task."""
     from ethosu.vela import vela
@@ -125,8 +69,14 @@ def run(job: Job, folder: Path) -> Estimate:
         "--output-dir=.",
         "--verbose-performance",
     ]
-    with contextlib.chdir(folder), _output_to(Path("vela.log")):
-        status = vela.main(arguments)
+    with contextlib.chdir(folder), Path("vela.log").open("wb") as output:
+        sys.stdout.flush()
+        os.dup2(output.fileno(), 1)  # Vela's core writes to the descriptor, past sys.stdout.
+        try:
+            status = vela.main(arguments)
+        finally:
+            sys.stdout.flush()
+            os.dup2(2, 1)  # as the worker had it
     log = (folder / "vela.log").read_text(encoding="utf-8", errors="replace")
     if status:
         raise RuntimeError(f"Vela failed: {log.strip()[-200:]}")
@@ -135,21 +85,6 @@ def run(job: Job, folder: Path) -> Estimate:
         if not (job.keep and file.name == COMPILED):
             file.unlink()
     return estimate
-
-
-@contextlib.contextmanager
-def _output_to(path: Path) -> Iterator[None]:
-    """Vela's core writes to the file descriptor, past sys.stdout."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    with path.open("wb") as file:
-        os.dup2(file.fileno(), 1)
-        try:
-            yield
-        finally:
-            sys.stdout.flush()
-            os.dup2(saved, 1)
-            os.close(saved)
 
 
 def _rows(folder: Path, pattern: str) -> list[dict[str, str]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from power.quantities import show
 from targets.costs import Cost, Costs, Obstacle, Stage
 from targets.device import Device
-from targets.knobs import Config, Knob, Value
+from targets.knobs import MEMORIES, Config, Knob, Value
 from targets.rated import SPREADS
 
 Need = tuple[Config, float]
@@ -95,13 +95,19 @@ class Ledger:
             amounts[rate + (unit if rate + unit in self._figures else _INSTEAD[unit])] += count
         return self.total(amounts)
 
+    def cycle_scale(self) -> Total:
+        """Return the real cycles for each one that the NPU's compiler estimates."""
+        if "npu.cycle_scale" in self._figures:
+            return self.total({"npu.cycle_scale": 1})
+        return Total(1.0, SPREADS["assumed"], ("npu.cycle_scale",))
+
     def add(self, piece: Cost) -> None:
         if self.occurs(piece.when):
             self._pieces.append(piece)
 
     def refuse(self, when: Config, reason: str) -> None:
         if self.occurs(when):
-            self._obstacles.append(Obstacle(when, reason))
+            self._obstacles.append(Obstacle(when, str(reason)))
 
     def work(
         self, part: str, backend: str, when: Config, counts: Mapping[str, float], operators: int = 0
@@ -171,7 +177,7 @@ class Ledger:
     def _places(self, when: Config, knob: str) -> Iterator[Config]:
         if not self.occurs(when):
             return
-        if knob not in ("weights", "arena"):
+        if knob not in MEMORIES:
             yield {}
         else:
             yield from [{knob: when[knob]}] if knob in when else self.each(knob)

@@ -6,48 +6,44 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from power.digests import digest_of_file
 from power.errors import BenchError, InputError
 from power.imports import require
+from power.notice import Notice
 from targets.costs import Stage
 from targets.device import Device
-from targets.knobs import BACKENDS, CLOCKS, Config, Knob, show_config
-from targets.models import neutron, vela
-from targets.models.cache import Answer, digest_file, tool_versions
-from targets.models.charges import Share, charge
-from targets.models.compiled import Compiled, CompiledModel, no_kernel
-from targets.models.ledger import Ledger, device_knobs
-from targets.models.request import PTE, Lowered, Outline, Request, Source
-from targets.models.seams import add_seams
-from targets.models.settings import ModelSettings
+from targets.knobs import BACKENDS, Config, Knob, is_own, show_config
+from targets.models.cache import Answer, CompileError, tool_versions
+from targets.models.costing.charges import Share
+from targets.models.costing.ledger import Ledger, device_knobs
+from targets.models.program import Program
+from targets.models.request import PTE, Outline, Request, Source
+from targets.models.sources.compiled import Compiled, CompiledModel, ModelSettings, no_kernel
 
 MAX_VARIANTS = 64
 WRONG_DB = 5.0
 """Below this the error is over half the size of the signal, whatever the budget allows."""
 DOUBTFUL_DB = 20.0
 _TASKS = "targets.models.lowering.tasks"
-_NOT_ARGUMENTS = {*CLOCKS, "layout", "weights", "arena", "buffers", "sleep", "overlap"}
+_TOOLS = ("ethos-u-vela", "executorch", "torch", "torchao", "eiq-neutron-sdk")
 
 
 class TorchModel(CompiledModel):
     def __init__(
         self, file: str, function: str, settings: ModelSettings, device: Device, folder: Path
     ) -> None:
-        super().__init__(settings, device, folder)
+        super().__init__(folder / file, settings, device, folder)
         require("executorch", "executorch", f"{file}, a PyTorch model,")
         self._source = Source(file, function, settings.stages, settings.calibration)
+        self._tools = tool_versions(*_TOOLS, *self.npu.tools)
         self._digests = {}
         for name in filter(None, (file, settings.calibration)):
             if not (folder / name).is_file():
                 raise InputError(f"{folder / name}: no such file; check the path")
-            self._digests[name] = digest_file(folder / name)
+            self._digests[name] = digest_of_file(folder / name)
 
     def knobs(self) -> tuple[Knob, ...]:
-        return self._knobs
-
-    @cached_property
-    def _knobs(self) -> tuple[Knob, ...]:
         outline = self._default.value
-        assert outline is not None
         backends = self._backends
         knobs = [Knob(f"backend.{stage.name}", backends) for stage in outline.stages]
         if "npu" in backends:
@@ -65,7 +61,7 @@ class TorchModel(CompiledModel):
         return {
             **{f"model file {name}": digest[:12] for name, digest in sorted(files.items())},
             "model settings": self._settings.model_dump_json(exclude_defaults=True),
-            **tool_versions(),
+            **self._tools,
         }
 
     @cached_property
@@ -74,72 +70,70 @@ class TorchModel(CompiledModel):
 
     @property
     def _arguments(self) -> list[str]:
-        assert self._default.value is not None
-        return [name for name in self._default.value.parameters if name not in _NOT_ARGUMENTS]
+        return [name for name in self._default.value.parameters if is_own(name)]
 
     def _variant(self, config: Config) -> Source:
         """Defaults are left out, so that naming one does not lower the model again."""
-        assert self._default.value is not None
         defaults = self._default.value.parameters
         named = [name for name in self._arguments if name in config]
-        changed = {name: config[name] for name in named if config[name] != defaults[name]}
+        changed = tuple((name, config[name]) for name in named if config[name] != defaults[name])
         return replace(self._source, arguments=changed)
 
     def _outline(self, source: Source) -> Answer[Outline]:
-        key, doing = (self._digests, source), f"exporting {_title(source)}"
-        answer = self._compiler.ask(f"{_TASKS}:outline", source, Outline, key, doing)
-        if answer.value is None:
-            raise BenchError(f"{source.file}: cannot be exported: {answer.failure}")
-        return answer
+        key, doing = (self._tools, self._digests, source), f"exporting {_title(source)}"
+        try:
+            return self._cache.ask(f"{_TASKS}:outline", source, Outline, key, doing)
+        except CompileError as error:
+            raise BenchError(f"{source.file}: cannot be exported: {error}") from None
 
     def _compile(self, config: Config) -> Compiled:
         source = self._variant(config)
         try:
             outline = self._outline(source).value
         except InputError as error:  # The default model is sound, so these arguments are not.
-            return Compiled(failure=str(error))
-        assert outline is not None
+            raise CompileError(str(error)) from None
         first = self._backends[0]
         backends = {s.name: str(config.get(f"backend.{s.name}", first)) for s in outline.stages}
         request = self._request(source, backends, config)
-        answer = self._lower(request)
-        if answer.value is None:
-            return Compiled(failure=f"the build failed: {answer.failure}")
-        program, sqnr = answer.value.program, answer.value.sqnr_db
-        warnings, failure = list(outline.warnings), None
-        if lacking := self._lacking(program.kernels):
-            failure = no_kernel(lacking)
-        elif sqnr < WRONG_DB:
-            failure = f"wrong output: {sqnr:.1f} dB SQNR against the float model"
-        elif sqnr < DOUBTFUL_DB:
-            warnings.append(f"SQNR is only {sqnr:.1f} dB; check the quantized model's accuracy")
-        file: Path | None = answer.folder / PTE
-        if neutron.on_paper(request.npu):
-            file = None
-            warnings.append(
+        try:
+            program = self._lower(request)
+        except CompileError as error:
+            raise CompileError(f"the build failed: {error}") from None
+        sqnr, failure = program.sqnr_db, no_kernel(self._lacking(program.kernels))
+        warnings = [Notice(code, text) for code, text in outline.warnings.items()]
+        if not failure and sqnr < WRONG_DB:
+            text = f"wrong output: {sqnr:.1f} dB SQNR against the float model"
+            failure = Notice("wrong_output", text)
+        elif not failure and sqnr < DOUBTFUL_DB:
+            text = f"SQNR is only {sqnr:.1f} dB; check the quantized model's accuracy"
+            warnings.append(Notice("low_sqnr", text))
+        if request.is_simulated:
+            text = (
                 f"no compiler for {request.npu} is installed: there is no .pte, "
                 "and SQNR is that of a typical int8 quantization"
             )
-        return Compiled(program, answer.folder, file, sqnr, failure, tuple(warnings))
+            warnings.append(Notice("no_npu_compiler", text))
+        file = None if request.is_simulated else program.folder / PTE
+        return Compiled(file, None, sqnr, failure, tuple(warnings), program)
 
     def _request(self, source: Source, backends: dict[str, str], config: Config) -> Request:
         """What cannot change the build is left out, so that equal builds are made once."""
-        layout = str(config.get("layout", "npu"))
-        request = Request(source, backends, layout, self._device.cpu.core, "")
-        request = replace(request, quantized_io=self._settings.quantized_io)
-        if "npu" not in backends.values():
-            return replace(request, layout="cpu" if layout == "npu" else layout)
-        assert self._device.npu is not None
-        ini = self._npu.ini(config) if vela.is_ethos_u(self._device) else ""
-        return replace(
-            request, npu=self._device.npu.kind, vela_ini=ini, io=str(config["backend.io"])
+        layout, npu = str(config.get("layout", "npu")), self.npu
+        plain = Request(
+            source, backends, layout, self._device.cpu.core, self._settings.quantized_io
         )
+        if "npu" not in backends.values():
+            return replace(plain, layout="cpu" if layout == "npu" else layout)
+        options, io = npu.options(config), str(config["backend.io"])
+        return replace(plain, npu=npu.kind, lowering=npu.lowering, options=options, io=io)
 
-    def _lower(self, request: Request) -> Answer[Lowered]:
+    def _lower(self, request: Request) -> Program:
         backends = " + ".join(dict.fromkeys(request.backends.values()))
         doing = f"lowering {_title(request.source)} for {backends}"
-        key = (self._digests, request)
-        return self._compiler.ask(f"{_TASKS}:lower", request, Lowered, key, doing)
+        key = (self._tools, self._digests, request)
+        answer = self._cache.ask(f"{_TASKS}:lower", request, Program, key, doing)
+        program = replace(answer.value, folder=answer.folder)
+        return self.npu.partition_float(program, request) if request.is_simulated else program
 
     def _enter(self, ledger: Ledger) -> Sequence[Stage]:
         names = [name for name in self._arguments if name in ledger.space]
@@ -158,14 +152,12 @@ class TorchModel(CompiledModel):
                 errors.append(error)
                 ledger.refuse(variant, str(error))
                 continue
-            assert outline is not None
             for stage in outline.stages:
                 stages.setdefault(stage.name, stage)
                 ledger.space.setdefault(f"backend.{stage.name}", self._backends[:1])
             for layout in ledger.each("layout"):
                 when = {**variant, **layout}
-                shares = self._shares(ledger, when, source, outline)
-                charge(ledger, self._npu, when, shares, add_seams(ledger, when, outline, shares))
+                self._charge(ledger, when, self._shares(ledger, when, source, outline), outline)
         if not stages:
             raise errors[0]
         return list(stages.values())
@@ -182,18 +174,17 @@ class TorchModel(CompiledModel):
             while waiting:
                 group = waiting.pop()
                 assigned = {name: backend if name in group else "portable" for name in names}
-                answer = self._lower(self._probe(ledger, when, source, assigned))
-                if answer.value:
-                    share = Share(
-                        answer.value.program, answer.folder, dict.fromkeys(group, backend)
-                    )
-                    self._refuse_lacking(ledger, when, share)
-                    shares.append(share)
-                elif len(group) > 1:  # Find the stages that are to blame.
-                    waiting += [[name] for name in group]
-                else:
-                    reason = f"{backend} cannot build {group[0]}: {answer.failure}"
-                    ledger.refuse(ledger.on(when, group[0], backend), reason)
+                try:
+                    program = self._lower(self._probe(ledger, when, source, assigned))
+                except CompileError as error:
+                    if len(group) > 1:  # Find the stages that are to blame.
+                        waiting += [[name] for name in group]
+                    else:
+                        reason = f"{backend} cannot build {group[0]}: {error}"
+                        ledger.refuse(ledger.on(when, group[0], backend), reason)
+                    continue
+                shares.append(Share(program, dict.fromkeys(group, backend)))
+                self._refuse_lacking(ledger, when, shares[-1])
         return shares
 
     def _probe(
@@ -211,8 +202,10 @@ class TorchModel(CompiledModel):
         for kernel in self._lacking(share.program.kernels):
             calls = [op for op in share.program.operators if op.name == kernel.partition(".")[0]]
             for stage in {op.stage for op in calls if op.partition is None} & {*share.backends}:
-                ledger.refuse(ledger.on(when, stage, share.backends[stage]), no_kernel([kernel]))
+                here = ledger.on(when, stage, share.backends[stage])
+                ledger.refuse(here, str(no_kernel([kernel])))
 
 
 def _title(source: Source) -> str:
-    return source.file + (f" ({show_config(source.arguments)})" if source.arguments else "")
+    arguments = show_config(dict(source.arguments))
+    return f"{source.file} ({arguments})" if arguments else source.file

@@ -1,21 +1,23 @@
 """A model known only by a table of what its stages cost."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import partial
 from itertools import product
 from pathlib import Path
 
+from power.digests import digest_of_bytes
 from power.errors import InputError, choices_hint
 from targets.costs import Cost, Costs, Stage
 from targets.device import Device
 from targets.knobs import BACKENDS, Config, Knob, Value, show_config
-from targets.models.ledger import Ledger, device_knobs
+from targets.models.costing.ledger import Ledger, device_knobs
 from targets.models.stage_table import PLACEMENT, Row, read_stage_table
 from targets.rated import SPREADS
 
 
 class StageModel:
+    compiles = False
+
     def __init__(self, path: Path, device: Device) -> None:
         self._path = path
         self._device = device
@@ -63,8 +65,7 @@ class StageModel:
         return None
 
     def conditions(self) -> Mapping[str, str]:
-        figures = repr(self._rows)
-        return {"stage table": hashlib.sha256(figures.encode()).hexdigest()[:16]}
+        return {"stage table": digest_of_bytes(repr(self._rows).encode(), 16)}
 
     def _add_stage(self, ledger: Ledger, rows: list[Row], backend: str) -> None:
         rank = self._offered.index
@@ -131,10 +132,8 @@ class StageModel:
             for stage in dict.fromkeys(row.stage for row in rows):
                 own = [row for row in rows if row.stage == stage]
                 for backend in map(str, ledger.space[f"backend.{stage}"]):
-                    user, here = (
-                        "npu" if backend == "npu" else "cpu",
-                        ledger.on(when, stage, backend),
-                    )
+                    user = "npu" if backend == "npu" else "cpu"
+                    here = ledger.on(when, stage, backend)
                     ledger.hold(stage, user, here, "weights", max(row.weights for row in own))
                 outputs.append(max(row.output for row in own))
             live = max(map(sum, zip(outputs, [*outputs[1:], 0.0], strict=True)))

@@ -1,0 +1,1 @@
+"""Turns the operators of a program into costs over a whole space."""

@@ -1,0 +1,21 @@
+"""What is known about each family of NPUs and its compiler. `base.Npu` is their interface."""
+
+from pkgutil import resolve_name
+
+from targets.device import Device
+from targets.models.cache import Cache
+from targets.models.npus.base import Npu
+
+FAMILIES = {
+    "ethos": "targets.models.npus.ethos_u:EthosU",
+    "neutron": "targets.models.npus.neutron:Neutron",
+    "": "targets.models.npus.unknown:UnknownNpu",
+}
+"""The class of each family, by how a profile's `npu.kind` begins. The longest match counts."""
+
+
+def npu_of(device: Device, cache: Cache) -> Npu:
+    kind = device.npu.kind if device.npu else ""
+    prefix = max(filter(kind.lower().startswith, FAMILIES), key=len)
+    family: type[Npu] = resolve_name(FAMILIES[prefix])
+    return family(kind, device, cache)

@@ -1,0 +1,146 @@
+"""The interface of an NPU's compiler, and what is done where there is no compiler to ask."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+from targets.device import Device
+from targets.knobs import Config
+from targets.models.cache import Cache
+from targets.models.costing.charges import Share
+from targets.models.costing.ledger import Ledger
+from targets.models.program import IO, SEAM, Operator, Program, Tensor, live_bytes
+from targets.models.request import Request
+
+FLOAT = "it works on floats, and the NPU only on integers"
+_KERNELS = "quantized_decomposed::"
+
+
+@dataclass
+class Npu:
+    """A family without a compiler needs only `refusal`, and is costed at the profile's rates."""
+
+    kind: str
+    device: Device
+    cache: Cache
+
+    tools: ClassVar[tuple[str, ...]] = ()
+    """The packages whose versions are conditions of a run."""
+    takes_rnns: ClassVar[bool] = False
+
+    @property
+    def lowering(self) -> str:
+        """Name its `NpuLowering` as `module:class`, if ExecuTorch can compile for it here."""
+        return ""
+
+    @property
+    def note(self) -> str:
+        """Say how a model was partitioned by `refusal`."""
+        return f"Partitioned by the operators that {self.kind} lists, at the profile's cycles."
+
+    def refusal(self, op: Operator) -> str:
+        """Say why the NPU does not take an int8 operator, or return "" if it does."""
+        raise NotImplementedError
+
+    def unplaceable(self, place: Config) -> str:
+        """Say why the NPU cannot use these `weights` and `arena`, or return "" if it can."""
+        return ""
+
+    def options(self, place: Config) -> str:
+        """Return what its `NpuLowering` must know of the device and its memories."""
+        return ""
+
+    def charge(self, ledger: Ledger, when: Config, shares: Sequence[Share]) -> None:
+        """Enter the compiler's time and memory for programs that have graphs."""
+        raise NotImplementedError
+
+    def cycles(self, program: Program, config: Config) -> int:
+        """Return the compiler's own count for a program that has graphs."""
+        raise NotImplementedError
+
+    def compile_tflite(
+        self, path: Path, program: Program, place: Config
+    ) -> tuple[Program, Path | None]:
+        """Put each operator on the NPU or give it a reason. Also return the file to ship."""
+        operators = []
+        for op in program.operators:
+            reason = FLOAT if op.has_floats else self.refusal(op)
+            operators.append(replace(op, reason=reason) if reason else replace(op, backend="npu"))
+        return replace(program, operators=tuple(numbered(operators)), notes=(self.note,)), None
+
+    def partition_float(self, program: Program, request: Request) -> Program:
+        """What quantizing and lowering these stages of a float program would give."""
+        stages = {stage for stage, backend in request.backends.items() if backend == "npu"}
+        made = {
+            tensor.name for op in program.operators if op.origin != SEAM for tensor in op.outputs
+        }
+        operators: list[Operator] = []
+        held: dict[str, set[bool]] = {}  # by tensor: whether it exists as int8, as float, or both
+        for op in _fused(program.operators, stages):
+            asked = op.stage in stages and op.origin != SEAM
+            reason = self.refusal(op) if asked else op.reason
+            on_npu = asked and not reason
+            for tensor in (tensor for tensor in op.inputs if not tensor.constant):
+                forms = held.setdefault(
+                    tensor.name, {on_npu and request.quantized_io and tensor.name not in made}
+                )
+                if on_npu not in forms:
+                    operators += _crossing(tensor, op.stage, on_npu, request.layout)
+                    forms.add(on_npu)
+            held |= {tensor.name: {on_npu} for tensor in op.outputs}
+            if on_npu:
+                inputs, outputs = tuple(map(_int8, op.inputs)), tuple(map(_int8, op.outputs))
+                op = replace(op, backend="npu", inputs=inputs, outputs=outputs)
+            operators.append(replace(op, reason=reason))
+        used = {tensor.name for op in operators for tensor in op.inputs}
+        for op in [op for op in operators if op.backend == "npu" and not request.quantized_io]:
+            if op.outputs and op.outputs[0].name not in used:
+                operators += _crossing(op.outputs[0], op.stage, False, request.layout)
+        on_cpu = {op.name for op in operators if op.backend != "npu"}
+        return replace(
+            program,
+            operators=tuple(numbered(operators)),
+            arena=live_bytes(operators),
+            notes=(self.note,),
+            kernels=tuple(name for name in program.kernels if name.partition(".")[0] in on_cpu),
+        )
+
+
+def numbered(operators: Sequence[Operator]) -> list[Operator]:
+    """Makes each run of operators on the NPU a partition. Quantizing does not end a run."""
+    partition = max((op.partition for op in operators if op.partition is not None), default=-1)
+    done: list[Operator] = []
+    running = False
+    for op in operators:
+        partition += op.backend == "npu" and not running
+        running = running if op.is_glue and op.backend != "npu" else op.backend == "npu"
+        done.append(replace(op, partition=partition) if op.backend == "npu" else op)
+    return done
+
+
+def _fused(operators: Sequence[Operator], stages: set[str]) -> list[Operator]:
+    """Quantizing folds a batch norm and a clamping activation into the layer before them."""
+    kept: list[Operator] = []
+    for op in operators:
+        follows = kept and kept[-1].macs and op.inputs[:1] == kept[-1].outputs
+        if follows and op.stage in stages and re.search("batch_norm|:relu|hardtanh", op.name):
+            kept[-1] = replace(kept[-1], outputs=op.outputs[:1])
+        else:
+            kept.append(op)
+    return kept
+
+
+def _int8(tensor: Tensor) -> Tensor:
+    return replace(tensor, itemsize=1)
+
+
+def _crossing(tensor: Tensor, stage: str, to_npu: bool, layout: str) -> list[Operator]:
+    """What takes a tensor to the NPU or back."""
+    wide, narrow = (replace(tensor, itemsize=4),), (_int8(tensor),)
+    permute = Operator("aten::permute_copy", stage, "npu", narrow, narrow)
+    turned = [permute] if tensor.has_layout and layout == "npu" else []
+    if to_npu:
+        return [Operator(f"{_KERNELS}quantize_per_tensor", stage, IO, wide, narrow), *turned]
+    return [*turned, Operator(f"{_KERNELS}dequantize_per_tensor", stage, IO, narrow, wide)]

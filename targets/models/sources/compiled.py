@@ -1,0 +1,158 @@
+"""What models that a compiler turns into a file have in common."""
+
+import importlib.util
+import re
+import shutil
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import Field
+
+from power.errors import InputError
+from power.notice import Notice
+from power.settings import Section
+from targets.costs import Costs, Stage
+from targets.device import Device
+from targets.knobs import BACKENDS, MEMORIES, Config, Knob, Value, stage_of
+from targets.model import Build, Model
+from targets.models.cache import Cache, CompileError
+from targets.models.costing.charges import Share, charge
+from targets.models.costing.ledger import Ledger
+from targets.models.npus import npu_of
+from targets.models.program import Program
+from targets.models.request import Outline
+
+_KERNEL_LISTS = (
+    "kernels/portable/functions.yaml",
+    "kernels/quantized/quantized.yaml",
+    "backends/cortex_m/ops/operators.yaml",
+    "backends/cadence/aot/functions.yaml",
+    "backends/cadence/aot/functions_hifi.yaml",
+)
+_BUILT_IN = ("executorch_prim::", "aten::sym_", "aten::_local_scalar_dense")
+
+
+class ModelSettings(Section):
+    """This is the [model] table of a study file."""
+
+    source: str = Field(min_length=1)
+    """`file.py:function`, a .pt2, .pte or .tflite file, or a table of stage costs."""
+    stages: tuple[str, ...] = ()
+    """The modules at which stages begin. By default, the top-level ones."""
+    calibration: str | None = None
+    """A .npy or .npz file of example inputs, stacked along a first axis."""
+    quantized_io: bool = False
+    """Whether the firmware passes int8 tensors, which saves quantizing them."""
+    kernels: tuple[str, ...] = ()
+    """Kernels that the firmware adds to the runtime's own, like `aten::avg_pool3d.out`."""
+
+
+@dataclass(frozen=True)
+class Compiled(Build):
+    """A build with its operators. One that failed has them too, if it compiled at all."""
+
+    program: Program | None = None
+
+
+class CompiledModel(Model):
+    compiles = True
+    _unusable: Notice | None = None
+    """Why a finished file cannot be costed on the device, if it cannot."""
+
+    def __init__(self, path: Path, settings: ModelSettings, device: Device, folder: Path) -> None:
+        self._path, self._settings, self._device = path, settings, device
+        self._cache = Cache(folder)
+        self.npu = npu_of(device, self._cache)
+        offered = {*device.backends} - (set() if device.npu else {"npu"})
+        self._backends = tuple(name for name in BACKENDS if name in offered)
+
+    @abstractmethod
+    def _compile(self, config: Config) -> Compiled:
+        """Compile a whole configuration whose placement the NPU can use, or raise CompileError."""
+
+    @abstractmethod
+    def _enter(self, ledger: Ledger) -> Sequence[Stage]:
+        """Enter the costs of the ledger's whole space."""
+
+    def costs(self, knobs: tuple[Knob, ...]) -> Costs:
+        if self._unusable:
+            raise InputError(f"{self._path}: {self._unusable}")
+        ledger = Ledger(self._device, knobs, self._complete({}))
+        return ledger.close(self._enter(ledger))
+
+    def compile(self, config: Config) -> Compiled:
+        """Compile one configuration, and cost it from its own program."""
+        config = self._complete(config)
+        backends = [value for name, value in config.items() if stage_of(name)]
+        try:
+            if "npu" in backends and (reason := self.npu.unplaceable(config)):
+                raise CompileError(reason)
+            compiled = self._compile(config)
+        except CompileError as error:
+            return Compiled(failure=error.notice)
+        if self._unusable or compiled.program is None:
+            return compiled
+        ledger = Ledger(self._device, (), config)
+        stages, best = compiled.program.stages, self._backends[0]
+        chosen = {stage.name: str(config.get(f"backend.{stage.name}", best)) for stage in stages}
+        self._charge(ledger, {}, [Share(compiled.program, chosen)])
+        return replace(compiled, costs=ledger.close(stages))
+
+    def npu_cycles(self, compiled: Compiled, config: Config) -> int | None:
+        """Return the compiler's estimate before the profile's scale, or else the cycles costed."""
+        if compiled.program is None or compiled.costs is None:
+            return None
+        config = self._complete(config)
+        if compiled.program.graphs:
+            return self.npu.cycles(compiled.program, config)
+        pieces = [piece for piece in compiled.costs.pieces if piece.backend == "npu"]
+        clock = self._device.npu_clock(config)
+        return round(sum(piece.cycles + piece.memory_s * clock for piece in pieces))
+
+    def build(self, config: Config, folder: Path) -> Build:
+        compiled = self.compile(config)
+        failure, file = compiled.failure, None
+        if not failure and compiled.costs and compiled.costs.obstacles:
+            failure = Notice("build_failed", compiled.costs.obstacles[0].reason)
+        if compiled.file and not failure:
+            folder.mkdir(parents=True, exist_ok=True)
+            file = shutil.copyfile(compiled.file, folder / f"model{compiled.file.suffix.lower()}")
+        return replace(compiled, file=file, failure=failure)
+
+    def _charge(
+        self, ledger: Ledger, when: Config, shares: Sequence[Share], outline: Outline | None = None
+    ) -> None:
+        charge(ledger, when, shares, outline)
+        if estimated := [share for share in shares if share.program.graphs]:
+            self.npu.charge(ledger, when, estimated)
+
+    def _complete(self, config: Config) -> dict[str, Value]:
+        return {knob.name: knob.values[0] for knob in self.knobs()} | dict(config)
+
+    def _usable_place(self, ledger: Ledger) -> Config:
+        """Find a placement to compile for, if the space has one. The others are estimated."""
+        places = ledger.each(*MEMORIES)
+        return next((place for place in places if not self.npu.unplaceable(place)), {})
+
+    def _lacking(self, kernels: Iterable[str]) -> list[str]:
+        """List the kernels that neither the installed ExecuTorch nor the firmware has."""
+        spec = importlib.util.find_spec("executorch")
+        folders = spec.submodule_search_locations if spec else None
+        files = [Path(folder, name) for folder in folders or () for name in _KERNEL_LISTS]
+        text = "\n".join(file.read_text(encoding="utf-8") for file in files if file.is_file())
+        listed = re.findall(r"^- (?:op|func): *([\w:.]+)", text, re.MULTILINE)
+        known = {name if "::" in name else f"aten::{name}" for name in listed}
+        unknown = {kernel for kernel in kernels if not kernel.startswith(_BUILT_IN)} - known
+        return sorted(unknown - set(self._settings.kernels)) if known else []
+
+
+def no_kernel(names: Sequence[str], runtime: str = "ExecuTorch's runtime") -> Notice | None:
+    if not names:
+        return None
+    return Notice(
+        "build_failed",
+        f"{runtime} has no kernel for {', '.join(names)}; change the model, "
+        "or write the kernel and list it in model.kernels",
+    )
