@@ -13,6 +13,7 @@ from dse.search.builds import built
 from dse.study.file import load_study
 from dse.study.planning import workload_of
 from dse.study.setup import set_up
+from targets.estimate.estimate import Estimate
 from targets.knobs import stage_of
 
 STUDY = Path(__file__).parents[1] / "studies" / "denoiser"
@@ -21,7 +22,7 @@ STUDY = Path(__file__).parents[1] / "studies" / "denoiser"
 def main(study: Path, count: int) -> None:
     setup = set_up(load_study(study), print)
     workload = workload_of(setup)
-    estimate = setup.estimate(workload)
+    estimate = Estimate(setup.study.device, setup.costs, workload, setup.space.knobs)
     batch = setup.space.batch(setup.space.sample(np.random.default_rng(0), 1000))
     seen, errors = set(), []
     print(f"{'assignment':58}{'composed':>11}{'built':>11}{'error':>8}{'RAM':>7}{'SQNR':>7}")

@@ -30,7 +30,7 @@ def main() -> None:
         Path(folder, "study.toml").write_text(STUDY)
         start = time.process_time()
         setup = set_up(load_study(Path(folder)), print)
-    results = setup.estimate(workload_of(setup)).evaluate_all(setup.space.listed)
+    results = setup.target(workload_of(setup), Path()).evaluate_all(setup.space.listed)
     latency, power = results.values("latency"), results.values("average_power")
     estimated = time.process_time()
     rows = front(latency, power)

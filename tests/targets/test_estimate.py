@@ -1,5 +1,7 @@
 """Timelines of a Linux-class chip with round figures, worked by hand. A cycle takes 1 us."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -153,3 +155,16 @@ def test_an_assumed_figure_widens_the_interval_and_is_named():
     assert unsure.high - unsure.value == pytest.approx(0.3 * 1e-3 * 600e-6)
     for device, named in ((CHIP, False), (doubtful, True)):
         assert ("power.static" in Estimate(device, CHAIN, Workload(), ()).assumed({})) == named
+
+
+def test_other_work_brings_the_cpus_doubt_into_the_interval():
+    """1,000 cycles at 1 nJ, give or take 30 %, in each 10 ms: 0.03 mW either way."""
+    text = PROFILE.replace('{ published = "1 nJ" }', '{ assumed = "1 nJ" }')
+    config = {"cpu_cores": 1, "sleep": "none"}
+    knobs = tuple(Knob(name, (value,)) for name, value in config.items())
+    made = Estimate(parse_device(text, ""), ONE_PROCESSOR, Workload(0.01, 1000), knobs)
+    power = made.explain(config).figures["average_power"]
+    assert power.high - power.value == pytest.approx(0.03e-3)
+    assert "backends.portable.energy_per_cycle" in made.assumed(config)
+    without = replace(made, workload=Workload(0.01))
+    assert "backends.portable.energy_per_cycle" not in without.assumed(config)

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dse as api
@@ -35,7 +37,7 @@ def test_a_run_opens_whole(dse, stored, name, provenance, trials):
         provenance,
         trials,
     )
-    # Each is of the published audio model: 22.6 mW at 192 MHz.
+    # Each was made from the published row of 22.6 mW at 192 MHz, so this shows only that it opens.
     assert answer["best"]["config"]["core_clock_mhz"] == 192
     assert answer["best"]["average_power_mw"] == pytest.approx(22.6, rel=0.01)
     assert (api.trials(stored / name).status == "ok").all()
@@ -69,3 +71,34 @@ def test_a_damaged_file_is_named_and_left_alone(dse, stored, file):
     done = dse("best", (stored / file).parent)
     assert done.returncode in (2, 3) and Path(file).name in done.stderr
     assert (stored / file).read_bytes() == damaged
+
+
+def test_figures_are_those_in_the_stored_arrays(stored):
+    for name in ("table", "estimate"):
+        results = load_run(stored / name).results
+        with np.load(stored / name / "results.npz") as file:
+            figures = json.loads(file["header"].tobytes())["content"]["figures"]
+            assert list(results.columns) == figures
+            for index, column in enumerate(results.columns.values()):
+                assert (column.value == file[f"value{index}"]).all()
+                assert (column.high == file.get(f"high{index}", column.value)).all()
+
+
+def test_figures_are_those_in_the_stored_records(stored):
+    [records] = json.loads((stored / "shared/records.json").read_text())["content"].values()
+    run = load_run(stored / "shared")
+    assert len(run.records) == len(records)
+    for record, kept in zip(run.records, records, strict=True):
+        figures = {name: asdict(figure) for name, figure in record.result.figures.items()}
+        assert (record.config, figures) == (kept["config"], kept["result"]["figures"])
+
+
+def test_a_bench_run_resumes(dse, stored):
+    before = load_run(stored / "bench").records
+    done = dse("run", stored / "bench.toml", "--out", stored / "bench", "--trials", 6, "--json")
+    assert done.returncode == 0 and "Changed" not in done.stderr, done.stderr
+    after = load_run(stored / "bench").records
+    assert after[: len(before)] == before
+    assert (
+        sum(record.role == "search" for record in after) == json.loads(done.stdout)["trials"] == 6
+    )

@@ -56,10 +56,11 @@ def assert_covers(result, truth, names):
 
 
 @pytest.mark.parametrize("target", ["", SHELL], ids=["agent", "shell"])
-def test_a_study_finds_the_published_winner(dse, study, target):
-    found = best(dse, study(target))
+def test_a_study_finds_the_simulated_boards_optimum(dse, study, target):
+    made = study(target)
+    found, truth = best(dse, made), made.truth(made.config())
     assert (found["config"]["core_clock_mhz"], found["config"]["sleep"]) == (192, "deep_sleep")
-    assert found["average_power_mw"] == pytest.approx(22.6, rel=0.03)
+    assert found["average_power_mw"] == pytest.approx(truth["average_power"] * 1e3, rel=0.03)
     assert found["provenance"] == "simulated"
 
 
