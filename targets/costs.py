@@ -21,9 +21,9 @@ class Cost:
     """Who does the work: an operator that falls back is CPU work in an NPU stage."""
     when: Config = field(default_factory=dict)
     cycles: float = 0.0
-    """Of the backend's own clock."""
+    """They are counted at the backend's own clock."""
     memory_s: float = 0.0
-    """Waiting for memory, which no clock shortens."""
+    """This is spent waiting for memory, which no clock shortens."""
     memory_j: float = 0.0
     ram: float = 0.0
     flash: float = 0.0
@@ -64,5 +64,5 @@ class Costs:
 
     @property
     def knob_names(self) -> set[str]:
-        """The knobs on which some piece depends."""
+        """Name the knobs on which some piece depends."""
         return {name for piece in self.pieces for name in piece.when}

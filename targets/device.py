@@ -60,9 +60,9 @@ class Power(Section):
     reference_voltage: Volts
     voltage_exponent: RatedNumber
     static: RatedWatts
-    """While awake, with unused domains off."""
+    """This is drawn while awake, with unused domains off."""
     idle_energy_per_cycle: RatedJoules
-    """Of a core that waits without sleeping."""
+    """A core that waits without sleeping uses this."""
     unused_domains: RatedWatts = ZERO
     """What idle SRAM banks and accelerators add while awake, if they are left on."""
 
@@ -70,7 +70,7 @@ class Power(Section):
 class SleepMode(Section):
     power: RatedWatts
     energy_per_cycle: RatedJoules = ZERO
-    """Of clocks that keep running."""
+    """Clocks that keep running use this."""
     static_share: RatedNumber = ZERO
     """The share of the awake static power that remains."""
     wake_time: RatedSeconds
@@ -80,13 +80,13 @@ class SleepMode(Section):
 
 class Backend(Section):
     energy_per_cycle: RatedJoules
-    """Of the whole chip while this backend works."""
+    """The whole chip uses this while the backend works."""
     cycles_per_mac: RatedNumber
     cycles_per_float_mac: RatedNumber | None = None
-    """If that differs from an int8 one."""
+    """Without it, a float MAC costs what an int8 one does."""
     cycles_per_element: RatedNumber
     cycles_per_quantize: RatedNumber | None = None
-    """To quantize or dequantize one element, if that differs from other work on one."""
+    """Without it, quantizing an element costs what any other work on one does."""
     cycles_per_operator: RatedNumber = ZERO
     """What the runtime spends on calling a kernel."""
 
@@ -95,7 +95,7 @@ class Memory(Section):
     size: RatedBytes
     read_only: bool = False
     bandwidth: RatedBandwidth | None = None
-    """Of a memory whose clock is fixed. One without it keeps up with the core."""
+    """Only a memory whose clock is fixed has this. One without it keeps up with the core."""
     vela: dict[VelaTiming, RatedNumber] = {}
     """Its timings as an Ethos-U sees them, named as in Vela's configuration."""
     energy_per_byte: RatedJoules = ZERO
@@ -132,7 +132,7 @@ class Npu(Section):
     clock: RatedHertz | None = None
     """Its highest clock, if it has one of its own: this offers the `npu_clock` knob."""
     clock_ratio: RatedFactor = Rated(1.0)
-    """Otherwise, its clock as a share of the core's."""
+    """Without a clock of its own, it runs at this share of the core's."""
     overlap: bool = False
     """Whether the CPU can work while it does: this offers the `overlap` knob."""
     cycle_scale: RatedFactor | None = None
@@ -176,12 +176,12 @@ class Device(Section):
 
     @property
     def text(self) -> str:
-        """The profile as written, which a run keeps."""
+        """Return the profile as written, which a run keeps."""
         return self._text
 
     @property
     def cpu_backend(self) -> str:
-        """The best backend that runs on the CPU."""
+        """Name the best backend that runs on the CPU."""
         return next(name for name in BACKENDS[2:] if name in self.backends)
 
     def npu_clock(self, config: Config) -> float:
@@ -192,7 +192,7 @@ class Device(Section):
         return float(config.get("core_clock", self.clock.highest)) * ratio
 
     def figures(self) -> dict[str, Rated]:
-        """Every marked figure, by its dotted key."""
+        """Return every marked figure, by its dotted key."""
         return dict(_marked(self, ""))
 
 
@@ -215,7 +215,7 @@ def parse_device(text: str, where: str) -> Device:
 
 
 def load_device(profile: str, folder: Path = Path(), where: str = "--device") -> Device:
-    """A built-in profile by name, or the user's own by a path relative to `folder`."""
+    """Load a built-in profile by name, or the user's own by a path relative to `folder`."""
     path = PROFILES / f"{profile.lower()}.toml"
     if profile.lower() not in profile_names():
         path = folder / profile

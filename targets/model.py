@@ -16,7 +16,7 @@ class Build:
 
     file: Path | None = None
     costs: Costs | None = None
-    """Of this configuration alone, so no piece has a `when`."""
+    """They are of this configuration alone, so no piece has a `when`."""
     sqnr_db: float | None = None
     failure: Notice | None = None
     warnings: tuple[Notice, ...] = ()
@@ -29,13 +29,13 @@ class Model(Protocol):
     """Whether `build` gives anything. A table of stages has nothing to compile."""
 
     def knobs(self) -> tuple[Knob, ...]:
-        """The backend, layout and memory knobs that it has, with every value that is legal."""
+        """List its backend, layout and memory knobs with every legal value, the default first."""
 
     def costs(self, knobs: tuple[Knob, ...]) -> Costs:
-        """Its costs over the space of these knobs, which include the clocks and the user's own."""
+        """Cost the space of these knobs, which include the clocks and the user's own."""
 
     def build(self, config: Config, folder: Path) -> Build | None:
         """Compile and check one configuration into `folder`; None if there is nothing to build."""
 
     def conditions(self) -> Mapping[str, str]:
-        """Hashes of its files and versions of its tools, by readable name."""
+        """Return hashes of its files and versions of its tools, by readable name."""

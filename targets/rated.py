@@ -16,7 +16,7 @@ SPREADS: dict[Basis, float] = {"published": 0.0, "fitted": 0.05, "assumed": 0.3}
 
 @dataclass(frozen=True)
 class Rated:
-    """Written `{ published = "120 us" }` or `{ assumed = 3.5, within = "50 %" }`."""
+    """A figure is written `{ published = "120 us" }` or `{ assumed = 3.5, within = "50 %" }`."""
 
     value: float
     basis: Basis = "published"
@@ -24,7 +24,7 @@ class Rated:
 
 
 def rated(dimension: Dimension | None, *, zero: bool = True) -> PlainValidator:
-    """Reads a marked figure. One without a mark counts as assumed."""
+    """Read a marked figure. One without a mark counts as assumed."""
 
     def read(written: Any) -> Rated:
         marked = dict(written) if isinstance(written, Mapping) else {"assumed": written}

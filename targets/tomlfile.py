@@ -11,7 +11,7 @@ MAX_BYTES = 1 << 20
 
 
 def read_text(path: Path) -> str:
-    """A small text file in UTF-8, UTF-16 or Windows-1252, with any line ends."""
+    """Read a small text file in UTF-8, UTF-16 or Windows-1252, with any line ends."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)

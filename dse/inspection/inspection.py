@@ -34,7 +34,7 @@ class Inspection:
     config: Config
     compiled: Compiled
     result: Result
-    """Also of a build that must not be shipped, as far as it can be costed."""
+    """A build that must not be shipped has one too, as far as it can be costed."""
     obstacle: str | None = None
     npu_cycles: int | None = None
 
@@ -44,12 +44,12 @@ class Inspection:
 
     @property
     def operators(self) -> list[Operator]:
-        """The model's own, without what lowering added around them."""
-        return [op for op in self._all if not op.is_glue]
+        """List the model's own operators, without what lowering added around them."""
+        return [op for op in self.all_operators if not op.is_glue]
 
     @property
     def glue(self) -> list[Operator]:
-        return [op for op in self._all if op.is_glue]
+        return [op for op in self.all_operators if op.is_glue]
 
     @property
     def delegated(self) -> list[Operator]:
@@ -68,16 +68,16 @@ class Inspection:
         return found.value if found else None
 
     def seconds(self, op: Operator) -> float | None:
-        """Its time, without waiting for memory. Unknown inside an NPU."""
+        """Return an operator's time without waiting for memory. It is unknown inside an NPU."""
         return operator_seconds(self.subject.device, self.config, op)
 
     @property
-    def _all(self) -> tuple[Operator, ...]:
+    def all_operators(self) -> tuple[Operator, ...]:
         return self.compiled.program.operators if self.compiled.program else ()
 
 
 def subject_of(source: str, profile: str | None) -> Subject:
-    """A model's source as in a study file, or a study file."""
+    """Load a model's source as in a study file, or a study file."""
     if source.lower().endswith(".toml"):
         study = load_study(Path(source), device=profile)
         settings, folder = study.required(ModelSettings, "model"), study.path.parent
@@ -92,7 +92,7 @@ def subject_of(source: str, profile: str | None) -> Subject:
 
 
 def inspect(subject: Subject, written: Mapping[str, str]) -> Inspection:
-    """By default: the best backend, the fastest clocks, and the first memories that it fits in."""
+    """Default to the best backend, the fastest clocks, and the first memories that it fits in."""
     reader = KnobReader("--set", subject.device, subject.model.knobs())
     knobs = tuple(reader.offered.values())
     config = {knob.name: knob.values[-1 if knob_kind(knob.name).is_number else 0] for knob in knobs}
@@ -129,7 +129,7 @@ def examine(subject: Subject, config: dict[str, Value]) -> Inspection:
 
 
 def _argument(text: str) -> Value:
-    """For the model's function: a number or a truth value if it reads as one, or else text."""
+    """Read an argument of the model's function as a number or a truth value, or else as text."""
     try:
         value = tomllib.loads(f"value = {text.lower()}")["value"]
     except (ValueError, RecursionError):

@@ -55,10 +55,9 @@ def as_text(found: Inspection, every_operator: bool) -> str:
     settings = (
         f"{name}={show_value(name, v).replace(' ', '')}" for name, v in found.config.items()
     )
+    subject = found.subject
     blocks = [
-        [
-            f"{found.subject.settings.source} on {found.subject.device.name} (estimated, not measured)"
-        ],
+        [f"{subject.settings.source} on {subject.device.name} (estimated, not measured)"],
         _labelled("Settings", [" ".join(settings)]) + _labelled("Placed", _placed(found)),
         _indented(_figures(found)),
         _indented(_stages(found)),
@@ -77,7 +76,7 @@ def _notes(found: Inspection) -> list[str]:
 
 
 def _shares(found: Inspection) -> list[tuple[str, float, float]]:
-    """The time of each stage, and then of what is done between them."""
+    """List the time of each stage, and then of what is done between them."""
     stages = [stage.name for stage in found.compiled.costs.stages] if found.compiled.costs else []
     times = {name: found.value(f"time.{name}") or 0.0 for name in (*stages, *_ADDED)}
     total = sum(times.values())
@@ -150,7 +149,7 @@ def _stages(found: Inspection) -> list[str]:
 
 def _listing(found: Inspection) -> list[str]:
     rows = [["operator", "stage", "runs on", "MACs", "time", "from"]]
-    for op in found.compiled.program.operators if found.compiled.program else ():
+    for op in found.all_operators:
         seconds = found.seconds(op)
         row = [
             op.name,

@@ -13,7 +13,7 @@ MAX_OPERATORS = 50_000
 STAGE = "model"
 """The one stage of a model that is not divided."""
 IO = "io"
-"""In place of a backend: a quantize or dequantize kernel, which `backend.io` chooses."""
+"""This stands for the backend of a quantize or dequantize kernel, which `backend.io` chooses."""
 
 SEAM = "between backends"
 """The origin of a layout conversion that joins two parts, or a part and the model's caller."""
@@ -49,7 +49,7 @@ class Tensor:
 
     @property
     def has_layout(self) -> bool:
-        """Whether NCHW and NHWC differ for it."""
+        """Tell whether NCHW and NHWC differ for it."""
         return len(self.shape) == 4 and 1 < self.shape[1] < math.prod(self.shape[1:])
 
 
@@ -71,7 +71,7 @@ class Operator:
     has_floats: bool = False
     is_custom: bool = False
     cycles: int = 0
-    """Of an operation in a command stream, which the profile's rates do not describe."""
+    """Only an operation in a command stream has these; the profile's rates do not describe it."""
 
     @property
     def quantizes(self) -> bool:
@@ -83,7 +83,7 @@ class Operator:
 
     @property
     def is_glue(self) -> bool:
-        """Whether lowering added it around the model's own operators."""
+        """Tell whether lowering added it around the model's own operators."""
         return self.converts or (self.quantizes and "::" in self.name and self.partition is None)
 
     @property
@@ -96,7 +96,7 @@ class Operator:
 
     @property
     def elements(self) -> float:
-        """Its work besides multiply-accumulates."""
+        """Count its work besides multiply-accumulates."""
         written = sum(tensor.elements for tensor in self.outputs)
         if self.macs or self.copies:
             return 0 if self.macs else written * _COPY_SHARE
@@ -104,7 +104,7 @@ class Operator:
 
 
 @dataclass(frozen=True)
-class Link:
+class Edge:
     """A tensor that one stage passes to another. The model's caller is the stage `""`."""
 
     source: str
@@ -151,7 +151,7 @@ class Program:
 
 
 def count_macs(name: str, inputs: Sequence[Tensor], output: Tensor, transposed: bool) -> int:
-    """The multiply-accumulates of an ATen, Cortex-M, Cadence or TensorFlow Lite operator."""
+    """Count the multiply-accumulates of an ATen, Cortex-M, Cadence or TensorFlow Lite operator."""
     name = name.lower().rpartition(":")[2]
     matrices = [tensor for tensor in inputs if len(tensor.shape) > 1 and tensor.elements]
     if len(matrices) < 2 or not output.elements or not output.shape:
@@ -187,7 +187,7 @@ def weight_bytes(operators: Sequence[Operator]) -> int:
 
 
 def live_bytes(operators: Sequence[Operator]) -> int:
-    """The most memory that the tensors of these operators take at once."""
+    """Return the most memory that the tensors of these operators take at once."""
     first: dict[Tensor, int] = {}
     last: dict[Tensor, int] = {}
     for step, op in enumerate(operators):

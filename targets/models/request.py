@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from targets.costs import Stage
 from targets.knobs import Value
-from targets.models.program import Link, NpuGraph, Operator
+from targets.models.program import Edge, NpuGraph, Operator
 
 PTE = "model.pte"
 
@@ -28,7 +29,7 @@ class Outline:
     parameters: dict[str, Value | None]
     """The arguments of the function that builds the model, with their defaults."""
     stages: tuple[Stage, ...]
-    links: tuple[Link, ...]
+    edges: tuple[Edge, ...]
     warnings: dict[str, str]
     """Each sentence is under the code of its notice."""
 
@@ -41,7 +42,7 @@ class Request:
     cpu: str
     quantized_io: bool
     npu: str = ""
-    """The NPU's kind, if a stage is on it. `lowering` and `options` are those of its `Npu`."""
+    """This is the NPU's kind, if a stage is on it. Its `NpuCompiler` gives the next two."""
     lowering: str = ""
     options: str = ""
     io: str = "portable"
@@ -50,6 +51,10 @@ class Request:
     def is_simulated(self) -> bool:
         """Tell whether a stage is on an NPU that there is no compiler for."""
         return bool(self.npu) and not self.lowering
+
+    def npu_lowering(self) -> "NpuLowering":
+        kind = resolve_name(self.lowering) if self.lowering else NpuLowering
+        return kind(self)
 
 
 class NpuLowering:
@@ -76,5 +81,5 @@ class NpuLowering:
 
 
 def is_channels_last(backend: str, layout: str) -> bool:
-    """The order of the tensors that enter a stage. CMSIS-NN has kernels for no other."""
+    """Tell whether tensors enter a stage as NHWC. CMSIS-NN has kernels for no other order."""
     return backend == "cmsis_nn" or (backend == "npu" and layout != "npu")

@@ -38,11 +38,6 @@ def test_a_profile_saved_by_notepad_is_the_same(tmp_path):
         ('"1.5 mW"', "1.5", "power.static: 1.5 has no unit"),
         ("static = { assumed", "static = { asumed", "did you mean assumed"),
         ("[backends.portable]", "[backends.portabel]", "did you mean portable"),
-        (
-            'kind = "ethos-u55-128"',
-            'kind = "ethos-u55-512"',
-            "npu.kind: ethos-u55-512 is no Ethos-U",
-        ),
         ('"100 MHz"', '"300 MHz"', "slowest clock to the fastest"),
         ('"500 MB/s"', '"0 MB/s"', "memories.flash.bandwidth: .* above zero"),
         ('"0.7 V"', '"0 V"', "voltage: .* above zero"),

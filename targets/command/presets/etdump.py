@@ -6,7 +6,7 @@ ExecuTorch's own reader would bring torch onto the machine that only drives a bo
 from typing import NamedTuple
 
 from power.errors import MeasurementError
-from targets.models.formats.flatbuffer import Buffer, DamagedError, Table
+from targets.models.formats.flatbuffer import Buffer, DamagedError, FlatTable
 
 MAX_EVENTS = 1_000_000
 _READS_PER_EVENT = 40
@@ -22,7 +22,7 @@ class Event(NamedTuple):
 
 
 def read_etdump(data: bytes) -> list[list[Event]]:
-    """The events of each run. The runtime puts the file's size first, and Python's writer not."""
+    """List each run's events. The runtime puts the file's size first; Python's writer does not."""
     start = next((at for at in (4, 0) if data[at + 4 : at + 8] == b"ED00"), None)
     if start is None:
         raise MeasurementError("target.etdump: the file is not an ETDump")
@@ -39,6 +39,6 @@ def read_etdump(data: bytes) -> list[list[Event]]:
     return runs
 
 
-def _event(profile: Table) -> Event:
+def _event(profile: FlatTable) -> Event:
     ticks = profile.number(_END, "Q") - profile.number(_START, "Q")
     return Event(profile.text(_NAME), profile.number(_INSTRUCTION, "i", -1), max(ticks, 0))

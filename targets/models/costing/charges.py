@@ -1,4 +1,4 @@
-"""From a program's operators to costs. Each is paid for by someone: nothing runs for free."""
+"""Enters the costs of a program's operators, and of changing backend between stages."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from targets.device import Device
 from targets.estimate import physics
 from targets.knobs import Batch, Config
 from targets.models.costing.ledger import Ledger, Need
-from targets.models.program import IO, SEAM, Link, Operator, Program, live_bytes, weight_bytes
+from targets.models.program import IO, SEAM, Edge, Operator, Program, live_bytes, weight_bytes
 from targets.models.request import Outline, is_channels_last
 
 _COARSE = 0.9
@@ -28,14 +28,14 @@ class Share:
 
 
 def _rated_backend(device: Device, backend: str) -> str:
-    """The backend whose rates apply: a profile need not list every library of CPU kernels."""
+    """Choose whose rates apply, since a profile need not list every library of CPU kernels."""
     if backend in device.backends:
         return backend
     return "portable" if "portable" in device.backends else device.cpu_backend
 
 
 def _counts(operators: Sequence[Operator]) -> dict[str, float]:
-    """Their work, in the units of a backend's rates."""
+    """Count their work in the units of a backend's rates."""
     counts: dict[str, float] = defaultdict(float)
     for op in operators:
         counts["float_mac" if op.is_float else "mac"] += op.macs
@@ -45,7 +45,7 @@ def _counts(operators: Sequence[Operator]) -> dict[str, float]:
 
 
 def operator_seconds(device: Device, config: Config, op: Operator) -> float | None:
-    """One operator's time off the NPU, without any waiting for memory."""
+    """Return one operator's time off the NPU, without any waiting for memory."""
     if op.backend == "npu":
         return None
     backend = _rated_backend(
@@ -56,7 +56,7 @@ def operator_seconds(device: Device, config: Config, op: Operator) -> float | No
 
 
 def _add_quantizing(ledger: Ledger, when: Config, backend: str, counts: dict[str, float]) -> None:
-    """By a backend's own kernels, or for `IO` by those that `backend.io` chooses."""
+    """Use a backend's own kernels, or for `IO` those that `backend.io` chooses."""
     for chosen in ledger.each("backend.io") if backend == IO else [{}]:
         worker = _rated_backend(ledger.device, str(chosen.get("backend.io", backend)))
         ledger.work("io", worker, {**when, **chosen}, counts)
@@ -74,24 +74,17 @@ def charge(
         program = share.program
         for note in program.notes:
             ledger.note(note)
-        by_stage = _by_stage(program)
-        calls, needs = _calls(program), _planned(program, by_stage)
+        operators = [op for op in program.operators if outline is None or op.origin != SEAM]
+        calls, needs = _calls(program), _planned(program)
         for stage, backend in share.backends.items():
             here = ledger.on(when, stage, backend)
-            own = [op for op in by_stage[stage] if outline is None or op.origin != SEAM]
+            own = [op for op in operators if op.stage == stage]
             _add_operators(ledger, stage, here, own, estimated=bool(program.graphs))
             ledger.store(stage, here, program.overhead * len(own) / len(program.operators))
             if stage in calls:
                 ledger.hand_over(here, calls[stage][1], calls[stage][0])
             planned.append((here, needs[stage]))
     ledger.hold_largest(when, "arena", "tensors", planned)
-
-
-def _by_stage(program: Program) -> dict[str, list[Operator]]:
-    found: dict[str, list[Operator]] = defaultdict(list)
-    for op in program.operators:
-        found[op.stage].append(op)
-    return found
 
 
 def _add_operators(
@@ -126,7 +119,7 @@ def _add_operators(
 
 
 def _calls(program: Program) -> dict[str, tuple[int, float]]:
-    """How often each stage calls another processor, and the bytes that are copied for that."""
+    """Count each stage's calls to another processor, and the bytes that are copied for them."""
     calls: Counter[str] = Counter()
     copied: Counter[str] = Counter()
     makers = {tensor.name: op for op in program.operators for tensor in op.outputs}
@@ -150,14 +143,11 @@ def _calls(program: Program) -> dict[str, tuple[int, float]]:
     return {stage: (calls[stage], copied[stage] if program.copies_io else 0) for stage in stages}
 
 
-def _planned(program: Program, by_stage: Mapping[str, list[Operator]]) -> dict[str, float]:
-    """The arena, shared out by what each stage holds at once. The largest gets all of it."""
-    live = {}
-    for stage in program.stages:
-        own = by_stage[stage.name]
-        live[stage.name] = live_bytes(
-            [op for op in own if op.partition is None or not program.graphs]
-        )
+def _planned(program: Program) -> dict[str, float]:
+    """Share out the arena by what each stage holds at once. The largest gets all of it."""
+    planned = [op for op in program.operators if op.partition is None or not program.graphs]
+    stages = [stage.name for stage in program.stages]
+    live = {name: live_bytes([op for op in planned if op.stage == name]) for name in stages}
     peak = max(live.values())
     size = program.arena + program.scratch
     return {stage: size * (own / peak if peak else 1.0) for stage, own in live.items()}
@@ -166,16 +156,16 @@ def _planned(program: Program, by_stage: Mapping[str, list[Operator]]) -> dict[s
 def _add_seams(
     ledger: Ledger, when: Config, outline: Outline, shares: Sequence[Share]
 ) -> list[Need]:
-    """Enters their time, and returns their memory. `when` holds the layout, if there is one."""
+    """Enter the time that changing backend takes, and return its memory. `when` has the layout."""
     needs: list[Need] = []
     order = [stage.name for stage in outline.stages]
     programs = {pair: share.program for share in shares for pair in share.backends.items()}
-    for link in outline.links:
-        needs += _add_conversion(ledger, when, link)
-        if link.source and link.target:
-            span = order[order.index(link.source) : order.index(link.target) + 1]
-            needs += _add_requantizing(ledger, when, link, span, programs)
-            needs += _add_requantizing(ledger, when, link, span[::-1], programs)
+    for edge in outline.edges:
+        needs += _add_conversion(ledger, when, edge)
+        if edge.source and edge.target:
+            span = order[order.index(edge.source) : order.index(edge.target) + 1]
+            needs += _add_requantizing(ledger, when, edge, span, programs)
+            needs += _add_requantizing(ledger, when, edge, span[::-1], programs)
     for before, stage in pairwise(order):
         program = programs.get((stage, "npu"))
         if program and _continues(program, stage):
@@ -184,7 +174,7 @@ def _add_seams(
     return needs
 
 
-def _add_conversion(ledger: Ledger, when: Config, link: Link) -> Iterator[Need]:
+def _add_conversion(ledger: Ledger, when: Config, edge: Edge) -> Iterator[Need]:
     """The CPU reorders a tensor that one side has in NCHW and the other in NHWC."""
     layout = str(when.get("layout", ""))
 
@@ -194,38 +184,38 @@ def _add_conversion(ledger: Ledger, when: Config, link: Link) -> Iterator[Need]:
         knob = f"backend.{stage}"
         return [({knob: b}, is_channels_last(str(b), layout)) for b in ledger.space[knob]]
 
-    for (one, first), (other, second) in product(sides(link.source), sides(link.target)):
-        if link.tensor.has_layout and first != second:
+    for (one, first), (other, second) in product(sides(edge.source), sides(edge.target)):
+        if edge.tensor.has_layout and first != second:
             here, worker = {**when, **one, **other}, _rated_backend(ledger.device, "portable")
             ledger.work(
-                "conversion", worker, here, {"element": link.tensor.elements, "operator": 1}
+                "conversion", worker, here, {"element": edge.tensor.elements, "operator": 1}
             )
-            yield here, 2 * link.tensor.size
+            yield here, 2 * edge.tensor.size
 
 
 def _add_requantizing(
     ledger: Ledger,
     when: Config,
-    link: Link,
+    edge: Edge,
     span: list[str],
     programs: Mapping[tuple[str, str], Program],
 ) -> Iterator[Need]:
     """Backends pass each other floats, so the first stage of `span` converts what was int8."""
-    size = link.tensor.elements
+    size = edge.tensor.elements
     for (stage, backend), program in programs.items():
-        if stage == span[0] and _is_int8(program, link):
+        if stage == span[0] and _is_int8(program, edge):
             for here in _left(ledger, when, span, backend):
                 kernels = IO if backend == "npu" else backend
                 _add_quantizing(ledger, here, kernels, {"quantize": size, "operator": 1})
                 if backend == "npu":
                     ledger.hand_over(here, size, times=0)
-                if backend == "npu" and link.tensor.has_layout and when.get("layout") == "npu":
+                if backend == "npu" and edge.tensor.has_layout and when.get("layout") == "npu":
                     ledger.work(stage, "npu", here, {"element": size})
-                yield here, size + link.tensor.size
+                yield here, size + edge.tensor.size
 
 
 def _left(ledger: Ledger, when: Config, span: list[str], backend: str) -> Iterator[Config]:
-    """The ways in which stages that begin on a backend do not all stay on it, each once."""
+    """Yield the ways in which stages that begin on a backend do not all stay on it, each once."""
     here = dict(when)
     for stage, following in pairwise(span):
         here[f"backend.{stage}"] = backend
@@ -234,18 +224,18 @@ def _left(ledger: Ledger, when: Config, span: list[str], backend: str) -> Iterat
                 yield {**here, f"backend.{following}": other}
 
 
-def _is_int8(program: Program, link: Link) -> bool:
-    made = {t.name for op in program.operators if op.stage == link.source for t in op.outputs}
+def _is_int8(program: Program, edge: Edge) -> bool:
+    made = {t.name for op in program.operators if op.stage == edge.source for t in op.outputs}
     return any(
-        tensor.name in made and tensor.itemsize == 1 and tensor.elements == link.tensor.elements
+        tensor.name in made and tensor.itemsize == 1 and tensor.elements == edge.tensor.elements
         for op in program.operators
-        if op.stage == link.target
+        if op.stage == edge.target
         for tensor in op.inputs
     )
 
 
 def _continues(program: Program, stage: str) -> bool:
-    """Whether the stage's first call to the NPU is one that an earlier stage made."""
+    """Tell whether the stage's first call to the NPU is one that an earlier stage made."""
     on_npu = [op for op in program.operators if op.backend == "npu"]
     first = next((op.partition for op in on_npu if op.stage == stage), None)
     return next((op.stage for op in on_npu if op.partition == first), stage) != stage

@@ -31,12 +31,12 @@ class _Use(NamedTuple):
 class Total(NamedTuple):
     value: float
     spread: float
-    """As a share of the value."""
+    """It is a share of the value."""
     assumed: tuple[str, ...]
 
 
 def device_knobs(device: Device, *, weights: bool = True, arena: bool = True) -> list[Knob]:
-    """The memory and buffer knobs that a device offers, each with its default first."""
+    """List the memory and buffer knobs that a device offers, each with its default first."""
     rams = tuple(name for name, memory in device.memories.items() if not memory.read_only)
     offered = [
         Knob("weights", tuple(device.memories) if weights else ()),
@@ -60,13 +60,13 @@ class Ledger:
         self._notes: dict[str, None] = {}
 
     def each(self, *names: str) -> Iterator[dict[str, Value]]:
-        """Every combination of values of those of these knobs that exist."""
+        """Yield every combination of values of those of these knobs that exist."""
         present = [name for name in dict.fromkeys(names) if name in self.space]
         for values in product(*(self.space[name] for name in present)):
             yield dict(zip(present, values, strict=True))
 
     def on(self, when: Config, stage: str, backend: str) -> Config:
-        """`when`, with a stage on a backend. A finished file leaves no such choice."""
+        """Add a stage's backend to `when`. A finished file leaves no such choice."""
         knob = f"backend.{stage}"
         return {**when, knob: backend} if knob in self.space else when
 
@@ -77,7 +77,7 @@ class Ledger:
         self._notes[sentence] = None
 
     def total(self, amounts: dict[str, float]) -> Total:
-        """The sum of amounts times profile figures, given by key."""
+        """Sum amounts times profile figures, given by key."""
         value = doubt = 0.0
         assumed = []
         for key, amount in amounts.items():
@@ -112,16 +112,14 @@ class Ledger:
     def work(
         self, part: str, backend: str, when: Config, counts: Mapping[str, float], operators: int = 0
     ) -> None:
-        """Work at the backend's rates, counted in their units: `mac`, `element` and so on."""
+        """Enter work in the units of the backend's rates: `mac`, `element` and so on."""
         cycles, spread, assumed = self.cycles(backend, counts)
         self.add(
             Cost(part, backend, when, cycles, operators=operators, spread=spread, assumed=assumed)
         )
 
     def hand_over(self, when: Config, size: float, times: int = 1) -> None:
-        """Passing `size` bytes between backends, which shared buffers do without a copy."""
-        if not self.occurs(when):
-            return
+        """Pass `size` bytes between backends, which shared buffers do without a copy."""
         for buffers in self.each("buffers"):
             copied = 0 if buffers.get("buffers") == "shared" else size
             cycles, spread, assumed = self.total(
@@ -133,7 +131,7 @@ class Ledger:
     def traffic(
         self, part: str, backend: str, when: Config, knob: str, size: float, *, timed: bool = True
     ) -> None:
-        """Moving `size` bytes to or from the memory that `knob` chooses."""
+        """Move `size` bytes to or from the memory that `knob` chooses."""
         for place in self._places(when, knob) if size and knob in self.space else ():
             key = f"memories.{place[knob]}"
             here = {**when, **place}
@@ -146,7 +144,7 @@ class Ledger:
                 self.add(Cost(part, backend, here, 0, size / rate, spread=spread, assumed=assumed))
 
     def hold(self, part: str, user: str, when: Config, knob: str, size: float) -> None:
-        """Bytes in the memory that `knob` chooses or names. `npu` and `scratch` are the NPU's."""
+        """Keep bytes in the memory that `knob` chooses or names. The NPU uses `npu`, `scratch`."""
         if not size or not self.occurs(when):
             return
         cpu, purpose = self.device.cpu_backend, (part, user, knob)
@@ -163,27 +161,24 @@ class Ledger:
                 self._uses["npu"].append(_Use({**when, **copied}, size, purpose))
 
     def hold_largest(self, when: Config, knob: str, purpose: str, needs: Iterable[Need]) -> None:
-        """Memory that is used in turn, so that a configuration takes the largest of its needs."""
+        """Hold memory that is used in turn, so a configuration takes the largest of its needs."""
         possible = sorted((need for need in needs if self.occurs(need[0])), key=lambda n: -n[1])
         for here, size in self._largest(when, possible):
             self.hold("io", purpose, here, knob, size)
 
     def store(self, part: str, when: Config, size: float, purpose: str = "program") -> None:
-        """Bytes of the image."""
+        """Add bytes to the image."""
         if size and self.occurs(when):
             self.add(Cost(part, self.device.cpu_backend, when, flash=size))
             self._uses["image"].append(_Use(when, size, (part, purpose)))
 
-    def _places(self, when: Config, knob: str) -> Iterator[Config]:
-        if not self.occurs(when):
-            return
+    def _places(self, when: Config, knob: str) -> Iterable[Config]:
         if knob not in MEMORIES:
-            yield {}
-        else:
-            yield from [{knob: when[knob]}] if knob in when else self.each(knob)
+            return [{}]
+        return [{knob: when[knob]}] if knob in when else self.each(knob)
 
     def _largest(self, chosen: Config, needs: list[Need]) -> Iterator[Need]:
-        """Settles one knob of the largest need at a time, until that need is certain."""
+        """Settle one knob of the largest need at a time, until that need is certain."""
         needs = [n for n in needs if all(chosen.get(k, v) == v for k, v in n[0].items())]
         name = next((name for when, _ in needs[:1] for name in when if name not in chosen), None)
         if name is None:
@@ -218,7 +213,7 @@ class Ledger:
         return limits
 
     def _overflows(self, uses: list[_Use], room: float, chosen: Config) -> Iterator[Config]:
-        """The settings under which `uses` exceed `room`, naming few more knobs than matter."""
+        """Yield settings under which `uses` exceed `room`, naming few more knobs than matter."""
         room -= sum(use.size for use in uses if use.when.items() <= chosen.items())
         undecided = [use for use in uses if not use.when.items() <= chosen.items()]
         at_most = {use.purpose: use for use in sorted(undecided, key=lambda use: use.size)}

@@ -20,7 +20,7 @@ _OPERATIONS = {2: "convolution", 3: "depthwise", 5: "pool", 6: "elementwise", 7:
 _IFM_DEPTH, _WIDTH, _HEIGHT, _DEPTH = 0x104, 0x111, 0x112, 0x113
 _KERNEL_WIDTH, _KERNEL_HEIGHT = 0x120, 0x121
 _LONG = 0x4000
-"""Marks a command that has a second word."""
+"""This marks a command that has a second word."""
 _PRODUCTS = {0: 55, 1: 65, 2: 85}
 # Fitted to Vela's estimates for the MLPerf Tiny models.
 _STALLS = 1.4
@@ -51,7 +51,7 @@ def read_stream(payload: bytes, call: Operator, weights: Tensor) -> tuple[str, l
 
 
 def _operations(words: tuple[int, ...], width: int) -> list[tuple[str, int, int]]:
-    """The name, MACs and cycles of each. Registers keep their values from one to the next."""
+    """List each one's name, MACs and cycles. Registers keep their values from one to the next."""
     registers: dict[int, int] = defaultdict(int)
     found = []
     remaining = iter(words)
@@ -92,7 +92,7 @@ def _up(count: int, multiple: int) -> int:
 
 
 def vela_blocks(blob: memoryview) -> dict[str, memoryview]:
-    """The named blocks in which ExecuTorch packs Vela's output."""
+    """Return the named blocks in which ExecuTorch packs Vela's output."""
     blocks, at = {}, 0
     while at + 32 <= len(blob):
         name, size = struct.unpack_from("<16sI", blob, at)

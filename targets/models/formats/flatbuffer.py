@@ -25,18 +25,17 @@ class Buffer:
 
     def read(self, code: str, at: int, count: int = 1) -> tuple[Any, ...]:
         self._reads_left -= count
-        if at < 0 or at + count * struct.calcsize(code) > len(self.data):
-            raise DamagedError("it points past its own end")
+        part = part_of(self.data, at, count * struct.calcsize(code))
         if self._reads_left < 0:
             raise DamagedError("it has too many parts")
-        return struct.unpack_from(f"<{count}{code}", self.data, at)
+        return struct.unpack(f"<{count}{code}", part)
 
-    def table(self, pointer: int = 0) -> "Table":
-        """The table that an offset points to; by default the root."""
-        return Table(self, pointer + self.read("I", pointer)[0])
+    def table(self, pointer: int = 0) -> "FlatTable":
+        """Return the table that an offset points to, by default the root."""
+        return FlatTable(self, pointer + self.read("I", pointer)[0])
 
 
-class Table:
+class FlatTable:
     def __init__(self, buffer: Buffer, at: int) -> None:
         self._buffer, self._at = buffer, at
         self._fields = at - buffer.read("i", at)[0]
@@ -61,11 +60,11 @@ class Table:
         text = bytes(self.blob(field)[:1000]).decode(errors="replace")
         return text if text.isprintable() else ascii(text)
 
-    def table(self, field: int) -> "Table | None":
+    def table(self, field: int) -> "FlatTable | None":
         at = self._place(field)
         return self._buffer.table(at) if at else None
 
-    def tables(self, field: int) -> list["Table"]:
+    def tables(self, field: int) -> list["FlatTable"]:
         at, count = self._vector(field)
         self._buffer.read("I", at, count)
         return [self._buffer.table(at + 4 * index) for index in range(count)]
@@ -84,7 +83,7 @@ class Table:
 
 
 def part_of(data: memoryview, at: int, size: int) -> memoryview:
-    if at + size > len(data):
+    if at < 0 or at + size > len(data):
         raise DamagedError("it points past its own end")
     return data[at : at + size]
 
@@ -98,7 +97,7 @@ def checked_shape(sizes: tuple[int, ...]) -> tuple[int, ...]:
 
 @contextlib.contextmanager
 def opened(path: Path, identifier: bytes, kind: str) -> Iterator[Buffer]:
-    """A file of one format. Any fault while it is read becomes one message."""
+    """Open a file of one format. Any fault while it is read becomes one message."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the 2 GiB that a model may be")
     data = path.read_bytes()

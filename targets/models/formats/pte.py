@@ -10,7 +10,7 @@ from targets.models.formats.command_stream import COARSE, read_stream, vela_bloc
 from targets.models.formats.flatbuffer import (
     Buffer,
     DamagedError,
-    Table,
+    FlatTable,
     checked_shape,
     opened,
     part_of,
@@ -60,7 +60,7 @@ def read_pte(path: Path) -> Program:
 
 
 class _Reader:
-    def __init__(self, buffer: Buffer, plan: Table) -> None:
+    def __init__(self, buffer: Buffer, plan: FlatTable) -> None:
         self._buffer, self._values = buffer, plan.tables(2)
         self._kernels, self._delegates = plan.tables(6), plan.tables(7)
         self._written = {str(index) for index in plan.numbers(3, "i")}
@@ -70,7 +70,7 @@ class _Reader:
         self.opaque: set[str] = set()
         self.scratch = 0
 
-    def add(self, step: Table) -> None:
+    def add(self, step: FlatTable) -> None:
         kind, call = step.number(0, "B"), step.table(1)
         if call is None or kind not in (_KERNEL, _DELEGATE):
             return
@@ -97,7 +97,7 @@ class _Reader:
         backend = "portable" if kernel_backend(name) == IO else kernel_backend(name)
         self.operators.append(replace(op, name=name, backend=backend, macs=macs))
 
-    def _add_delegate(self, delegate: Table, call: Operator) -> None:
+    def _add_delegate(self, delegate: FlatTable, call: Operator) -> None:
         name, partition = delegate.text(0), self._calls
         self._calls += 1
         blob = self._blob(delegate.table(1))
@@ -116,7 +116,7 @@ class _Reader:
             self.opaque.add(name)
             self.operators.append(call)
 
-    def _blob(self, reference: Table | None) -> memoryview:
+    def _blob(self, reference: FlatTable | None) -> memoryview:
         if reference is None:
             raise DamagedError("a delegate has no data")
         root, index = self._buffer.table(), reference.number(1, "I")

@@ -6,7 +6,7 @@ from pathlib import Path
 from power.errors import InputError
 from targets.costs import Stage
 from targets.models.formats.command_stream import COARSE, read_stream
-from targets.models.formats.flatbuffer import Table, checked_shape, opened
+from targets.models.formats.flatbuffer import FlatTable, checked_shape, opened
 from targets.models.program import (
     MAX_OPERATORS,
     STAGE,
@@ -95,13 +95,13 @@ def own_name(tensor: Tensor) -> str:
     return tensor.name.partition(":")[2]
 
 
-def _name(code: Table) -> str:
+def _name(code: FlatTable) -> str:
     number = max(code.number(0, "b"), code.number(3, "i"))  # the old field ends at 127
     known = _BUILT_IN[number] if 0 <= number < len(_BUILT_IN) else f"BUILTIN_{number}"
     return code.text(1) or known
 
 
-def _tensor(number: str, table: Table, stored: list[Table]) -> Tensor:
+def _tensor(number: str, table: FlatTable, stored: list[FlatTable]) -> Tensor:
     index = table.number(2, "I")
     constant = bool(index and (stored[index].length(0) or stored[index].number(2, "Q")))
     shape = checked_shape(table.numbers(0, "i"))
@@ -109,7 +109,9 @@ def _tensor(number: str, table: Table, stored: list[Table]) -> Tensor:
     return Tensor(f"{number}:{table.text(3)}", shape, itemsize, constant)
 
 
-def _operator(code: Table, op: Table, tensors: list[Tensor], tables: list[Table]) -> Operator:
+def _operator(
+    code: FlatTable, op: FlatTable, tensors: list[Tensor], tables: list[FlatTable]
+) -> Operator:
     name = _name(code)
     taken, given = ([i for i in op.numbers(field, "i") if i >= 0] for field in (1, 2))
     inputs, outputs = tuple(tensors[i] for i in taken), tuple(tensors[i] for i in given)

@@ -2,7 +2,13 @@
 
 import struct
 
-from targets.models.formats.flatbuffer import Buffer, DamagedError, Table, checked_shape, part_of
+from targets.models.formats.flatbuffer import (
+    Buffer,
+    DamagedError,
+    FlatTable,
+    checked_shape,
+    part_of,
+)
 from targets.models.program import STAGE, Operator, Tensor, count_macs
 
 # By kind of node: its name, the fields of its inputs, and the field of its output.
@@ -52,7 +58,7 @@ def read_xnnpack(blob: memoryview, partition: int) -> list[Operator]:
     return operators
 
 
-def _tensor(value: Table, partition: int) -> tuple[int, Tensor]:
+def _tensor(value: FlatTable, partition: int) -> tuple[int, Tensor]:
     table = value.table(1)
     if table and value.number(0, "B") == 2:  # a quantized one wraps a plain one
         table = table.table(0)

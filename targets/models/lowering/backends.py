@@ -1,8 +1,8 @@
-"""Quantizes and lowers a model for one ExecuTorch backend. Each is imported only when used."""
+"""Lowers a model for the CPU or the DSP, with a function named after each backend."""
 
 import sys
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -26,7 +26,7 @@ def quantize(
     *,
     strict: bool = False,
 ) -> ExportedProgram:
-    """The int8 model. Operators in `split` are first replaced by their parts."""
+    """Return the int8 model. Operators in `split` are first replaced by their parts."""
     program = export(model, samples[0], strict=strict)
     if is_quantized(program.graph):
         return program
@@ -47,12 +47,12 @@ def delegate(program: ExportedProgram, partitioner: Any, **options: Any) -> Expo
 
 
 def portable(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
-    """In float. Folding constants saves transposing each linear layer's weights in every frame."""
+    """Stay in float. Folding constants saves transposing linear layers' weights in every frame."""
     edge = to_edge(export(model, samples[0]), compile_config=UNCHECKED)
     return constant_prop_pass(edge.exported_program())  # type: ignore[no-any-return]
 
 
-def cortex_m(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
+def cmsis_nn(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
     from executorch.backends.cortex_m.passes.cortex_m_pass_manager import CortexMPassManager
     from executorch.backends.cortex_m.quantizer.quantizer import CortexMQuantizer
     from executorch.backends.cortex_m.target_config import CortexMTargetConfig
@@ -67,7 +67,7 @@ def cortex_m(model: GraphModule, samples: Sequence[Sample], core: str) -> Export
 
 
 def import_cadence() -> None:
-    """Registers Cadence's operators, whose module needs a name that Python 3.11 lacks."""
+    """Register Cadence's operators, whose module needs a name that Python 3.11 lacks."""
     if sys.version_info < (3, 12):
         from typing_extensions import override
 
@@ -76,7 +76,7 @@ def import_cadence() -> None:
     import executorch.backends.cadence.aot.ref_implementations  # noqa: F401
 
 
-def cadence(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
+def dsp(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
     import_cadence()
     from executorch.backends.cadence.aot import compiler
 
@@ -91,7 +91,7 @@ def xnnpack(model: GraphModule, samples: Sequence[Sample], core: str) -> Exporte
 
 
 def simulated_int8(model: GraphModule, samples: Sequence[Sample], core: str) -> ExportedProgram:
-    """Rounds as a typical int8 backend does, where the real one is not installed."""
+    """Round as a typical int8 backend does, where the real one is not installed."""
     edge = to_edge(_plain_int8(model, samples), compile_config=UNCHECKED)
     return edge.exported_program()  # type: ignore[no-any-return]
 
@@ -101,12 +101,3 @@ def _plain_int8(model: GraphModule, samples: Sequence[Sample]) -> ExportedProgra
 
     config = xnn.get_symmetric_quantization_config(is_per_channel=True)
     return quantize(model, samples, xnn.XNNPACKQuantizer().set_global(config))
-
-
-BY_NAME: dict[str, Callable[[GraphModule, Sequence[Sample], str], ExportedProgram]] = {
-    "portable": portable,
-    "cmsis_nn": cortex_m,
-    "dsp": cadence,
-    "xnnpack": xnnpack,
-    "simulated_int8": simulated_int8,
-}

@@ -35,7 +35,7 @@ def list_operators(stitched: Stitched, backends: dict[str, str]) -> list[Operato
 
 
 def _calls(graph: Graph, tensors: Tensors, prefix: str) -> Iterator[Node]:
-    """The graph's calls, each once `tensors` has its results."""
+    """Yield the graph's calls, each once `tensors` has its results."""
     for node in graph.nodes:
         if node.target is operator.getitem:
             tensors[node] = tensors[node.args[0]][node.args[1] :][:1]
@@ -70,7 +70,7 @@ def _operator(node: Node, tensors: Tensors) -> Operator:
 
 
 def _inside(call: Node, lowered: Any, outer: Tensors, partition: int) -> list[Operator]:
-    """A delegate's operators. Its quantize nodes only describe tensors, so they are left out."""
+    """List a delegate's operators, without its quantize nodes, which only describe tensors."""
     program = lowered.original_module
     given = iter(call.args[1:])
     prefix = f"{call.name}/"
@@ -96,7 +96,7 @@ def _inside(call: Node, lowered: Any, outer: Tensors, partition: int) -> list[Op
 
 
 def _with_stages(operators: list[Operator], first: str) -> list[Operator]:
-    """Gives added nodes a stage: quantizing goes with the user, the rest with the maker."""
+    """Give added nodes a stage: quantizing goes with the user, the rest with the maker."""
     made: dict[str, str] = {}
     stages = []
     for op in operators:
@@ -121,8 +121,4 @@ def _reason(op: Operator, asked: str) -> str:
         return ""
     if asked != "npu":
         return f"{asked} has no int8 kernel for it with these arguments"
-    if not op.reason or "BaseTOSASupportList" in op.reason:
-        return "the NPU's backend does not support this operator"
-    if "not marked as quantized" in op.reason:
-        return "Arm's quantizer leaves it in float"
-    return " ".join(op.reason.split())
+    return " ".join(op.reason.split()) or "the NPU's backend does not support this operator"

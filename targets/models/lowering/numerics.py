@@ -12,7 +12,7 @@ from targets.models.lowering.stitch import Stitched, is_delegate, kernel_name
 from targets.models.request import NpuLowering
 
 EXACT_DB = 140.0
-"""Stands for no error at all: float32 resolves no more."""
+"""This stands for no error at all: float32 resolves no more."""
 
 
 class _Runtime(Interpreter):
@@ -53,7 +53,7 @@ def laid_out(value: Any, like: Any) -> Any:
 def sqnr_db(
     stitched: Stitched, samples: Sequence[Sample], expected: Sequence[Sample], npu: NpuLowering
 ) -> float:
-    """Signal to quantization noise of the worst output, over all samples."""
+    """Return the signal to quantization noise ratio of the worst output, over all samples."""
     runtime = _Runtime(stitched, npu)
     found = [runtime.run(*stitched.constants.values(), *sample) for sample in samples]
     worst = EXACT_DB

@@ -157,7 +157,7 @@ def _stored(file: str) -> list[tuple[Any, ...]]:
 
 
 def _made_up(example: Sample) -> list[Sample]:
-    """Inputs like the example. A constant one, such as a zero state, says nothing of range."""
+    """Make inputs like the example. A constant one, such as a zero state, shows no range."""
 
     def like(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.is_floating_point() and tensor.min() == tensor.max():

@@ -11,7 +11,7 @@ from torch.fx import GraphModule, Node
 
 from power.errors import InputError, choices_hint
 from targets.costs import RESERVED_PARTS, Stage
-from targets.models.program import STAGE, Link, Tensor
+from targets.models.program import STAGE, Edge, Tensor
 
 MAX_STAGES = 8
 
@@ -26,7 +26,7 @@ class Cut:
 
 
 def mark_stages(graph: GraphModule, starts: Sequence[str]) -> dict[str, list[Node]]:
-    """The operators of each stage. A stage lasts from its module's first call to the next's."""
+    """Group the operators by stage, which lasts from its module's first call to the next's."""
     nodes = [node for node in graph.graph.nodes if node.op == "call_function"]
     if not nodes:
         raise InputError("the model computes nothing; check its forward method")
@@ -56,7 +56,7 @@ def mark_stages(graph: GraphModule, starts: Sequence[str]) -> dict[str, list[Nod
 
 
 def read_mark(stack: object) -> tuple[str, str]:
-    """The stage and the origin in a module stack, or in its text."""
+    """Find the stage and the origin in a module stack, or in its text."""
     found = re.search(r"<stage:(\w*)>([^'\"]*)", str(stack))
     return (found[1], found[2]) if found else ("", "")
 
@@ -71,19 +71,19 @@ def _stage_name(path: str) -> str:
     return f"stage_{name}" if name[0].isdigit() or name in RESERVED_PARTS else name
 
 
-def links_between(stages: dict[str, list[Node]]) -> tuple[tuple[Stage, ...], tuple[Link, ...]]:
+def edges_between(stages: dict[str, list[Node]]) -> tuple[tuple[Stage, ...], tuple[Edge, ...]]:
     home = {node: stage for stage, nodes in stages.items() for node in nodes}
     graph = next(iter(home)).graph
     home |= dict.fromkeys([*graph.find_nodes(op="placeholder"), graph.output_node()], "")
-    links = dict.fromkeys(
-        Link(home[given], stage, describe(given.name, given.meta["val"]))
+    edges = dict.fromkeys(
+        Edge(home[given], stage, describe(given.name, given.meta["val"]))
         for node, stage in home.items()
         for given in node.all_input_nodes
         if home.get(given, stage) != stage and isinstance(given.meta.get("val"), torch.Tensor)
     )
-    inner = [link for link in links if link.source]
-    after = {name: [link.source for link in inner if link.target == name] for name in stages}
-    return tuple(Stage(name, tuple(dict.fromkeys(after[name]))) for name in stages), tuple(links)
+    inner = [edge for edge in edges if edge.source]
+    after = {name: [edge.source for edge in inner if edge.target == name] for name in stages}
+    return tuple(Stage(name, tuple(dict.fromkeys(after[name]))) for name in stages), tuple(edges)
 
 
 def describe(name: str, value: torch.Tensor, constant: bool = False) -> Tensor:
@@ -117,7 +117,7 @@ def cut(whole: GraphModule, nodes: Sequence[Node], channels_last: bool) -> Cut:
 
 
 def _is_passed_on(node: Node) -> bool:
-    """Whether it is an image that a convolution, another stage or the caller takes."""
+    """Tell whether it is an image that a convolution, another stage or the caller takes."""
     value = node.meta.get("val")
     if not isinstance(value, torch.Tensor) or not describe("", value).has_layout:
         return False

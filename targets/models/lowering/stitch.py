@@ -92,7 +92,7 @@ class Stitched:
         )
 
     def _fake(self, value: Any) -> Any:
-        """Shapes and strides under this graph's one fake mode, which later passes insist on."""
+        """Remake tensors under this graph's one fake mode, which later passes insist on."""
 
         def remake(tensor: torch.Tensor) -> torch.Tensor:
             with self._mode:
@@ -142,7 +142,7 @@ class Stitched:
         return self._ordered(node, arranged(value, channels_last))
 
     def _ordered(self, node: Node, like: torch.Tensor) -> Node:
-        """The node's tensor in the dimension order of `like`, converted on the CPU if need be."""
+        """Put the node's tensor in the dimension order of `like`, on the CPU if need be."""
         order = list(like.dim_order())
         if list(node.meta["val"].dim_order()) == order:
             return node
@@ -157,7 +157,7 @@ class Stitched:
 
 
 def move_quantizing(stitched: Stitched, backend: str) -> None:
-    """Swaps the portable per-tensor kernels for Cortex-M's or Cadence's, which take the same."""
+    """Swap the portable per-tensor kernels for Cortex-M's or Cadence's, which take the same."""
     if backend == "cmsis_nn":
         import executorch.backends.cortex_m.passes  # noqa: F401 - registers the operators
 
@@ -176,7 +176,7 @@ def move_quantizing(stitched: Stitched, backend: str) -> None:
 
 
 def quantize_io(stitched: Stitched) -> dict[str, float]:
-    """Makes inputs and outputs int8 where they are quantized at once. Returns their scales."""
+    """Make inputs and outputs int8 where they are quantized at once. Return their scales."""
     scales = {}
     for index, node in enumerate(stitched.inputs):
         taken = _through_seam(node)
@@ -204,6 +204,6 @@ def _is_seam(node: Node) -> bool:
 
 
 def _through_seam(node: Node) -> Node:
-    """An input after the conversion of its layout, if that is all that takes it."""
+    """Follow an input through the conversion of its layout, if that is all that takes it."""
     users = list(node.users)
     return users[0] if len(users) == 1 and _is_seam(users[0]) else node

@@ -3,22 +3,21 @@
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from pkgutil import resolve_name
 
 import torch
 from executorch.exir import EdgeProgramManager, ExecutorchBackendConfig
 from torch.fx import Interpreter, Node
 from torch.utils import _pytree as pytree
 
+from targets.models.cache import watching_files
 from targets.models.lowering import backends
 from targets.models.lowering.listing import list_operators
 from targets.models.lowering.numerics import sqnr_db
 from targets.models.lowering.source import Sample, load
-from targets.models.lowering.stages import cut, links_between, mark_stages
+from targets.models.lowering.stages import cut, edges_between, mark_stages
 from targets.models.lowering.stitch import Part, Stitched, arranged, move_quantizing, quantize_io
 from targets.models.program import Program, weight_bytes
 from targets.models.request import PTE, NpuLowering, Outline, Request, Source, is_channels_last
-from targets.models.worker import watching_files
 
 CHECKED_SAMPLES = 4
 _KEPT_MODELS = 4
@@ -34,7 +33,7 @@ class _Model:
         self._parts: dict[object, Part] = {}
 
     def values(self, nodes: list[Node], count: int | None = None) -> list[Sample]:
-        """The float model's tensors at these nodes, for each sample."""
+        """Compute the float model's tensors at these nodes, for each sample."""
         found = []
         for sample in self.loaded.samples[:count]:
             interpreter = Interpreter(self.loaded.graph, garbage_collect_values=False)
@@ -44,7 +43,7 @@ class _Model:
         return found
 
     def stitched(self, request: Request, npu_as: str) -> Stitched:
-        """Lowers each run of stages that share a backend, those on the NPU as `npu_as`."""
+        """Lower each run of stages that share a backend, those on the NPU as `npu_as`."""
         parts = []
         for backend, run in groupby(self.stages, request.backends.__getitem__):
             last = is_channels_last(backend, request.layout)
@@ -67,9 +66,9 @@ class _Model:
                 for sample in self.values(piece.inputs)
             ]
             if backend == "npu":
-                lowered = _npu_lowering(request).lower(piece.module, samples)
+                lowered = request.npu_lowering().lower(piece.module, samples)
             else:
-                lowered = backends.BY_NAME[backend](piece.module, samples, request.cpu)
+                lowered = getattr(backends, backend)(piece.module, samples, request.cpu)
             self._parts[key] = piece, lowered
         return self._parts[key]
 
@@ -79,12 +78,12 @@ _model = lru_cache(_KEPT_MODELS)(_Model)
 
 def outline(source: Source, folder: Path) -> Outline:
     model = _model(source)
-    return Outline(model.loaded.parameters, *links_between(model.stages), model.loaded.warnings)
+    return Outline(model.loaded.parameters, *edges_between(model.stages), model.loaded.warnings)
 
 
 def lower(request: Request, folder: Path) -> Program:
     """Stages on an NPU that has no lowering stay in float, and their SQNR is simulated."""
-    model, npu = _model(request.source), _npu_lowering(request)
+    model, npu = _model(request.source), request.npu_lowering()
     simulated = request.is_simulated
     stitched = model.stitched(request, "portable" if simulated else "npu")
     move_quantizing(stitched, request.io)
@@ -101,7 +100,7 @@ def lower(request: Request, folder: Path) -> Program:
     if not simulated:
         (folder / PTE).write_bytes(built.buffer)
     return Program(
-        links_between(model.stages)[0],
+        edges_between(model.stages)[0],
         tuple(operators),
         arena=sum(plan.non_const_buffer_sizes),
         overhead=max(len(built.buffer) - delegated - weight_bytes(outside), 0),
@@ -110,8 +109,3 @@ def lower(request: Request, folder: Path) -> Program:
         notes=npu.notes,
         sqnr_db=sqnr,
     )
-
-
-def _npu_lowering(request: Request) -> NpuLowering:
-    kind = resolve_name(request.lowering) if request.lowering else NpuLowering
-    return kind(request)

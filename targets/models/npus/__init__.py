@@ -1,10 +1,10 @@
-"""What is known about each family of NPUs and its compiler. `base.Npu` is their interface."""
+"""Each family of NPUs has a file here, with its subclass of `base.NpuCompiler`."""
 
 from pkgutil import resolve_name
 
 from targets.device import Device
 from targets.models.cache import Cache
-from targets.models.npus.base import Npu
+from targets.models.npus.base import NpuCompiler
 
 FAMILIES = {
     "ethos": "targets.models.npus.ethos_u:EthosU",
@@ -14,8 +14,8 @@ FAMILIES = {
 """The class of each family, by how a profile's `npu.kind` begins. The longest match counts."""
 
 
-def npu_of(device: Device, cache: Cache) -> Npu:
+def npu_of(device: Device, cache: Cache) -> NpuCompiler:
     kind = device.npu.kind if device.npu else ""
     prefix = max(filter(kind.lower().startswith, FAMILIES), key=len)
-    family: type[Npu] = resolve_name(FAMILIES[prefix])
+    family: type[NpuCompiler] = resolve_name(FAMILIES[prefix])
     return family(kind, device, cache)

@@ -19,7 +19,7 @@ _KERNELS = "quantized_decomposed::"
 
 
 @dataclass
-class Npu:
+class NpuCompiler:
     """A family without a compiler needs only `refusal`, and is costed at the profile's rates."""
 
     kind: str
@@ -56,10 +56,6 @@ class Npu:
         """Enter the compiler's time and memory for programs that have graphs."""
         raise NotImplementedError
 
-    def cycles(self, program: Program, config: Config) -> int:
-        """Return the compiler's own count for a program that has graphs."""
-        raise NotImplementedError
-
     def compile_tflite(
         self, path: Path, program: Program, place: Config
     ) -> tuple[Program, Path | None]:
@@ -71,7 +67,7 @@ class Npu:
         return replace(program, operators=tuple(numbered(operators)), notes=(self.note,)), None
 
     def partition_float(self, program: Program, request: Request) -> Program:
-        """What quantizing and lowering these stages of a float program would give."""
+        """Work out what quantizing and lowering these stages of a float program would give."""
         stages = {stage for stage, backend in request.backends.items() if backend == "npu"}
         made = {
             tensor.name for op in program.operators if op.origin != SEAM for tensor in op.outputs
@@ -109,7 +105,7 @@ class Npu:
 
 
 def numbered(operators: Sequence[Operator]) -> list[Operator]:
-    """Makes each run of operators on the NPU a partition. Quantizing does not end a run."""
+    """Make each run of operators on the NPU a partition. Quantizing does not end a run."""
     partition = max((op.partition for op in operators if op.partition is not None), default=-1)
     done: list[Operator] = []
     running = False
@@ -137,7 +133,7 @@ def _int8(tensor: Tensor) -> Tensor:
 
 
 def _crossing(tensor: Tensor, stage: str, to_npu: bool, layout: str) -> list[Operator]:
-    """What takes a tensor to the NPU or back."""
+    """List the operators that take a tensor to the NPU or back."""
     wide, narrow = (replace(tensor, itemsize=4),), (_int8(tensor),)
     permute = Operator("aten::permute_copy", stage, "npu", narrow, narrow)
     turned = [permute] if tensor.has_layout and layout == "npu" else []

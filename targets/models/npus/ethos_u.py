@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,14 @@ from power.digests import digest_of_file
 from power.errors import InputError, choices_hint
 from power.imports import require
 from targets.costs import Cost
-from targets.device import Device, Memory
+from targets.device import Memory
 from targets.knobs import MEMORIES, Config, Floats
-from targets.models.cache import Answer, Cache, CompileError, tool_versions
+from targets.models.cache import Answer, CompileError, tool_versions
 from targets.models.costing.charges import Share
-from targets.models.costing.ledger import Ledger, Need
+from targets.models.costing.ledger import Ledger
 from targets.models.formats.tflite import ETHOS_U, own_name, read_tflite
 from targets.models.npus import vela
-from targets.models.npus.base import FLOAT, Npu, numbered
+from targets.models.npus.base import FLOAT, NpuCompiler, numbered
 from targets.models.program import STAGE, NpuGraph, Operator, Program, weight_bytes
 
 _KINDS = [
@@ -27,18 +28,20 @@ _KINDS = [
     for power in powers
 ]
 _SPACED_CLOCKS = 5
+_Scratch = tuple[Config, float, float]
+"""These configurations need this many bytes in the arena, and this many in the cache."""
 
 
-class EthosU(Npu):
+@dataclass
+class EthosU(NpuCompiler):
     tools = ("ethos-u-vela",)
     takes_rnns = True
     lowering = "targets.models.npus.ethos_u_lowering:ArmLowering"
 
-    def __init__(self, kind: str, device: Device, cache: Cache) -> None:
-        super().__init__(kind, device, cache)
-        if kind not in _KINDS:
-            hint = choices_hint(kind, _KINDS)
-            raise InputError(f"{device.name}: npu.kind: {kind} is no Ethos-U; {hint}")
+    def __post_init__(self) -> None:
+        if self.kind not in _KINDS:
+            hint = choices_hint(self.kind, _KINDS)
+            raise InputError(f"{self.device.name}: npu.kind: {self.kind} is no Ethos-U; {hint}")
 
     @property
     def _sram(self) -> str:
@@ -108,45 +111,38 @@ class EthosU(Npu):
             folder=path.parent,
         ), file
 
-    def cycles(self, program: Program, config: Config) -> int:
-        found = self._estimates(program, config, self.device.npu_clock(config))
-        return sum(layer.cycles for estimate in found for layer in estimate.layers)
-
     def charge(self, ledger: Ledger, when: Config, shares: Sequence[Share]) -> None:
         ledger.note("Ethos-U cycles are Vela's estimates.")
-        for place in ledger.each(*MEMORIES):
-            arena: list[Need] = []
-            cache: list[Need] = []
+        for place in filterfalse(self.unplaceable, ledger.each(*MEMORIES)):
+            scratch: list[_Scratch] = []
             for share in shares:
                 stages = [stage for stage, backend in share.backends.items() if backend == "npu"]
                 whens = {stage: {**ledger.on(when, stage, "npu"), **place} for stage in stages}
                 try:
-                    if reason := self.unplaceable(place):
-                        raise CompileError(reason)
-                    scratch = self._enter(ledger, share.program, place, whens)
+                    scratch += self._enter(ledger, share.program, place, whens)
                 except CompileError as error:
                     for here in whens.values():
                         ledger.refuse(here, str(error))
-                    continue
-                arena += [(here, scratch[s][0]) for s, here in whens.items() if s in scratch]
-                cache += [(here, scratch[s][1]) for s, here in whens.items() if s in scratch]
+            # Partitions run one at a time, and share their scratch memory.
+            arena = [(here, size) for here, size, _ in scratch]
+            cache = [(here, size) for here, _, size in scratch]
             ledger.hold_largest({**when, **place}, "arena", "scratch", arena)
             ledger.hold_largest({**when, **place}, self._sram, "cache", cache)
 
-    def _vela(self, graph: Path, ini: str, *, keep: bool = False) -> Answer[vela.Estimate]:
+    def _vela(self, graph: Path, ini: str, *, keep: bool = False) -> Answer[vela.Performance]:
         require("ethosu", "vela", f"{self.device.name}'s NPU")
         job = vela.Job(str(graph.absolute()), self.kind, ini, keep)
         key = (tool_versions(*self.tools), digest_of_file(graph), self.kind, ini, keep)
-        return self.cache.ask(f"{vela.__name__}:run", job, vela.Estimate, key)
+        return self.cache.ask(f"{vela.__name__}:run", job, vela.Performance, key)
 
-    def _estimates(self, program: Program, place: Config, clock: float) -> list[vela.Estimate]:
+    def _estimates(self, program: Program, place: Config, clock: float) -> list[vela.Performance]:
         ini = self.options(place, clock)
         return [self._vela(program.folder / graph.file, ini).value for graph in program.graphs]
 
     def _enter(
         self, ledger: Ledger, program: Program, place: Config, whens: Mapping[str, Config]
-    ) -> dict[str, tuple[float, float]]:
-        """Enter time and weights. Return each stage's scratch bytes, in the arena and cached."""
+    ) -> Iterator[_Scratch]:
+        """Enter each stage's time and weights, and yield each layer's scratch memory."""
         knob = "npu_clock" if self.device.npu and self.device.npu.clock else "core_clock"
         settings = [{knob: value} for value in sorted(map(float, ledger.space.get(knob, ())))]
         clocks = [self.device.npu_clock(setting) for setting in settings or [{}]]
@@ -163,7 +159,12 @@ class EthosU(Npu):
             ledger.traffic(stage, "npu", here, "weights", read, timed=False)
             moved = sum(estimate.arena_traffic for estimate in fastest) / len(program.stages)
             ledger.traffic(stage, "npu", here, "arena", moved, timed=False)
-        return _scratch(program, fastest)
+        for graph, estimate in zip(program.graphs, fastest, strict=True):
+            peak = max((layer.staging for layer in estimate.layers), default=0)
+            for stage, layer in _staged(graph, estimate):
+                share = layer.staging / peak if peak else 1.0
+                if stage in whens:
+                    yield whens[stage], share * estimate.arena, share * estimate.cache
 
     def _cycles(self, program: Program, place: Config, clocks: list[float]) -> dict[str, Floats]:
         """Return each stage's busy cycles and seconds of waiting, as a row for each clock.
@@ -210,7 +211,7 @@ def _timings(area: str, memory: Memory, port_bandwidth: float) -> list[str]:
     return [f"{area}_{key}={value:.9g}" for key, value in values.items()]
 
 
-def _staged(graph: NpuGraph, estimate: vela.Estimate) -> Iterator[tuple[str, vela.Layer]]:
+def _staged(graph: NpuGraph, estimate: vela.Performance) -> Iterator[tuple[str, vela.Layer]]:
     """A layer that Vela added belongs with the one before it."""
     stage = graph.stage
     for layer in estimate.layers:
@@ -226,25 +227,13 @@ def _weight_shares(program: Program) -> dict[str, float]:
     return {stage: size / sizes.total() for stage, size in sizes.items()}
 
 
-def _scratch(program: Program, estimates: list[vela.Estimate]) -> dict[str, tuple[float, float]]:
-    """Partitions run one at a time, and share their scratch memory."""
-    needs: dict[str, tuple[float, float]] = {}
-    for graph, estimate in zip(program.graphs, estimates, strict=True):
-        peak = max((layer.staging for layer in estimate.layers), default=0)
-        for stage, layer in _staged(graph, estimate):
-            share = layer.staging / peak if peak else 1.0
-            arena, cache = needs.get(stage, (0.0, 0.0))
-            needs[stage] = max(arena, share * estimate.arena), max(cache, share * estimate.cache)
-    return needs
-
-
 def _identity(op: Operator) -> tuple[object, ...]:
-    """What an operator keeps when Vela writes it out again."""
+    """Return what an operator keeps when Vela writes it out again."""
     return op.name, *((own_name(tensor), tensor.elements) for tensor in op.outputs)
 
 
 def _partitioned(operators: list[Operator], calls: list[Operator]) -> list[Operator]:
-    """Finds each of Vela's partitions by going back from its outputs, where names allow."""
+    """Find each of Vela's partitions by going back from its outputs, where names allow."""
     makers = {own_name(t): index for index, op in enumerate(operators) for t in op.outputs}
     if len(makers) < sum(len(op.outputs) for op in operators):
         return numbered(operators)

@@ -5,7 +5,7 @@ import copy
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -27,16 +27,8 @@ from targets.models.program import NpuGraph, Operator
 from targets.models.request import NpuLowering
 
 _BACKEND = "EthosUBackend"
-
-
-class Partition(NamedTuple):
-    tosa: bytes
-    flags: tuple[str, ...]
-    ini: str
-
-
-_PARTITIONS: dict[bytes, Partition] = {}
-"""What each command stream came from. ExecuTorch's own dump keeps only the last one's cycles."""
+_PARTITIONS: dict[bytes, tuple[bytes, tuple[str, ...], str]] = {}
+"""The TOSA graph, flags and .ini of each command stream. ExecuTorch's dump keeps only the last."""
 
 
 class ArmLowering(NpuLowering):
@@ -71,7 +63,7 @@ class ArmLowering(NpuLowering):
         """Use Arm's reference model, which like the NPU knows no dimension order."""
         if delegate.backend_id != _BACKEND:
             return None
-        graph = _PARTITIONS[delegate.processed_bytes].tosa
+        graph, _, _ = _PARTITIONS[delegate.processed_bytes]
         block = _block(graph)
         tensors = map(block.Tensors, range(block.TensorsLength()))
         shapes = {t.Name(): [t.Shape(i) for i in range(t.ShapeLength())] for t in tensors}
@@ -96,10 +88,14 @@ def _watched(ini: str) -> Iterator[None]:
 
     def compile_and_keep(graph: bytes, flags: list[str], **_: Any) -> bytes:
         compiled: bytes = compile_tosa(graph, list(flags), intermediate_path=".")
-        _PARTITIONS[compiled] = Partition(graph, tuple(flags), ini)
+        _PARTITIONS[compiled] = graph, tuple(flags), ini
         return compiled
 
     def keep_reason(_: Any, node: Node, reason: str) -> None:
+        if "BaseTOSASupportList" in reason:
+            reason = ""
+        elif "not marked as quantized" in reason:
+            reason = "Arm's quantizer leaves it in float"
         node.meta["custom"] = {"refused": reason, **node.meta.get("custom", {})}
 
     # Paths are relative to a folder of their own, because ExecuTorch splits them at spaces.
@@ -118,7 +114,7 @@ def _block(graph: bytes) -> Any:
 
 
 def _layer_stages(graph: bytes) -> dict[str, str]:
-    """The stage of each operator, by the name of its output, which Vela names its layers after."""
+    """Map each operator's output, which Vela names its layers after, to its stage."""
     block = _block(graph)
     stages = {}
     for operator in map(block.Operators, range(block.OperatorsLength())):

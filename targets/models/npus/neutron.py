@@ -4,7 +4,7 @@ import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
-from targets.models.npus.base import Npu
+from targets.models.npus.base import NpuCompiler
 from targets.models.program import Operator
 from targets.models.request import NpuLowering
 
@@ -29,7 +29,7 @@ _SUPPORTED = {*_ATEN.split(), *_TFLITE.split()}
 _RECURRENT = ("(GRU)", "(LSTM)", "(RNN)", "(GRUCell)", "(LSTMCell)")
 
 
-class Neutron(Npu):
+class Neutron(NpuCompiler):
     @property
     def lowering(self) -> str:
         installed = self.kind in _SDK_TARGETS and importlib.util.find_spec("eiq_neutron_sdk")

@@ -34,7 +34,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Performance:
     layers: tuple[Layer, ...]
     weights: int
     """Bytes of constants and commands."""
@@ -52,8 +52,8 @@ def system_name(npu: str) -> str:
     return f"Ethos_{npu.split('-')[1].upper()}_System"
 
 
-def run(job: Job, folder: Path) -> Estimate:
-    """The worker's task."""
+def run(job: Job, folder: Path) -> Performance:
+    """Compile a graph in the worker, and read Vela's reports."""
     from ethosu.vela import vela
 
     source = Path(job.file)
@@ -92,7 +92,7 @@ def _rows(folder: Path, pattern: str) -> list[dict[str, str]]:
     return [row for text in texts for row in csv.DictReader(text.splitlines())]
 
 
-def _estimate(folder: Path, log: str, dedicated: bool) -> Estimate:
+def _estimate(folder: Path, log: str, dedicated: bool) -> Performance:
     (summary,) = _rows(folder, "*_summary_*.csv")
     layers = []
     for row in _rows(folder, "*per-layer.csv"):
@@ -109,7 +109,7 @@ def _estimate(folder: Path, log: str, dedicated: bool) -> Estimate:
     weights = min(int(summary["total_npu_encoded_weights"]), outside) if dedicated else outside
     maps = ("dram",) if dedicated else ("sram",)
     refused = re.findall(r"Warning[^\n]*?'([^\n]*)'[^\n]*\n(.*?)(?=\nWarning|\n\n|\Z)", log, re.S)
-    return Estimate(
+    return Performance(
         tuple(layers),
         weights,
         arena=outside - weights if dedicated else sram,

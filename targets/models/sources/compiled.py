@@ -6,6 +6,7 @@ import shutil
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from pydantic import Field
@@ -104,12 +105,11 @@ class CompiledModel(Model):
         """Return the compiler's estimate before the profile's scale, or else the cycles costed."""
         if compiled.program is None or compiled.costs is None:
             return None
-        config = self._complete(config)
-        if compiled.program.graphs:
-            return self.npu.cycles(compiled.program, config)
         pieces = [piece for piece in compiled.costs.pieces if piece.backend == "npu"]
         clock = self._device.npu_clock(config)
-        return round(sum(piece.cycles + piece.memory_s * clock for piece in pieces))
+        cycles = sum(piece.cycles + piece.memory_s * clock for piece in pieces)
+        scale = Ledger(self._device, (), {}).cycle_scale().value if compiled.program.graphs else 1
+        return round(cycles / scale)
 
     def build(self, config: Config, folder: Path) -> Build:
         compiled = self.compile(config)
@@ -125,6 +125,10 @@ class CompiledModel(Model):
         self, ledger: Ledger, when: Config, shares: Sequence[Share], outline: Outline | None = None
     ) -> None:
         charge(ledger, when, shares, outline)
+        stages = [stage for share in shares for stage, on in share.backends.items() if on == "npu"]
+        for stage, place in product(stages, ledger.each(*MEMORIES)):
+            if reason := self.npu.unplaceable(place):
+                ledger.refuse({**ledger.on(when, stage, "npu"), **place}, reason)
         if estimated := [share for share in shares if share.program.graphs]:
             self.npu.charge(ledger, when, estimated)
 

@@ -9,7 +9,7 @@ from power.notice import Notice
 from targets.costs import Stage
 from targets.device import Device
 from targets.knobs import Config, Knob
-from targets.models.cache import CompileError, tool_versions
+from targets.models.cache import tool_versions
 from targets.models.costing.charges import Share
 from targets.models.costing.ledger import Ledger, device_knobs
 from targets.models.formats.pte import read_pte
@@ -84,10 +84,7 @@ class TfliteModel(CompiledModel):
     def _enter(self, ledger: Ledger) -> Sequence[Stage]:
         place = self._usable_place(ledger)
         for chosen in ledger.each(_KNOB):
-            try:
-                compiled = self._compile(self._complete({**place, **chosen}))
-            except CompileError as error:
-                compiled = Compiled(failure=error.notice)
+            compiled = self.compile({**place, **chosen})
             if compiled.failure:
                 ledger.refuse(chosen, compiled.failure)
             elif compiled.program:

@@ -98,7 +98,7 @@ class StageModel:
             ledger.add(piece("conversion", self._device.cpu_backend, cycles=row.conversion))
 
     def _add_scaled(self, ledger: Ledger, row: Row, backend: str, when: Config) -> None:
-        """A backend that the table does not list, at the profile's rates."""
+        """Cost a backend that the table does not list, at the profile's rates."""
         ledger.note("Backends that it does not list are costed from the device profile.")
         if row.macs:
             cycles, spread, _ = ledger.total({f"backends.{backend}.cycles_per_mac": row.macs})

@@ -25,6 +25,7 @@ WRONG_DB = 5.0
 """Below this the error is over half the size of the signal, whatever the budget allows."""
 DOUBTFUL_DB = 20.0
 _TASKS = "targets.models.lowering.tasks"
+# The versions of these are conditions of every stored run of a PyTorch model.
 _TOOLS = ("ethos-u-vela", "executorch", "torch", "torchao", "eiq-neutron-sdk")
 
 
@@ -49,7 +50,7 @@ class TorchModel(CompiledModel):
         if "npu" in backends:
             kernels = [name for name in ("cmsis_nn", "dsp") if name in backends]
             knobs.append(Knob("backend.io", (*kernels, "portable")))
-        if any(len(link.tensor.shape) == 4 for link in outline.links):
+        if any(len(edge.tensor.shape) == 4 for edge in outline.edges):
             layouts = ("npu", "cpu", "channels_last")
             knobs.append(Knob("layout", layouts if "npu" in backends else layouts[1:]))
         defaults = [(name, outline.parameters[name]) for name in self._arguments]
@@ -165,7 +166,7 @@ class TorchModel(CompiledModel):
     def _shares(
         self, ledger: Ledger, when: Config, source: Source, outline: Outline
     ) -> list[Share]:
-        """A lowering for each backend, of all the stages that may use it."""
+        """Lower once for each backend, with all the stages that may use it."""
         shares: list[Share] = []
         names = [stage.name for stage in outline.stages]
         for backend in BACKENDS:

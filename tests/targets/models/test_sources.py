@@ -49,7 +49,7 @@ def test_the_cache_answers_until_a_file_that_the_model_imports_changes(source, l
     caplog.set_level(logging.INFO, "targets.models")
     first = load(source, function="build")
     assert macs(first) == 12
-    assert "no calibration data" in first.compile(ON_CPU).warnings[0]
+    assert first.compile(ON_CPU).warnings[0].code == "weak_sqnr_check"
     assert "lowering model.py" in caplog.text
     caplog.clear()
     again = load(source, function="build")
@@ -75,7 +75,8 @@ def test_each_fault_of_a_model_gets_one_message(source, load):
         "nan": "has a NaN",
         "state": "pass that state as an input and an output",
     }.items():
-        assert message in model.compile(ON_CPU | {"fault": fault}).failure
+        failure = model.compile(ON_CPU | {"fault": fault}).failure
+        assert failure.code == "build_failed" and message in failure
     with pytest.raises(BenchError, match="the compiler crashed"):
         model.compile(ON_CPU | {"fault": "crash"})
 

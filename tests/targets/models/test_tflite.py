@@ -52,7 +52,8 @@ def test_cycles_of_a_model_that_waits_for_flash_equal_velas_own(shared_data, tmp
 
 
 @pytest.mark.parametrize("name", MLPERF)
-def test_mlperf_models_are_within_a_quarter_of_the_ra8p1(shared_data, load, figures, name):
+def test_the_ra8p1_profile_still_fits_what_it_was_fitted_to(shared_data, load, figures, name):
+    """This guards the fit against changes of the code. It says nothing of other models."""
     macs, measured_ms = MLPERF[name]
     model = load(shared_data / "models" / f"mlperf_{name}_int8.tflite", "ra8p1")
     compiled = model.compile({})
@@ -126,9 +127,11 @@ def test_neutron_says_that_no_compiler_was_asked(write_tflite, tmp_path, load):
 
 def test_an_operator_without_a_kernel_disqualifies_until_the_firmware_has_one(write_tflite, load):
     path = write_tflite("CONV_2D", "FlexErf")
-    assert "no kernel for FlexErf" in load(path).compile({}).failure
+    failure = load(path).compile({}).failure
+    assert failure.code == "build_failed" and "no kernel for FlexErf" in failure
     assert load(path, kernels=["FlexErf"]).compile({}).failure is None
-    assert "cost is a guess" in load(write_tflite("Mine")).compile({}).warnings[0]
+    (warning,) = load(write_tflite("Mine")).compile({}).warnings
+    assert warning.code == "custom_operator"
 
 
 def test_an_arena_that_the_npu_cannot_use_is_refused(write_tflite, load, figures):
@@ -141,6 +144,7 @@ def test_an_arena_that_the_npu_cannot_use_is_refused(write_tflite, load, figures
 
 @pytest.mark.parametrize("name", MLPERF)
 def test_a_file_that_vela_compiled_is_costed_from_its_commands(shared_data, tmp_path, load, name):
+    """The MACs are exact. The cycles only guard a fit, which was made on these models."""
     source = load(shared_data / "models" / f"mlperf_{name}_int8.tflite")
     path = source.build({"weights": "sram"}, tmp_path).file
     model = load(path)

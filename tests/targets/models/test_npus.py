@@ -1,0 +1,80 @@
+"""A new family of NPUs is a class, a line in the table of families, and a profile."""
+
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from power.errors import InputError
+from targets.device import load_device, parse_device
+from targets.models.npus import FAMILIES
+from targets.models.npus.base import NpuCompiler
+
+MACS = 8 * 8 * 16 * 16
+
+
+class Abacus(NpuCompiler):
+    def refusal(self, op):
+        return "" if op.macs else "an abacus only multiplies"
+
+    def unplaceable(self, place):
+        return "" if place["weights"] == "sram" else "an abacus cannot read flash"
+
+
+def device_with(kind):
+    text = load_device("ethos-u55-128").text
+    return parse_device(text.replace('kind = "ethos-u55-128"', f'kind = "{kind}"'), "mine.toml")
+
+
+@pytest.fixture
+def abacus(monkeypatch):
+    monkeypatch.setitem(sys.modules, "abacus", SimpleNamespace(Abacus=Abacus))
+    monkeypatch.setitem(FAMILIES, "abacus", "abacus:Abacus")
+    return device_with("abacus-8")
+
+
+def test_a_new_npu_partitions_and_costs_a_tflite_model(abacus, write_tflite, load):
+    model, config = (
+        load(write_tflite("CONV_2D", "LOGISTIC", "CONV_2D"), abacus),
+        {"weights": "sram"},
+    )
+    compiled = model.compile(config)
+    assert [(op.partition, op.reason) for op in compiled.program.operators] == [
+        (0, ""),
+        (None, "an abacus only multiplies"),
+        (1, ""),
+    ]
+    rate = abacus.backends["npu"].cycles_per_mac.value
+    assert model.npu_cycles(compiled, config) == round(2 * MACS * rate)
+    assert "abacus-8" in compiled.costs.notes[0]
+
+
+def test_a_placement_that_a_new_npu_refuses_cannot_win(abacus, write_tflite, load, figures):
+    model = load(write_tflite("CONV_2D"), abacus)
+    assert model.compile({"weights": "flash"}).failure == "an abacus cannot read flash"
+    costs = model.costs(model.knobs())
+    config = {"backend.model": "npu", "weights": "flash", "arena": "sram"}
+    assert figures(model, costs, config) == "an abacus cannot read flash"
+    assert figures(model, costs, config | {"weights": "sram"})["inference"] > 0
+    assert figures(model, costs, config | {"backend.model": "portable"})["inference"] > 0
+
+
+@pytest.mark.usefixtures("needs_torch")
+def test_a_new_npu_partitions_a_pytorch_model(abacus, load):
+    model = load(Path(__file__).with_name("tiny_models.py"), abacus, "convolution")
+    compiled = model.compile({"weights": "sram"})
+    on_npu = [op for op in compiled.program.operators if op.backend == "npu"]
+    assert sum(op.macs for op in on_npu) == 6 * 8 * 8 * 27
+    assert compiled.file is None
+
+
+def test_an_unknown_npu_says_what_it_is_taken_for(write_tflite, load):
+    compiled = load(write_tflite("CONV_2D"), device_with("abacus-8")).compile({})
+    assert "There is no compiler for abacus-8" in compiled.costs.notes[0]
+
+
+@pytest.mark.parametrize("kind", ["ethos-u55-512", "Ethos-U55-128"])
+def test_a_misspelt_ethos_u_is_not_taken_for_an_unknown_npu(write_tflite, load, kind):
+    with pytest.raises(InputError, match=f"npu.kind: {kind} is no Ethos-U"):
+        load(write_tflite("CONV_2D"), device_with(kind))
