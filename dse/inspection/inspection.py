@@ -80,8 +80,9 @@ def subject_of(source: str, profile: str | None) -> Subject:
     """Load a model's source as in a study file, or a study file."""
     if source.lower().endswith(".toml"):
         study = load_study(Path(source), device=profile)
-        settings, folder = study.required(ModelSettings, "model"), study.path.parent
-        device = study.device
+        if study.model is None:
+            raise InputError(f"{source}: has no [model] to inspect; add one, or name a model file")
+        settings, folder, device = study.model, study.path.parent, study.device
     else:
         # As in a study, the model's function runs in its own folder.
         settings, folder = ModelSettings(source=Path(source).name or "."), Path(source).parent

@@ -119,10 +119,8 @@ class TorchModel(CompiledModel):
 
     def _request(self, source: Source, backends: dict[str, str], config: Config) -> Request:
         """What cannot change the build is left out, so that equal builds are made once."""
-        layout, npu = str(config.get("layout", "npu")), self.npu
-        plain = Request(
-            source, backends, layout, self._device.cpu.core, self._settings.quantized_io
-        )
+        layout, npu, cpu = str(config.get("layout", "npu")), self.npu, self._device.cpu.core
+        plain = Request(source, backends, layout, cpu, self._settings.quantized_io)
         if "npu" not in backends.values():
             return replace(plain, layout="cpu" if layout == "npu" else layout)
         options, io = npu.options(config), str(config["backend.io"])
