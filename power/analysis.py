@@ -19,13 +19,13 @@ from power.trace import Capture, Floats, Trace, blocks_of
 
 _SAMPLES_TO_RESOLVE = 5
 _HARMLESS_LOSS = 0.01
-"""The share of a frame's activity that may be lost, before the frame is left out."""
-_POWER_FIGURES = ("average_power", "active_power", "sleep_power", "peak_power", "energy")
+"""A frame is left out once it has lost more than this share of its activity."""
+POWER_FIGURES = ("average_power", "active_power", "sleep_power", "peak_power", "energy")
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """In SI. What the capture cannot tell is None, and `warnings` says why."""
+    """The figures are in SI. What the capture cannot tell is None, and `warnings` says why."""
 
     source: str
     provenance: Provenance
@@ -33,23 +33,23 @@ class Analysis:
     lost_samples: int
     duration: float | None
     mean_current: float | None
-    """Over the whole capture."""
+    """It is the mean over the whole capture."""
     accuracy: float | None
-    """The meter's stated accuracy. It is in no interval."""
+    """The meter's stated accuracy is in no interval."""
     warnings: tuple[str, ...]
     frames: Frames = NO_FRAMES
-    """Those that the figures rest on: without warm-up, and without any that lost samples."""
+    """The figures rest on these, which are neither warm-up nor short of samples."""
     frames_found: int = 0
     from_marker: bool = False
     average_power: Interval | None = None
-    """Over whole periods, or over the whole capture if it has none."""
+    """It is taken over whole periods, or over the whole capture if it has none."""
     active_power: Interval | None = None
     sleep_power: Interval | None = None
-    """In the middle half of the time between frames, clear of settling and wake-up."""
+    """It is taken in the middle half of each pause, clear of settling and wake-up."""
     peak_power: Interval | None = None
     energy: Interval | None = None
     latency: Interval | None = None
-    """The mean time for which the marker is high or the burst lasts."""
+    """It is the mean time for which the marker is high or the burst lasts."""
     worst_latency: Interval | None = None
     period: Interval | None = None
 
@@ -62,7 +62,7 @@ def analyze(
     period: float | None = None,
     allowed_loss: float = ALLOWED_LOSS,
 ) -> Analysis:
-    """The figures of a capture, in memory that does not grow with its samples.
+    """Work out the figures of a capture, in memory that does not grow with its samples.
 
     `warm_up` frames are dropped: by default the first, and any slow ones straight after it.
     A known `period` exposes a meter so slow that the bursts it shows are aliases.
@@ -76,7 +76,10 @@ def analyze(
     survey.refuse_loss(allowed_loss, "choose a part without gaps, or raise --allowed-loss")
     about = survey.about
     assert about is not None
-    warnings = [*about.warnings, *_doubts(survey, about)]
+    warnings = [
+        *(Notice.of(text, "meter_warning") for text in about.warnings),
+        *_doubts(survey, about),
+    ]
 
     found = NO_FRAMES
     if about.clock == "device":
@@ -95,7 +98,7 @@ def analyze(
     if not survey.step * 0.999 <= peak_window <= survey.duration or about.clock != "device":
         del figures["peak_power"]
     if about.power is None:
-        figures = {name: value for name, value in figures.items() if name not in _POWER_FIGURES}
+        figures = {name: value for name, value in figures.items() if name not in POWER_FIGURES}
     current = survey.charge / (survey.duration - survey.gap_time)
     return Analysis(
         source=about.source,
@@ -112,22 +115,30 @@ def analyze(
     )
 
 
-def _doubts(survey: Survey, about: Trace) -> Iterable[str]:
+def _doubts(survey: Survey, about: Trace) -> Iterable[Notice]:
     if about.power is None:
-        yield "the supply voltage is unknown, and so are power and energy; give --voltage"
+        unknown = "the supply voltage is unknown, and so are power and energy; give --voltage"
+        yield Notice("no_voltage", unknown)
     if survey.lost_samples:
-        share = show(survey.lost_share, "share", 2)
-        yield f"{survey.lost_samples:,} samples were lost ({share}); the intervals allow for them"
+        lost = f"{survey.lost_samples:,} samples were lost ({show(survey.lost_share, 'share', 2)})"
+        yield Notice("lost_samples", f"{lost}; the intervals allow for them")
     if about.clock == "host":
-        yield "the meter does not time its samples, so only the average is given"
+        untimed = "the meter does not time its samples, so only the average is given"
+        yield Notice("no_time_base", untimed)
     if about.unplaced_loss:
-        yield "only the clock shows some of the loss, so one frame or period may read short"
+        unplaced = "only the clock shows some of the loss, so one frame or period may read short"
+        yield Notice("lost_samples", unplaced)
     if survey.highest <= 0 or survey.charge < 0:
-        yield "the readings are zero or negative; check the wiring and the meter's calibration"
+        check = "check the wiring and the meter's calibration"
+        yield Notice("no_current", f"the readings are zero or negative; {check}")
 
 
 def _find_frames(
-    blocks: Iterable[Trace], survey: Survey, edges: Edges, period: float | None, warnings: list[str]
+    blocks: Iterable[Trace],
+    survey: Survey,
+    edges: Edges,
+    period: float | None,
+    warnings: list[Notice],
 ) -> Frames:
     marked = edges.count > 0
     if not marked:
@@ -161,7 +172,7 @@ def _find_frames(
 
 
 def _fill(bursts: Frames, survey: Survey, period: float | None) -> bool:
-    """Whether bursts are regular, and span enough of the capture to stand for its average."""
+    """Tell whether bursts are regular, and span enough of the capture to stand for its average."""
     periods = np.diff(bursts.starts)
     usual = float(np.median(periods))
     if period:
@@ -170,7 +181,7 @@ def _fill(bursts: Frames, survey: Survey, period: float | None) -> bool:
 
 
 def _loss_slack(survey: Survey, mean: float, share: float) -> float:
-    """How far a mean could move if a share of the time, unseen, had been at an extreme."""
+    """Return how far a mean could move if the unseen share of the time had been at an extreme."""
     return share * max(survey.highest - mean, mean - survey.lowest)
 
 
@@ -201,11 +212,11 @@ def _of_whole(
 
 
 _SETTLING, _ACTIVE, _AFTER, _SLEEP, _BEFORE = range(5)
-"""The spans of a period. The last three are a quarter, a half and a quarter of its pause."""
+"""Of these spans of a period, the last three are a quarter, a half and a quarter of its pause."""
 
 
 def _cuts(frames: Frames, pauses: Floats, settling: float, step: float) -> Floats:
-    """The times that part the spans, after one sample that may hide the first frame's start."""
+    """Return the times that part the spans, after a sample that may hide the first start."""
     times = np.empty(5 * len(frames) + 2)
     times[0], times[-1] = frames.starts[0] - step, frames.ends[-1]
     cuts = times[1:-1].reshape(-1, 5)
@@ -217,7 +228,11 @@ def _cuts(frames: Frames, pauses: Floats, settling: float, step: float) -> Float
 
 
 def _of_frames(
-    blocks: Iterable[Trace], survey: Survey, frames: Frames, peak_window: float, warnings: list[str]
+    blocks: Iterable[Trace],
+    survey: Survey,
+    frames: Frames,
+    peak_window: float,
+    warnings: list[Notice],
 ) -> dict[str, Any]:
     assert survey.about is not None
     step, count, settling = survey.step, survey.about.inferences, survey.about.settling
@@ -229,7 +244,8 @@ def _of_frames(
     whole = sound & (lost.sum(axis=1) <= harmless)
     whole[-1] = False
     if not sound.all():
-        warnings.append(f"{np.sum(~sound)} of {len(frames)} frames lost samples and are left out")
+        left_out = f"{np.sum(~sound)} of {len(frames)} frames lost samples and are left out"
+        warnings.append(Notice("lost_samples", left_out))
     if not sound.any():
         return {}
 

@@ -1,67 +1,49 @@
-"""Delimited text as people save it: encodings, separators, decimal commas, headers with units."""
+"""Delimited text as people save it: its encoding, its rows, and the header among its titles."""
 
-import codecs
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Callable
+from itertools import zip_longest
 
+import charset_normalizer
+
+from power.cells import is_blank, is_value
 from power.errors import InputError
-from power.quantities import Unit, find_unit
+from power.headers import Header, bare_unit, header_of
 
-DecimalMark = Literal[".", ","]
+Row = list[str]
+Vocabulary = Callable[[Header], object]
+"""It tells whether a reader knows what a header means."""
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+HEADER_WITHIN = 600
+"""The header is among this many rows at the top."""
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEPARATORS = "\t;,|"
 _HINT = re.compile(r'\s*"?sep=(.)"?\s*$', re.IGNORECASE)
-_COMMENT = re.compile(r'\s*"?(#|//)')
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_GROUPED = {
-    ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
-    ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
-}
-_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
-_BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]")
-_SUFFIXED = re.compile(r"(.*?\S)(?:\s+in\s+|\s*[/,_]\s*|\s+)([^\s/,_]+)")
+_COMMENT = re.compile(r'^\s*"?(#+|//)\s*')
 
 
-def encoding_of(head: bytes) -> str:
-    """The encoding of a file, from its first bytes."""
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    for zeros, encoding in ((head[1:400:2], "utf-16-le"), (head[:400:2], "utf-16-be")):
-        if zeros.count(0) > 0.7 * len(zeros):
-            return encoding
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+def encoding_of(data: bytes) -> str:
+    """Return the likeliest encoding in which the data is lines of text."""
+    found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10.0)
+    return next((one.encoding for one in found if re.search("[\r\n]", str(one))), "utf_8")
 
 
 def text_of(data: bytes) -> str:
-    """A file's text, with LF for every kind of line end."""
+    """Return a file's text, with LF for every kind of line end."""
     text = data.decode(encoding_of(data), errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a")
 
 
 def is_comment(line: str) -> bool:
-    """Also true of the `sep=;` line with which Excel is told the separator."""
+    """Tell whether a line is a comment, or the `sep=;` that tells Excel the separator."""
     return bool(_COMMENT.match(line) or _HINT.match(line))
 
 
-def rows_of(text: str, separator: str) -> list[list[str]]:
-    """Every row's cells, unquoted and trimmed. A space as separator means any run of blanks."""
+def rows_of(text: str, separator: str) -> list[Row]:
+    """Return each row's cells, unquoted and trimmed. A space stands for any run of blanks."""
     if separator == " ":
         text = re.sub(r"[ \t]+(?=[\[(])", "\xa0", text).replace("\t", " ")
         text = "\n".join(line.strip() for line in text.split("\n"))
@@ -73,7 +55,7 @@ def rows_of(text: str, separator: str) -> list[list[str]]:
 
 
 def separator_of(text: str) -> str:
-    """The separator that splits the most lines alike, whatever titles and notes surround them."""
+    """Return the separator that splits the most lines alike, whatever titles surround them."""
     lines = text[:100_000].split("\n")[:300]
     if hint := _HINT.match(lines[0]):
         return hint[1]
@@ -94,50 +76,77 @@ def separator_of(text: str) -> str:
     return next((s for s, score in scores.items() if score >= 0.7 * best > 0), ",")
 
 
-def _plain(cell: str) -> str:
-    cell = unicodedata.normalize("NFKC", cell).replace("−", "-").strip().removeprefix("'")
-    return _SPACED_THOUSANDS.sub("", cell)
+def width_of(row: Row) -> int:
+    return max((n + 1 for n, cell in enumerate(row) if cell), default=0)
 
 
-def number(cell: str, mark: DecimalMark = ".") -> float | None:
-    """A cell's value, or None if it is no plain number. Thousands may be grouped."""
-    cell, other = _plain(cell), "," if mark == "." else "."
-    if other in cell and not _GROUPED[mark].fullmatch(cell):
-        return None
-    cell = cell.replace(other, "").replace(mark, ".")
-    return float(cell) if _NUMBER.fullmatch(cell) else None
+def is_sample(row: Row) -> bool:
+    """Tell whether a row starts with a value, or holds mostly values."""
+    values = [is_value(cell) for cell in row if cell]
+    return any(values) and not is_comment(row[0]) and (values[0] or 2 * sum(values) > len(values))
 
 
-def decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
-    """The mark that the cells prove. None if all that have one could be thousands, like 1,234."""
-    votes: Counter[DecimalMark] = Counter()
-    doubtful = False
-    for cell in cells:
-        if "." in cell or "," in cell:
-            point, comma = (number(cell, mark) is not None for mark in (".", ","))
-            doubtful |= point and comma
-            if point != comma:
-                votes["." if point else ","] += 1
-    if votes:
-        return votes.most_common(1)[0][0]
-    return None if doubtful else "."
+def _is_units(row: Row) -> bool:
+    stated = [cell for cell in row if not is_blank(cell.strip("[]()"))]
+    known = sum(bare_unit(cell) is not None for cell in stated)
+    return 2 * known > len(stated) and not any(map(is_value, stated))
 
 
-def split_header(header: str) -> tuple[str, Unit | None]:
-    """The name and unit of `name [unit]`, `name (unit)`, `name_unit` or `name / unit`."""
-    header = " ".join(unicodedata.normalize("NFKC", header[:300]).split())
-    for match in reversed(list(_BRACKETED.finditer(header))):
-        if unit := find_unit(match[1].removeprefix("in ")):
-            return " ".join(f"{header[: match.start()]} {header[match.end() :]}".split()), unit
-    suffixed = _SUFFIXED.fullmatch(header)
-    # `latency_min` is a minimum, and `3 ms` is a value.
-    if suffixed and suffixed[2].lower() != "min" and not re.search(r"(^|\s)[\d.]+$", suffixed[1]):
-        unit = find_unit(suffixed[2])
-        if unit:
-            return suffixed[1], unit
-    return header, None
+def _joined(upper: Row, lower: Row, knows: Vocabulary) -> Row:
+    """Join a header of two rows, such as `Power [mW]` above `active` and `average`."""
+    joined, group = [], ""
+    for above, below in zip_longest(upper, lower, fillvalue=""):
+        group = above or group
+        top, bottom = header_of(0, group), header_of(0, below)
+        adds = not bottom.unit if top.unit else bottom.unit and knows(top)
+        joined.append(f"{below} {group}" if below and adds and below != group else below or above)
+    return joined
 
 
-def words_of(name: str) -> Sequence[str]:
-    """The lower-case words of a name, however they are joined: `rxTimestamp`, `rx_timestamp`."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).casefold())
+def _completed(
+    rows: dict[int, Row], at: int, known: dict[int, int], knows: Vocabulary
+) -> tuple[Row, int]:
+    """Add a second row of names, and a row of units, to the header in row `at`."""
+    names, below = rows[at], [index for index in rows if index > at]
+    second = rows[below[0]] if below and below[0] in known else []
+    fills = any(cell and not name for name, cell in zip_longest(names, second))
+    if fills and not any(map(is_value, second)):
+        names, at = _joined(names, second, knows), below.pop(0)
+    elif known.get(at - 1):
+        names = _joined(rows[at - 1], names, knows)
+    if below and _is_units(rows[below[0]]):
+        at = below[0]
+        units = (cell.strip("[]() ") if bare_unit(cell) else "" for cell in rows[at])
+        pairs = zip_longest(names, units, fillvalue="")
+        names = [f"{n} [{u}]" if u and not header_of(0, n).unit else n for n, u in pairs]
+    return names, at + 1
+
+
+def find_header(top: list[Row], knows: Vocabulary) -> tuple[Row, int]:
+    """Return the columns' names, if there are any, and the index of the row below them.
+
+    The header is the row with the most known names, if it is as wide as the data. Among equals it
+    is the last one above the first data.
+    """
+    rows = {index: row for index, row in enumerate(top[:HEADER_WITHIN]) if any(row)}
+    data = [index for index, row in rows.items() if any(map(is_value, row))]
+    usual = sorted((rows[n] for n in data), key=width_of)[len(data) // 2] if data else ["", ""]
+    numbers = (n for n in data if all(map(is_value, filter(None, rows[n]))))
+    first_numbers, scores = next(numbers, len(top)), {}
+    known: dict[int, int] = {}
+    for above, (index, row) in zip([-1, *rows], rows.items(), strict=False):
+        words = [cell for cell in row if not is_blank(cell) and not is_value(cell)]
+        values = sum(map(is_value, row))
+        if len(words) < max(values + 1, min(len(usual), 2)) or (above in known and _is_units(row)):
+            continue
+        rows[index] = [_COMMENT.sub("", row[0]), *row[1:]]
+        known[index] = count = sum(bool(knows(header_of(0, cell))) for cell in words[:300])
+        fits = len(row) == len(usual) or width_of(row) == width_of(usual)
+        if count > 1 or index < first_numbers:
+            next_data = next((n for n in data if n > index), len(top))
+            scores[index] = ((count - values) * fits + (count > 1), count, fits, -next_data)
+    if not scores:
+        return [], 0
+    return _completed(
+        rows, max(scores, key=lambda n: (*scores[n], n if data else -n)), known, knows
+    )

@@ -12,7 +12,7 @@ MAX_FRAMES = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """The times at which each whole frame's activity starts and ends."""
+    """Each whole frame's activity starts and ends at these times."""
 
     starts: Floats
     ends: Floats
@@ -32,7 +32,7 @@ NO_FRAMES = Frames(np.empty(0), np.empty(0))
 
 
 class Edges:
-    """Collects the times at which a state changes, block by block."""
+    """It collects the times at which a state changes, block by block."""
 
     def __init__(self) -> None:
         self.state = False
@@ -56,7 +56,7 @@ class Edges:
         return self.count > 2 * MAX_FRAMES
 
     def frames(self) -> Frames:
-        """Without those that the capture's start or end cuts."""
+        """Return the frames, without those that the capture's start or end cuts."""
         if self.too_many:
             return NO_FRAMES
         times = np.concatenate(self._times)[1 if self._began_high else 0 :]
@@ -64,7 +64,7 @@ class Edges:
 
 
 def thresholds(levels: Floats) -> tuple[float, float] | None:
-    """Where a burst ends and where it starts, or None if the levels are not of two kinds."""
+    """Return the levels at which a burst ends and starts, or None if there are not two kinds."""
     ordered = np.sort(levels).astype(float)
     if len(ordered) < 4:
         return None
@@ -91,13 +91,13 @@ def burst_edges(blocks: Iterable[Trace], fall: float, rise: float) -> Edges:
 
 
 def _typical(lengths: Floats) -> float:
-    """The median by time, which many short glitches do not move, nor one long pause."""
+    """Return the median by time, which neither many glitches nor one long pause can move."""
     ordered = np.sort(lengths)[: -1 if len(lengths) > 3 else None]
     return float(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)])
 
 
 def without_glitches(bursts: Frames) -> Frames:
-    """Brief dips joined up, then brief spikes left out."""
+    """Join up brief dips, then leave out brief spikes."""
     if len(bursts) < 2:
         return bursts
     gaps = bursts.starts[1:] - bursts.ends[:-1]
@@ -107,13 +107,13 @@ def without_glitches(bursts: Frames) -> Frames:
 
 
 def alike(values: Floats, share: float) -> bool:
-    """Whether all but the extremes lie within a share of their median."""
+    """Tell whether all but the extremes lie within a share of their median."""
     low, middle, high = np.quantile(values, [0.15, 0.5, 0.85], method="nearest")
     return bool(high - low <= share * middle)
 
 
 def warm_up_count(frames: Frames) -> int:
-    """The first frame, and those straight after it that are still clearly slow."""
+    """Count the first frame, and those straight after it that are still clearly slow."""
     lengths = frames.lengths
     settled = lengths[len(lengths) // 2 :]
     slow = lengths[1 : len(lengths) // 3] > 1.02 * settled.max() + np.ptp(settled)

@@ -1,12 +1,14 @@
-"""What the header of a column of readings says that it holds."""
+"""A column's header, in a table or a log: its name, its unit and the quantity that it names."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from power.delimited import split_header, words_of
-from power.errors import InputError
+from power.errors import InputError, choices_hint
 from power.quantities import Unit, find_unit
+from power.text import printable
 
 QUANTITIES = ("time", "current", "power", "voltage")
 _WORDS = {
@@ -17,6 +19,8 @@ _WORDS = {
     "marker": {"marker"},
 }
 _NAMES = {"t": "time", "ts": "time", "i": "current", "p": "power", "u": "voltage", "v": "voltage"}
+_BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]")
+_SUFFIXED = re.compile(r"(.*?\S)(?:\s+in\s+|\s*[/,_]\s*|\s+)([^\s/,_]+)")
 _SPELT_OUT = re.compile(
     r"(?:\b(milli|micro|nano|[munμ]) ?|\b)"
     r"(amps?|amperes?|watts|volts|secs|seconds|(?<=[munμ] )[avws])$"
@@ -32,42 +36,90 @@ class Header:
     index: int
     text: str
     name: str
+    """The text without its unit."""
     role: str | None
-    """One of QUANTITIES, `marker`, `shunt`, or None."""
+    """What a meter would log under it: one of QUANTITIES, `marker`, `shunt`, or None."""
     unit: Unit | None
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The name's words leave out a unit, even one that is all there is."""
+        bare = self.unit and bare_unit(self.name)
+        return [] if bare else words_of(re.sub(r"±|\+/-", " uncertainty ", self.name))
+
+
+def words_of(name: str) -> list[str]:
+    """Return the lower-case words of a name such as `rxTimestamp` or `rx_timestamp`."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).casefold())
+
+
+def bare_unit(text: str) -> Unit | None:
+    """Return the unit of a cell that holds nothing else. `min` and `b` are taken for names."""
+    named = text.lower() in ("min", "b", "h") or text == "a"
+    return None if named else find_unit(text.strip("[]() ").removeprefix("in "))
+
+
+def split_header(text: str) -> tuple[str, Unit | None]:
+    """Return the name and unit of `name [unit]`, `name (unit)`, `name_unit` or `name / unit`."""
+    if unit := bare_unit(text):
+        return text, unit
+    text = " ".join(unicodedata.normalize("NFKC", text[:300]).split())
+    for match in reversed(list(_BRACKETED.finditer(text))):
+        if unit := find_unit(match[1].removeprefix("in ")):
+            return " ".join(f"{text[: match.start()]} {text[match.end() :]}".split()), unit
+    name, symbol = parts.groups() if (parts := _SUFFIXED.fullmatch(text)) else ("", "")
+    # `latency_min` is a minimum, and `3 ms` is a value.
+    unit = (
+        None if symbol.lower() == "min" or re.search(r"(^|\s)[\d.]+$", name) else find_unit(symbol)
+    )
+    return (name, unit) if unit else (text, None)
 
 
 def _name_and_unit(text: str) -> tuple[str, Unit | None]:
-    """Beyond `split_header`: a unit that stands alone, is spelt out, or is split as in `m_a`."""
+    """Also read a unit that is spelt out, split as in `m_a`, or joined as in `timeMs`."""
     name, unit = split_header(text)
-    phrase = " ".join(words_of(text[:300]))
+    phrase = " ".join(words_of(text))
     if (spelt := _SPELT_OUT.search(phrase)) and not re.search(r"\d ?$", phrase[: spelt.start()]):
         prefix = spelt[1] or ""
         return name, find_unit(_PREFIXES.get(prefix, prefix) + spelt[2][0])
-    if unit or phrase == "min" or (len(name) == 1 and name not in "AVWs"):
-        return name, unit
-    if joined := re.fullmatch(r"(\w*[a-z]{2})(Ms|Us|[mun][AWV])", name):
+    if not unit and (joined := re.fullmatch(r"(\w*[a-z]{2})(Ms|Us|[mun][AWV])", name)):
         return joined[1], find_unit(joined[2])
-    return name, find_unit(_ARDUINO.get(phrase.rpartition(" ")[2], name))
+    return name, unit or find_unit(_ARDUINO.get(phrase.rpartition(" ")[2], ""))
 
 
 def header_of(index: int, text: str) -> Header:
+    text = printable(" ".join(text[:300].split()))
     name, unit = _name_and_unit(text)
-    words = words_of(name)
-    named = [role for role, known in _WORDS.items() if known & set(words)]
+    words = set(words_of(name))
+    named = [role for role, known in _WORDS.items() if known & words]
     role = named[-1] if named else _NAMES.get(name.lower())
     if unit and role != "marker":
         role = unit.dimension if unit.dimension in QUANTITIES else None
     if role == "voltage" and "shunt" in words:
         role = "shunt"
-    return Header(index, text, name, None if _ASIDE & set(words) else role, unit)
+    return Header(index, text, name, None if _ASIDE & words else role, unit)
+
+
+def named(headers: Sequence[Header], wanted: str, flag: str) -> Header:
+    """Return the header that the user means: by its text, its words or its number from 1."""
+    like = header_of(0, wanted)
+    ways: tuple[Callable[[Header], object], ...] = (
+        lambda header: header.text.casefold() == like.text.casefold(),
+        lambda header: like.words and header.words == like.words and header.unit == like.unit,
+        lambda header: like.words and header.words == like.words and not like.unit,
+        lambda header: str(header.index + 1) == wanted,
+    )
+    if found := [header for same in ways for header in headers if same(header)]:
+        return found[0]
+    names = [header.text[:40] or str(header.index + 1) for header in headers[:20]]
+    raise InputError(f'{flag}: no column "{wanted}" has values; {choices_hint(wanted, names)}')
 
 
 def choose(headers: Sequence[Header], role: str) -> Header | None:
-    """The one header with this role. Among several, the main channel's."""
+    """Return the one header with this role. Among several, it is the main channel's."""
     found = [header for header in headers if header.role == role]
     for word in _PREFERRED:
-        found = [header for header in found if word in words_of(header.name)] or found
+        found = [header for header in found if word in header.words] or found
     if len(found) > 1:
         names = " and ".join(f'"{header.text[:40]}"' for header in found[:4])
         unit = found[0].unit.symbol if found[0].unit else "UNIT"

@@ -10,13 +10,13 @@ from power.trace import Floats, Trace
 
 @dataclass(frozen=True, eq=False)
 class Integrals:
-    """For each span between two neighbouring times."""
+    """Each array has a value for each span between two neighbouring times."""
 
     amount: Floats
-    """The signal's integral, in which lost samples count as nothing."""
+    """The signal's integral counts lost samples as nothing."""
     lost_time: Floats
     peak: Floats
-    """The highest mean over a window that ends in the span."""
+    """It is the highest mean over a window that ends in the span."""
 
 
 def _running(values: Floats, start: float = 0.0) -> Floats:

@@ -14,7 +14,7 @@ _BATCHES = 20
 
 @dataclass(frozen=True)
 class Interval:
-    """Covers scatter, timing and lost samples. The meter's accuracy is not in it."""
+    """It covers scatter, timing and lost samples. The meter's accuracy is not in it."""
 
     value: float
     low: float
@@ -26,7 +26,7 @@ class Interval:
 
 
 def ratio(amounts: Floats, weights: Floats | None = None, slack: float = 0.0) -> Interval:
-    """The sum of `amounts` over that of `weights` (by default, their mean), plus or minus `slack`.
+    """Divide the sum of `amounts` by that of `weights`, or by their count, give or take `slack`.
 
     Neighbouring frames are alike when a board heats, so the scatter is taken between batches.
     """

@@ -8,24 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from power.analysis import Analysis
-from power.errors import InputError, choices_hint
 from power.quantities import show
 from power.trace import Floats, Trace
 
-_SUFFIXES = (".png", ".svg", ".pdf")
 _COLUMNS = 2000
 _CLOSE_UP_FRAMES = 4
 _LINE, _FRAME, _MEAN = "#0072b2", "#e69f00", "#333333"
 
 
-def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in _SUFFIXES:
-        hint = choices_hint(path.suffix, _SUFFIXES)
-        raise InputError(f"--plot: {path.name} has no ending of a picture; {hint}")
-
-
 def _envelope(blocks: Iterable[Trace], start: float, end: float) -> tuple[Floats, Floats, Floats]:
-    """The lowest and highest sample in each column of the picture, so that no peak is lost."""
+    """Find the lowest and highest sample in each column of the picture, so no peak is lost."""
     edges = np.linspace(start, end, _COLUMNS + 1)
     low, high = np.full(_COLUMNS, np.nan), np.full(_COLUMNS, np.nan)
     for block in blocks:
@@ -68,7 +60,7 @@ def _draw(axes: Axes, blocks: Iterable[Trace], analysis: Analysis, span: Floats)
 
 
 def save_plot(blocks: Iterable[Trace], analysis: Analysis, path: Path) -> None:
-    """The whole capture, and below it a few frames from close up if there are many."""
+    """Draw the whole capture, and below it a few frames from close up if there are many."""
     ends = np.array([block.time[[0, -1]] for block in blocks])
     spans, frames = [np.array([ends[0, 0], ends[-1, 1]])], analysis.frames
     if len(frames) > 2 * _CLOSE_UP_FRAMES:

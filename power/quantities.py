@@ -8,19 +8,26 @@ from typing import Literal
 
 from power.errors import InputError
 
+NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
+"""This pattern matches a decimal number, and captures nothing."""
+
 Dimension = Literal[
     "time", "frequency", "power", "energy", "voltage", "current", "charge",
-    "size", "bandwidth", "cycles", "level", "share",
+    "resistance", "size", "bandwidth", "cycles", "level", "share",
 ]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Unit:
-    """A unit, and how many SI units one of it is."""
+    """One of this unit is `scale` SI units."""
 
     symbol: str
     dimension: Dimension
     scale: float
+
+    def in_si(self, number: float) -> float:
+        # Decimal keeps `2.39 ms` equal to `0.00239 s`.
+        return float(Decimal(repr(number)) * Decimal(repr(self.scale)))
 
 
 _SMALL = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1.0}
@@ -41,6 +48,7 @@ _SHOWN = [
     *_family("A", "current", _SMALL),
     *_family("B", "size", _BINARY),
     *_family("B/s", "bandwidth", _LARGE),
+    *_family("ohm", "resistance", {"m": 1e-3, "": 1.0, "k": 1e3}),
     Unit("V", "voltage", 1.0),
     Unit("mAh", "charge", 3.6),
     Unit("cycles", "cycles", 1.0),
@@ -53,10 +61,7 @@ _ALSO_READ = [
     *_family("bytes", "size", _LARGE),
     *_family("cycles", "cycles", _LARGE),
     *_family("sec", "time", _SMALL),
-    Unit("seconds", "time", 1.0),
-    Unit("milliseconds", "time", 1e-3),
-    Unit("microseconds", "time", 1e-6),
-    Unit("nanoseconds", "time", 1e-9),
+    *_family("seconds", "time", {"": 1.0, "milli": 1e-3, "micro": 1e-6, "nano": 1e-9}),
     Unit("min", "time", 60.0),
     Unit("h", "time", 3600.0),
     Unit("uAh", "charge", 3.6e-3),
@@ -65,34 +70,38 @@ _ALSO_READ = [
     Unit("mWh", "energy", 3.6),
     Unit("Wh", "energy", 3600.0),
 ]
-# Letter case can be ignored because no dimension has both milli and mega.
+# No dimension has both milli and mega, so letter case seldom matters.
 _UNITS = {unit.symbol.lower(): unit for unit in _ALSO_READ + _SHOWN}
 _EXAMPLES: dict[Dimension, str] = {
     "time": "3 ms", "frequency": "192 MHz", "power": "25 mW", "energy": "70 uJ",
     "voltage": "1.8 V", "current": "5 mA", "charge": "220 mAh", "size": "512 KiB",
     "bandwidth": "100 MB/s", "cycles": "20000 cycles", "level": "30 dB", "share": "5 %",
+    "resistance": "1 ohm",
 }  # fmt: skip
-_QUANTITY = re.compile(r"\s*([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(\D\S*)?\s*")
+_QUANTITY = re.compile(rf"\s*({NUMBER})\s*(\D\S*)?\s*")
+_BITS = re.compile(r"[KMG]i?b(/s)?")
 
 
 def find_unit(symbol: str) -> Unit | None:
-    """The unit with this symbol, in any letter case and with µ or u."""
-    return _UNITS.get(symbol.strip().casefold().replace("μ", "u"))
+    """Return the unit with this symbol, in any letter case that leaves no doubt. `Mb` is bits."""
+    symbol = symbol.strip()
+    if _BITS.fullmatch(symbol) or symbol in ("Mohm", "MOhm", "MΩ"):
+        return None
+    return _UNITS.get(symbol.casefold().replace("μ", "u").replace("ω", "ohm"))
 
 
 def split(text: str) -> tuple[float, Unit] | None:
-    """The SI value and the unit of a text such as `3 ms`, or None if it is no quantity."""
-    match = _QUANTITY.fullmatch(text) if len(text) < 100 else None
+    """Return the SI value and the unit of a text such as `3 ms`, or None if it is no quantity."""
+    match = _QUANTITY.fullmatch(re.sub(r"(?<=\d)_(?=\d)", "", text)) if len(text) < 100 else None
     unit = find_unit(match[2] or "") if match else None
     if match is None or unit is None:
         return None
-    # Decimal keeps `2.39 ms` equal to `0.00239 s`.
-    value = float(Decimal(match[1].replace("_", "")) * Decimal(repr(unit.scale)))
+    value = unit.in_si(float(match[1]))
     return (value, unit) if math.isfinite(value) else None
 
 
 def parse(text: object, dimension: Dimension, where: str = "") -> float:
-    """The SI value of a quantity of the given dimension. `where` starts the error message."""
+    """Return the SI value of a quantity of this dimension. `where` starts the error message."""
     found = split(text) if isinstance(text, str) else None
     if found and found[1].dimension == dimension:
         return found[0]
@@ -102,6 +111,8 @@ def parse(text: object, dimension: Dimension, where: str = "") -> float:
         problem = f'"{written}" is a {found[1].dimension}, not a {dimension}'
     elif bare and not bare[2]:
         problem = f"{written} has no unit"
+    elif bare and _BITS.fullmatch(bare[2]):
+        problem = f'"{written}" counts bits, and sizes are in bytes'
     elif re.search(r"\d,\d", written):
         problem = f'"{written}" has a comma, which could mark decimals or thousands'
     else:
@@ -111,7 +122,7 @@ def parse(text: object, dimension: Dimension, where: str = "") -> float:
 
 
 def show(value: float, dimension: Dimension, digits: int = 4) -> str:
-    """An SI value as text, in the unit that suits its size. `parse` reads it back."""
+    """Write an SI value in the unit that suits its size. `parse` reads it back."""
     units = [unit for unit in _SHOWN if unit.dimension == dimension]
     size = abs(float(f"{value:.{digits}g}")) or 1.0
     unit = next((unit for unit in reversed(units) if size >= unit.scale), units[0])

@@ -18,11 +18,11 @@ class Survey:
     """Add a capture's blocks in order."""
 
     about: Trace | None = None
-    """No samples, but the source, accuracy and warnings of all the blocks."""
+    """It has no samples, but the source, accuracy and warnings of all the blocks."""
     start: float = math.nan
     end: float = math.nan
     step: float = math.nan
-    """The usual time between samples."""
+    """It is the usual time between samples."""
     samples: int = 0
     gap_time: float = 0.0
     charge: float = 0.0
@@ -68,7 +68,7 @@ class Survey:
 
     @property
     def levels(self) -> Floats:
-        """A fair sample of the signal's values, in no order."""
+        """These are a fair sample of the signal's values, in no order."""
         return np.concatenate(self._levels)
 
     @property

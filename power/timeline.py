@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 
 from power.errors import InputError
+from power.notice import Notice
 from power.trace import Floats, Mask, Trace, hold
 
 Readings = dict[str, Floats]
-"""Columns in SI: `time`, and any of `current`, `power`, `voltage` and `marker`. NaN is unknown."""
+"""These are `time` and any of `current`, `power`, `voltage` and `marker`, in SI or else NaN."""
 
 _LONGEST_BATCH = 5_000_000
 _NEIGHBOURS = 3
-_HELD = (
+_HELD = Notice(
+    "samples_held",
     "its samples come in bursts, and each is taken to hold until the next; "
-    "if the pauses are lost samples, give --gaps lost"
+    "if the pauses are lost samples, give --gaps lost",
 )
 
 
 def arrays_of(readings: Readings, was_high: bool = False) -> dict[str, Any]:
-    """A trace's arrays. A sample is lost if any of its readings is."""
+    """Return a trace's arrays. A sample is lost if any of its readings is."""
     current, power, volts = (readings.get(name) for name in ("current", "power", "voltage"))
     if volts is not None and current is not None and power is None:
         power = current * volts
@@ -35,7 +37,7 @@ def arrays_of(readings: Readings, was_high: bool = False) -> dict[str, Any]:
 
 
 def _gaps(steps: Floats, before: float, exact: bool) -> tuple[Mask, Floats]:
-    """Which steps stand out from their neighbours, and what each would otherwise have been."""
+    """Find the steps that stand out from their neighbours, and what each would have been."""
     usual = min(float(np.median(steps)), before) if len(steps) < 3 else float(np.median(steps))
     if exact:
         return steps > 1.5 * usual, np.full(len(steps), usual)
@@ -75,7 +77,18 @@ class _Timeline:
             readings = {name: np.insert(a, places, np.nan) for name, a in readings.items()}
         arrays = arrays_of(readings, self.was_high)
         self.was_high = "marker" in arrays and bool(arrays["marker"][-1])
-        return Trace(np.append(time, end), **arrays, warnings=(_HELD,) * (self.gaps == "bursts"))
+        warnings = (_HELD,) if self.gaps == "bursts" else ()
+        return Trace(np.append(time, end), **arrays, warnings=warnings)
+
+
+def evenly(pieces: Iterable[Readings], rate: float) -> Iterator[Trace]:
+    """Make a block of each piece of readings that have no times."""
+    count, was_high = 0, False
+    for piece in pieces:
+        block = Trace.at_rate(rate, count, **arrays_of(piece, was_high))
+        count += len(block)
+        was_high = bool(block.marker[-1]) if block.marker is not None and len(block) else was_high
+        yield block
 
 
 def timed(pieces: Iterable[Readings], gaps: str | None = None) -> Iterator[Trace]:

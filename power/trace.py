@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 Clock = Literal["device", "host", "none"]
 
 BLOCK_SAMPLES = 1 << 17
-"""What a reader should put in one block."""
+"""A reader should put this many in one block."""
 MAX_WHOLE_SAMPLES = 50_000_000
 _CACHED_SAMPLES = 4_000_000
 _ARRAYS = ("current", "power", "marker")
@@ -23,7 +23,7 @@ _ARRAYS = ("current", "power", "marker")
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """In SI. Sample `i` lasts from `time[i]` to `time[i + 1]`, and is NaN if it was lost.
+    """Sample `i` is in SI, lasts from `time[i]` to `time[i + 1]`, and is NaN if it was lost.
 
     It has `current`, `power` or both: one gives the other only where the voltage is known.
     """
@@ -35,20 +35,20 @@ class Trace:
     source: str = ""
     provenance: Provenance = "imported"
     accuracy: float | None = None
-    """The meter's stated accuracy, as a share of the reading."""
+    """The meter's stated accuracy is a share of the reading."""
     unplaced_loss: int = 0
-    """Samples that the clock shows to be lost, though not where."""
+    """The clock shows that this many samples were lost, though not where."""
     settling: float = 0.0
-    """For how long after a step the readings lag behind it."""
+    """The readings lag behind a step for this long."""
     clock: Clock = "device"
-    """Whose times these are. The host's cannot time a frame, and `none` only orders samples."""
+    """The host's clock cannot time a frame, and `none` only orders the samples."""
     inferences: int = 1
-    """In each marker pulse. More than one in an MLPerf window."""
+    """Each marker pulse spans this many, which is more than one in an MLPerf window."""
     warnings: tuple[str, ...] = ()
 
     @classmethod
     def at_rate(cls, rate: float, first: int = 0, **fields: Any) -> Self:
-        """Evenly spaced samples, of which the first has the number `first`."""
+        """Make evenly spaced samples, of which the first has the number `first`."""
         count = len(fields["current" if "current" in fields else "power"])
         return cls(np.arange(first, first + count + 1, dtype=float) / rate, **fields)
 
@@ -57,13 +57,13 @@ class Trace:
 
     @property
     def signal(self) -> Floats:
-        """The power if it is known, or else the current."""
+        """The signal is the power if it is known, or else the current."""
         values = self.current if self.power is None else self.power
         assert values is not None
         return values
 
     def supplied_at(self, voltage: float | None) -> Self:
-        """With the current or the power that it lacks."""
+        """Add the current or the power that it lacks."""
         if voltage is None or (self.current is not None and self.power is not None):
             return self
         if self.power is None:
@@ -71,14 +71,14 @@ class Trace:
         return replace(self, current=self.signal / voltage)
 
     def part(self, first: int, end: int) -> Self:
-        """The samples from `first` up to `end`."""
+        """Return the samples from `first` up to `end`."""
         arrays: dict[str, Any] = {
             name: array[first:end] for name in _ARRAYS if (array := getattr(self, name)) is not None
         }
         return replace(self, time=self.time[first : end + 1], **arrays)
 
     def between(self, start: float, end: float) -> Self:
-        """The samples whose middle lies between two times."""
+        """Return the samples whose middle lies between two times."""
         first, last = np.searchsorted((self.time[:-1] + self.time[1:]) / 2, [start, end])
         return self.part(int(first), int(last))
 
@@ -87,7 +87,7 @@ class Trace:
 
 
 class Capture:
-    """A trace of any length, as consecutive blocks that can be read many times."""
+    """It holds a trace of any length, as consecutive blocks that can be read many times."""
 
     def __init__(self, read: Callable[[], Iterable[Trace]]) -> None:
         self._read = read
@@ -108,7 +108,7 @@ class Capture:
             self._cache = kept
 
     def whole(self) -> Trace:
-        """All of it in memory."""
+        """Read all of it into memory."""
         blocks, count = [], 0
         for block in self:
             count += len(block)
@@ -126,7 +126,7 @@ def blocks_of(capture: Trace | Capture) -> Iterable[Trace]:
 
 
 def join(blocks: list[Trace]) -> Trace:
-    """Consecutive blocks as one trace."""
+    """Join consecutive blocks as one trace."""
     first = blocks[0]
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(block, name) for block in blocks])
@@ -144,7 +144,7 @@ def join(blocks: list[Trace]) -> Trace:
 
 
 def hold(values: NDArray[Any], known: Mask, before: Any) -> NDArray[Any]:
-    """Each value that is not known replaced by the last one that was, at first by `before`."""
+    """Replace each value that is not known by the last one that was, at first by `before`."""
     if known.all():
         return values
     choices = np.concatenate([np.array([before], values.dtype), values[known]])

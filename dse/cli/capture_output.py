@@ -1,21 +1,17 @@
 """Prints the figures of one capture."""
 
+from dataclasses import astuple
 from typing import Any
 
 from dse.cli.output import print_json, warn
-from power.analysis import Analysis
+from power.analysis import POWER_FIGURES, Analysis
 from power.interval import Interval
-from power.quantities import Dimension, show
+from power.quantities import Unit, show
 
-_FIGURES: dict[str, tuple[str, float, Dimension]] = {
-    "average_power": ("mw", 1e3, "power"),
-    "active_power": ("mw", 1e3, "power"),
-    "sleep_power": ("mw", 1e3, "power"),
-    "peak_power": ("mw", 1e3, "power"),
-    "energy": ("uj", 1e6, "energy"),
-    "latency": ("ms", 1e3, "time"),
-    "worst_latency": ("ms", 1e3, "time"),
-    "period": ("ms", 1e3, "time"),
+_FIGURES: dict[str, Unit] = {
+    **dict.fromkeys(POWER_FIGURES, Unit("mw", "power", 1e-3)),
+    "energy": Unit("uj", "energy", 1e-6),
+    **dict.fromkeys(("latency", "worst_latency", "period"), Unit("ms", "time", 1e-3)),
 }
 _LABELS = {"energy": "energy per inference", "latency": "mean latency"}
 _PROVENANCES = {"simulated": "simulated, not measured", "imported": "imported from a file"}
@@ -32,11 +28,12 @@ def _data(analysis: Analysis) -> dict[str, Any]:
         "frames": len(analysis.frames),
         "mean_current_ma": None if current is None else current * 1e3,
     }
-    for name, (unit, scale, _) in _FIGURES.items():
+    for name, unit in _FIGURES.items():
+        key, scale = f"{name}_{unit.symbol}", 1 / unit.scale
         found: Interval | None = getattr(analysis, name)
-        data[f"{name}_{unit}"] = found.value * scale if found else None
+        data[key] = found.value * scale if found else None
         if found:
-            details[f"{name}_{unit}"] = {"low": found.low * scale, "high": found.high * scale}
+            details[key] = {"low": found.low * scale, "high": found.high * scale}
     return data | {
         "inferences_per_s": 1 / analysis.latency.value if analysis.latency else None,
         "meter_accuracy_percent": None if analysis.accuracy is None else analysis.accuracy * 100,
@@ -55,9 +52,9 @@ def _rows(analysis: Analysis) -> dict[str, str]:
         rows["frames"] = f"{len(analysis.frames):,} used of {analysis.frames_found:,}, by {origin}"
     if analysis.mean_current is not None:
         rows["mean current"] = show(analysis.mean_current, "current", 5)
-    for name, (_, _, dimension) in _FIGURES.items():
+    for name, unit in _FIGURES.items():
         if found := getattr(analysis, name):
-            value, low, high = (show(v, dimension, 5) for v in (found.value, found.low, found.high))
+            value, low, high = (show(end, unit.dimension, 5) for end in astuple(found))
             rows[_LABELS.get(name, name.replace("_", " "))] = f"{value:<11} ({low} to {high})"
     if analysis.latency:
         rows["back to back"] = f"{1 / analysis.latency.value:.5g} inferences/s"

@@ -35,28 +35,28 @@ def _value(text: str | None, dimension: Dimension, flag: str, *, zero: bool = Fa
 
 
 def _analyser(warm_up: int | None, peak_window: str, allowed_loss: str, plot: Path | None) -> Any:
-    """Checks its flags at once, so that a long capture is not taken in vain."""
+    """Check the flags at once, so that a long capture is not taken in vain."""
     from power.analysis import analyze as analyze_capture
 
     window = _value(peak_window, "time", "--peak-window")
     loss = _value(allowed_loss, "share", "--allowed-loss", zero=True)
-    if plot:
-        from power.plot import check_suffix, save_plot
-
-        check_suffix(plot)
-        _check_folder(plot, "--plot")
+    _check_output(plot, "--plot", ".png", ".svg", ".pdf")
 
     def run(capture: "Capture") -> "Analysis":
         found = analyze_capture(capture, warm_up=warm_up, peak_window=window, allowed_loss=loss)
         if plot:
+            from power.plot import save_plot
+
             save_plot(capture, found, plot)
         return found
 
     return run
 
 
-def _check_folder(path: Path, flag: str) -> None:
-    if not path.parent.is_dir() or path.is_dir():
+def _check_output(path: Path | None, flag: str, *suffixes: str) -> None:
+    if path and path.suffix.lower() not in suffixes:
+        raise InputError(f"{flag}: {path.name} must end in {' or '.join(suffixes)}")
+    if path and (not path.parent.is_dir() or path.is_dir()):
         raise InputError(f"{flag}: {path} cannot be written; name a file in a folder that exists")
 
 
@@ -102,10 +102,7 @@ def measure(
     seconds, wait = _value(duration, "time", "--duration"), _value(delay, "time", "--delay")
     analyser = _analyser(warm_up, peak_window, allowed_loss, plot)
     _value(voltage, "voltage", "--voltage")
-    if out:
-        _check_folder(out, "--out")
-        if out.suffix != ".trace":
-            raise InputError(f"--out: {out.name} must end in .trace, which dse analyze reads")
+    _check_output(out, "--out", ".trace")
     given = {
         "kind": meter,
         "port": port,

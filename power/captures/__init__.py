@@ -11,11 +11,13 @@ from typing import Literal
 from power.captures.archive import MAX_CAPTURE_BYTES, open_archive, refuse_above
 from power.captures.hints import Hints, Specimen
 from power.errors import InputError
+from power.notice import Notice
 from power.trace import Capture, Trace
 
 _FORMATS = ("trace_file", "ppk2", "mcu_link", "jls", "energyrunner", "mlperf_runner", "text_log")
-"""Modules with `recognizes(specimen)` and `read(path, hints)`. The first that does is used."""
+"""Each has `recognizes(specimen)` and `read(path, hints)`. The first that recognizes it reads."""
 _IN_FOLDERS = ("*-energy.bin", "results.json")
+_OWN_VOLTAGE = Notice("own_voltage", "the capture's own voltage is used, not the one given")
 
 
 def read_capture(
@@ -32,7 +34,7 @@ def read_capture(
     gaps: Literal["lost", "held"] | None = None,
     inferences: int | None = None,
 ) -> Capture:
-    """A capture file of any known format. Its faults are raised as InputError once it is read.
+    """Open a capture of any known format. Its faults are raised as InputError once it is read.
 
     `start` and `end` are seconds from its first sample. The other arguments tell what the file
     does not, as the flags of `dse analyze` do.
@@ -44,7 +46,7 @@ def read_capture(
             blocks = _blocks(_file_in(Path(path)), hints)
             for block in _between(blocks, start, end):
                 if voltage and block.current is not None and block.power is not None:
-                    block = block.warned("the capture's own voltage is used, not the one given")
+                    block = block.warned(_OWN_VOLTAGE)
                 yield replace(
                     block.supplied_at(voltage),
                     source=block.source or str(path),

@@ -12,11 +12,9 @@ from power.errors import InputError
 from power.quantities import show
 
 MAX_CAPTURE_BYTES = 64 << 30
-"""Of a file, or of an archive once unpacked. A day at 100 kS/s is 48 GiB as a .ppk2."""
+"""This limits a file, or an archive once unpacked. A day at 100 kS/s is 48 GiB as a .ppk2."""
 MAX_MEMBER_BYTES = 64 << 20
-"""Of a part that is read into memory whole."""
-
-
+"""This limits a part that is read into memory whole."""
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, OSError, ValueError)
 
 

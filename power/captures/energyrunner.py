@@ -10,10 +10,11 @@ from power.captures.archive import parse_json, read_small
 from power.captures.hints import Hints, Specimen
 from power.delimited import text_of
 from power.errors import InputError
+from power.notice import Notice
 from power.trace import BLOCK_SAMPLES, Floats, Trace
 
 _SUFFIX = "-energy.bin"
-_NO_WINDOWS = "no file of timestamps is beside it, so the benchmark's windows are unknown"
+_NO_WINDOWS = Notice("no_marker", "no timestamps are beside it, so its windows are unknown")
 
 
 def recognizes(specimen: Specimen) -> bool:
@@ -21,7 +22,7 @@ def recognizes(specimen: Specimen) -> bool:
 
 
 def _edges(path: Path) -> Floats:
-    """The start and end of each window. A first, odd stamp only tests the wiring."""
+    """Return the start and end of each window. A first, odd stamp only tests the wiring."""
     path = path.with_name(path.name.removesuffix(_SUFFIX) + "-timestamps.json")
     if not path.is_file():
         return np.empty(0)

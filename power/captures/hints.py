@@ -14,7 +14,7 @@ class Specimen:
     path: Path
     head: bytes
     members: frozenset[str] = frozenset()
-    """The names in it, if it is a ZIP archive."""
+    """A ZIP archive has these names in it."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Hints:
     marker: str | None = None
     rate: float | None = None
     units: tuple[str, ...] = ()
-    """For the columns that name none."""
+    """These are for the columns that name none."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    """A column's header or number, and the header to read in its place."""
+    """It maps a column's header or number to the header to read in its place."""
     decimal: str | None = None
     gaps: str | None = None
     inferences: int | None = None

@@ -12,7 +12,8 @@ import numpy as np
 from power.captures.hints import Hints, Specimen
 from power.errors import InputError, choices_hint
 from power.imports import require
-from power.trace import BLOCK_SAMPLES, Floats, Trace, hold
+from power.timeline import Readings, evenly
+from power.trace import BLOCK_SAMPLES, Floats, Trace
 
 _MAGIC = b"jlsfmt\r\n \n \x1a  \xb2\x1c"
 
@@ -39,7 +40,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _at(reader: Any, signal: Any, times: Floats) -> Floats:
-    """A signal at the times of another, which may have another rate and start."""
+    """Read a signal at the times of another, which may have another rate and start."""
     places = np.floor(times * signal.sample_rate - signal.sample_id_offset).astype(np.int64)
     places = places.clip(0, signal.length - 1)
     first = int(places[0]) // 8 * 8
@@ -48,6 +49,13 @@ def _at(reader: Any, signal: Any, times: Floats) -> Floats:
         values = np.unpackbits(values, bitorder="little")
     found = np.asarray(values[places - first], float)
     return np.where(np.isfinite(found), found, np.nan)
+
+
+def _readings(reader: Any, main: Any, signals: dict[str, Any]) -> Iterator[Readings]:
+    for first in range(0, main.length, BLOCK_SAMPLES):
+        numbers = np.arange(first, min(first + BLOCK_SAMPLES, main.length))
+        times = (numbers + main.sample_id_offset + 0.5) / main.sample_rate
+        yield {role: _at(reader, signal, times) for role, signal in signals.items()}
 
 
 def read(path: Path, hints: Hints) -> Iterator[Trace]:
@@ -60,20 +68,7 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
         if sum(signal.name == main.name for signal in held) > 1:
             raise InputError("it has several instruments; export the one that feeds the board")
         if hints.marker and hints.marker not in signals:
-            hint = choices_hint(hints.marker, signals)
-            raise InputError(f"it has no signal {hints.marker}; {hint}")
-        was_high = False
-        for first in range(0, main.length, BLOCK_SAMPLES):
-            numbers = np.arange(first, min(first + BLOCK_SAMPLES, main.length))
-            times = (numbers + main.sample_id_offset + 0.5) / main.sample_rate
-            names = [name for name in ("current", "power") if name in signals]
-            arrays: dict[str, Any] = {name: _at(reader, signals[name], times) for name in names}
-            if len(names) == 1 and "voltage" in signals and "current" in signals:
-                arrays["power"] = arrays["current"] * _at(reader, signals["voltage"], times)
-            if len(arrays) == 2:
-                arrays["power"][np.isnan(arrays["current"])] = np.nan
-            if hints.marker:
-                level = _at(reader, signals[hints.marker], times)
-                arrays["marker"] = hold(level > 0.5, ~np.isnan(level), was_high)
-                was_high = bool(arrays["marker"][-1])
-            yield Trace.at_rate(main.sample_rate, first, **arrays)
+            raise InputError(f"--marker: no such signal; {choices_hint(hints.marker, signals)}")
+        names = {role: role for role in ("current", "power", "voltage")} | {"marker": hints.marker}
+        used = {role: signals[name] for role, name in names.items() if name in signals}
+        yield from evenly(_readings(reader, main, used), main.sample_rate)

@@ -9,7 +9,8 @@ import numpy as np
 
 from power.captures.archive import open_archive, read_member
 from power.captures.hints import Hints, Specimen
-from power.delimited import number, rows_of, separator_of, text_of
+from power.cells import number
+from power.delimited import rows_of, separator_of, text_of
 from power.errors import InputError
 from power.quantities import Unit, find_unit
 from power.timeline import Readings, timed
@@ -24,7 +25,7 @@ def recognizes(specimen: Specimen) -> bool:
 
 
 def _source(text: str) -> tuple[Unit, float, float | None]:
-    """What was measured, what one count is in SI, and the target's voltage if it is known."""
+    """Return the unit, what one count is in SI, and the target's voltage if it is known."""
     rows = [row for row in rows_of(text, separator_of(text)) if any(row)]
     cells = dict(zip(*rows[:2], strict=False)) if len(rows) > 1 else {}
     unit = find_unit(cells.get("Measurement Unit", ""))

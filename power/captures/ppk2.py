@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -11,14 +12,17 @@ from power.captures.archive import open_archive, parse_json, read_member
 from power.captures.hints import Hints, Specimen
 from power.errors import InputError
 from power.meters.ppk2_decoder import RATE, accuracy_at
-from power.trace import BLOCK_SAMPLES, Trace, hold
+from power.notice import Notice
+from power.timeline import Readings, evenly
+from power.trace import BLOCK_SAMPLES, Trace
 
 _RECORD = np.dtype([("microamperes", "<f4"), ("pins", ">u2")])
 _LOST = (np.float32(0.2), 0x5555)
-"""What the app stores in place of a lost sample: its floor, with every pin low."""
-_THINNED = (
+"""In place of a lost sample the app stores its floor, with every pin low."""
+_THINNED = Notice(
+    "slow_meter",
     "below 100 kS/s Nordic's app keeps points of a running average, so bursts are smeared, and "
-    "one that is shorter than a sample can read high or low; record at 100 kS/s"
+    "one that is shorter than a sample can read high or low; record at 100 kS/s",
 )
 
 
@@ -34,24 +38,24 @@ def _rate(note: object) -> float:
     return rate
 
 
+def _readings(raw: IO[bytes], pin: int | None) -> Iterator[Readings]:
+    while len(data := raw.read(BLOCK_SAMPLES * _RECORD.itemsize)) >= _RECORD.itemsize:
+        records: Any = np.frombuffer(data, _RECORD, len(data) // _RECORD.itemsize)
+        values, pins = records["microamperes"], records["pins"]
+        lost = ~np.isfinite(values) | ((values == _LOST[0]) & (pins == _LOST[1]))
+        readings = {"current": np.where(lost, np.nan, values).astype(float) * 1e-6}
+        if pin is not None:
+            state = pins >> 2 * pin & 3  # 1 low, 2 high, 3 both, 0 unknown
+            readings["marker"] = np.where((state > 0) & ~lost, state >= 2, np.nan)
+        yield readings
+
+
 def read(path: Path, hints: Hints) -> Iterator[Trace]:
     pin = re.fullmatch(r"[dD]([0-7])", hints.marker or "D0")
     if pin is None:
         raise InputError(f"a PPK2 has no pin {hints.marker}; choose from D0 to D7")
     with open_archive(path) as archive, archive.open("session.raw") as raw:
         rate = _rate(parse_json(read_member(archive, "metadata.json"), "metadata.json"))
-        count, was_high = 0, False
-        while len(data := raw.read(BLOCK_SAMPLES * _RECORD.itemsize)) >= _RECORD.itemsize:
-            records: Any = np.frombuffer(data, _RECORD, len(data) // _RECORD.itemsize)
-            values, pins = records["microamperes"], records["pins"]
-            lost = ~np.isfinite(values) | ((values == _LOST[0]) & (pins == _LOST[1]))
-            current, marker = np.where(lost, np.nan, values).astype(float) * 1e-6, None
-            if hints.marker:
-                state = pins >> 2 * int(pin[1]) & 3  # 1 low, 2 high, 3 both, 0 unknown
-                marker = hold(state >= 2, (state > 0) & ~lost, was_high)
-                was_high = bool(marker[-1])
-            block = Trace.at_rate(
-                rate, count, current=current, marker=marker, accuracy=accuracy_at(current)
-            )
-            yield block.warned(*[_THINNED] * (rate < RATE))
-            count += len(records)
+        warnings = (_THINNED,) if rate < RATE else ()
+        for block in evenly(_readings(raw, int(pin[1]) if hints.marker else None), rate):
+            yield replace(block, accuracy=accuracy_at(block.signal), warnings=warnings)

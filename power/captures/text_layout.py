@@ -1,90 +1,59 @@
 """Works out, from a text log's first lines, where its samples are and what its columns hold."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from power.captures.hints import Hints
-from power.delimited import number, rows_of, separator_of
+from power.cells import CLOCK_TIME, numeral
+from power.delimited import (
+    HEADER_WITHIN,
+    Row,
+    find_header,
+    is_sample,
+    rows_of,
+    separator_of,
+    width_of,
+)
 from power.errors import InputError, choices_hint
-from power.headers import QUANTITIES, Header, choose, header_of
-from power.quantities import find_unit, split
+from power.headers import QUANTITIES, Header, choose, header_of, named
+from power.notice import Notice
+from power.quantities import find_unit
 
-Row = list[str]
-
-CLOCK = re.compile(r"\d:\d\d[:.,]\d|^\d{8}T\d{6}")
 _COMMENT = re.compile(r"^\s*(#+|//|%)\s*")
 _SI = {"time": "s", "current": "A", "power": "W", "voltage": "V"}
 _EXAMPLES = {"time": "ms", "current": "mA", "power": "mW", "voltage": "V"}
 _OTII_FILE = re.compile(r"(.+) - .+")
 _PPK2_PINS = "d0-d7"
+_PYMONSOON = Notice("unit_corrected", "PyMonsoon's Time(ms) is read as the seconds it holds")
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str
     first_line: int
-    """The number, from 0, of the first line of samples."""
+    """The samples start on this line, counted from 0."""
     columns: dict[str, Header]
-    """By role."""
+    """The key is each column's role."""
     sample: list[Row]
     pin: int | None = None
-    """The marker's place in a PPK2's column of all eight pins."""
+    """The marker has this place in a PPK2's column of all eight pins."""
     even: bool = False
-    """Whether the program that wrote it samples evenly."""
+    """The program that wrote the log is known to sample evenly."""
     warnings: tuple[str, ...] = ()
-
-
-def _is_value(cell: str) -> bool:
-    numeric = number(cell) is not None or number(cell, ",") is not None
-    return numeric or bool(cell[:1].isdigit() and (CLOCK.search(cell) or split(cell)))
-
-
-def _is_sample(row: Row) -> bool:
-    filled = [cell for cell in row if cell]
-    values = sum(map(_is_value, filled))
-    return bool(filled) and (2 * values > len(filled) or (values > 0 and _is_value(filled[0])))
-
-
-def _width(row: Row) -> int:
-    return max((n + 1 for n, cell in enumerate(row) if cell), default=0)
 
 
 def _row(line: str, separator: str) -> Row:
     try:
-        return (rows_of(line, separator) or [[]])[0]
+        return (rows_of(_COMMENT.sub("#", line), separator) or [[]])[0]
     except InputError:
         return []
 
 
-def _find_header(lines: list[str], separator: str) -> tuple[Row, int]:
-    """The header's cells, if there is one, and the line on which the samples start."""
-    rows = [_row(_COMMENT.sub("", line), separator) for line in lines]
-    samples = [n for n, row in enumerate(rows) if _is_sample(row) and not _COMMENT.match(lines[n])]
-    if not samples:
-        raise InputError("it has no rows of numbers, so it is no capture; name a meter's log")
-    best: tuple[tuple[int, bool], Row, int] = ((-1, False), [], samples[0])
-    for previous, first in zip([-1, *samples], samples, strict=False):
-        above = [row for row in rows[previous + 1 : first] if any(row)]
-        for n, row in enumerate(above):
-            units = above[n + 1] if n + 1 < len(above) else []
-            if any(units) and all(find_unit(cell.strip("[]()")) or not cell for cell in units):
-                padded = zip(row, units + [""] * len(row), strict=False)
-                row = [f"{a} [{b.strip('[]()')}]" if b else a for a, b in padded]
-            roles = {header_of(0, cell).role for cell in row} - {None}
-            fits = _width(row) == _width(rows[first])
-            usable = (fits and first == samples[0]) or len(roles) > 1
-            score = (len(roles) * fits + (len(roles) > 1), not roles and n == len(above) - 1)
-            if usable and score > best[0]:
-                best = (score, row, first)
-    return best[1], best[2]
-
-
 def _by_maker(cells: Row, stem: str, commented: bool) -> tuple[Row, tuple[str, ...]]:
-    """The units that a meter's own program leaves out, or gets wrong."""
+    """Supply the units that a meter's own program leaves out, or gets wrong."""
     names = [cell.lower() for cell in cells if cell]
     if names[:1] == ["time(ms)"] and any(re.fullmatch(r"(main|usb|aux)\(ma\)", n) for n in names):
-        return ["time [s]", *cells[1:]], ("PyMonsoon's Time(ms) is read as the seconds it holds",)
+        return ["time [s]", *cells[1:]], (_PYMONSOON,)
     if names == ["timestamp", "value"] and (otii := _OTII_FILE.fullmatch(stem)):
         role = header_of(0, otii[1]).role
         if role == "voltage":
@@ -104,21 +73,11 @@ def _by_maker(cells: Row, stem: str, commented: bool) -> tuple[Row, tuple[str, .
     return cells, ()
 
 
-def _index_of(wanted: str, headers: Sequence[Header], flag: str) -> int:
-    for header in headers:
-        if wanted.casefold() in (header.text.casefold(), header.name.casefold()):
-            return header.index
-    if wanted.isdecimal() and 1 <= int(wanted[:9]) <= len(headers):
-        return int(wanted) - 1
-    names = [header.text[:40] or str(header.index + 1) for header in headers[:20]]
-    raise InputError(f"{flag}: it has no column {wanted}; {choices_hint(wanted, names)}")
-
-
 def _renamed(headers: list[Header], hints: Hints) -> list[Header]:
     """A role that the user gives a column is taken from every other."""
     given = {}
     for wanted, text in hints.columns.items():
-        old = headers[_index_of(wanted, headers, "--column")]
+        old = named(headers, wanted, "--column")
         new = header_of(old.index, text)
         if new.role is None and text.lower() != "ignore":
             hint = choices_hint(text, [*QUANTITIES, "marker", "ignore"])
@@ -132,13 +91,16 @@ def _renamed(headers: list[Header], hints: Hints) -> list[Header]:
 
 
 def _with_units(headers: list[Header], sample: list[Row], hints: Hints) -> list[Header]:
-    """From the cells (`5.2 mA`), or else from the user."""
+    """Take missing units from the cells, as in `5.2 mA`, or else from the user."""
     headers = list(headers)
     for header, cell in zip(headers, sample[0], strict=False):
-        if header.unit is None and (found := split(cell.replace(",", "."))):
-            told = header_of(header.index, f"{header.text} [{found[1].symbol}]")
+        if header.unit is None and (parts := numeral(cell)) and find_unit(parts.unit):
+            told = header_of(header.index, f"{header.text} [{parts.unit}]")
             headers[header.index] = replace(told, text=header.text)
-        elif CLOCK.search(cell) and not hints.columns.keys() & {header.text, str(header.index + 1)}:
+        elif CLOCK_TIME.search(cell) and not hints.columns.keys() & {
+            header.text,
+            str(header.index + 1),
+        }:
             headers[header.index] = replace(header, role="time", unit=find_unit("s"))
     for symbol in hints.units:
         unit = find_unit(symbol)
@@ -183,13 +145,15 @@ def _roles(headers: list[Header], sample: list[Row], hints: Hints) -> dict[str, 
 
 
 def layout_of(head: str, stem: str, hints: Hints) -> Layout:
-    lines = head.split("\n")[:600]
+    lines = head.split("\n")[:HEADER_WITHIN]
     separator = separator_of("\n".join(lines))
-    cells, first = _find_header(lines, separator)
-    sample = [row for line in lines[first:] if _is_sample(row := _row(line, separator))]
-    if not sample:
+    rows = [_row(line, separator) for line in lines]
+    cells, below = find_header(rows, lambda header: header.role)
+    places = [n for n in range(below, len(rows)) if is_sample(rows[n])]
+    if not places:
         raise InputError("it has no rows of numbers, so it is no capture; name a meter's log")
-    width = sorted(map(_width, sample))[len(sample) // 2]
+    first, sample = places[0], [rows[n] for n in places]
+    width = sorted(map(width_of, sample))[len(sample) // 2]
     if cells and width > len(cells):
         raise InputError(
             f"line {first + 1} has {width} cells under {len(cells)} headers; if commas mark its "
@@ -205,7 +169,7 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
     if hints.marker:
         packed = _PPK2_PINS in names and re.fullmatch(r"[dD]([0-7])", hints.marker)
         pin = int(packed[1]) if packed and hints.marker.lower() not in names else None
-        index = _index_of(hints.marker if pin is None else _PPK2_PINS, originals, "--marker")
+        index = named(originals, hints.marker if pin is None else _PPK2_PINS, "--marker").index
         headers = [h for h in headers if h.role != "marker" and h.index != index]
         headers.append(replace(originals[index], role="marker", unit=None))
     return Layout(separator, first, _roles(headers, sample, hints), sample, pin, even, warnings)

@@ -1,7 +1,6 @@
 """Any delimited log of current or power: the CSV of a PPK2, Joulescope, Otii, Monsoon or sketch."""
 
 import io
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from power.captures.hints import Hints, Specimen
-from power.captures.text_layout import CLOCK, Layout, layout_of
-from power.delimited import DecimalMark, decimal_mark, encoding_of, number
+from power.captures.text_layout import Layout, layout_of
+from power.cells import CLOCK_TIME, MARKS, WHICH_MARK, decimal_mark, read_cell
+from power.delimited import encoding_of, text_of
 from power.errors import InputError
 from power.headers import Header
-from power.quantities import split
-from power.timeline import Readings, arrays_of, timed
+from power.notice import Notice
+from power.timeline import Readings, evenly, timed
 from power.trace import Floats, Trace
 
 _HEAD_CHARACTERS = 1 << 17
@@ -30,52 +30,40 @@ _UNITLESS = "the unit of its times is unknown, so only means are given; give it,
 
 
 def recognizes(specimen: Specimen) -> bool:
-    text = specimen.head.decode(encoding_of(specimen.head), errors="replace")
+    text = text_of(specimen.head)
     controls = sum(character < " " and character not in "\t\r\n" for character in text)
     return not specimen.members and controls <= 0.05 * len(text)
 
 
 class _Cells:
-    """Turns pieces of the file into readings."""
+    """It turns pieces of the file into readings."""
 
     def __init__(self, layout: Layout, hints: Hints) -> None:
         self._layout = layout
         self.skipped = 0
         self._origin: pd.Timestamp | None = None
         self._days, self._latest = 0, -np.inf
-        self._mark: DecimalMark | None = None
-        if hints.decimal:
-            self._mark = "." if hints.decimal == "point" else ","
+        self._mark = MARKS.get(hints.decimal)
         used = [header.index for role, header in layout.columns.items() if role != "marker"]
         self._learn_mark([row[n] for row in layout.sample for n in used if n < len(row)])
         time = layout.columns.get("time")
         self._first_stamp = "".join(layout.sample[0][time.index :][:1]) if time else ""
+        self._has_clock = bool(CLOCK_TIME.search(self._first_stamp))
 
     def _learn_mark(self, cells: list[str]) -> None:
-        marked = [cell.split()[0] for cell in cells if {".", ","} & set(cell) and ":" not in cell]
-        if self._mark or not marked:
-            return
-        self._mark = decimal_mark(marked)
-        if self._mark is None and (self._layout.separator == ";" or "," in "".join(marked)):
-            raise InputError(
-                f"{marked[0]} could have decimals or thousands; give --decimal point or comma"
-            )
-        self._mark = self._mark or "."
+        marked = [cell for cell in cells if {".", ","} & set(cell) and ":" not in cell]
+        if marked:
+            self._mark = self._mark or decimal_mark(marked, self._layout.separator)
+            if self._mark is None:
+                raise InputError(f"{marked[0]} {WHICH_MARK}")
 
     def _numbers(self, cells: "pd.Series[str]", header: Header) -> Floats:
-        scale = header.unit.scale if header.unit else 1.0
         if cells.dtype.kind in "fiub":
-            return np.asarray(cells.to_numpy(float) * scale)
-        codes, texts = pd.factorize(cells.fillna("").astype(str))
+            return np.asarray(cells.to_numpy(float) * (header.unit.scale if header.unit else 1.0))
+        codes, texts = pd.factorize(cells.fillna("").astype(str).str.strip())
         self._learn_mark(list(texts[:2000]))
-
-        def value(text: str) -> float:
-            if (plain := number(text, self._mark or ".")) is not None:
-                return plain * scale
-            found = split(text.replace(self._mark or ".", "."))
-            return found[0] if found and found[1].dimension == header.role else np.nan
-
-        return np.asarray(np.array([value(text) for text in texts])[codes])
+        values = [read_cell(text, header.unit, self._mark or ".")[0] for text in texts]
+        return np.asarray(np.array(values)[codes])
 
     def _clock(self, cells: "pd.Series[str]") -> Floats:
         """Of a date that is not ISO's only the time of day is read, so its order cannot mislead."""
@@ -112,14 +100,14 @@ class _Cells:
     def _table(self, text: str) -> pd.DataFrame:
         layout, columns = self._layout, self._layout.columns
         width = max(header.index for header in columns.values()) + 1
-        words = ["marker"] * (layout.pin is not None) + ["time"] * self._has_clock
+        is_text = {"marker": layout.pin is not None, "time": self._has_clock}
         names = layout.separator.join(map(str, range(width)))
         try:
             return pd.read_csv(
                 io.StringIO(f"{names}\n" + text.replace("\0", "\ufffd")),
                 sep=r"\s+" if layout.separator == " " else layout.separator,
                 usecols=[header.index for header in columns.values()],
-                dtype={str(columns[role].index): str for role in words},
+                dtype={str(h.index): str for role, h in columns.items() if is_text.get(role)},
                 decimal=self._mark or ".",
                 index_col=False,
                 skipinitialspace=True,
@@ -128,10 +116,6 @@ class _Cells:
             )
         except (ValueError, OverflowError) as error:
             raise InputError(f"its rows cannot be read ({error}); check its quotes") from None
-
-    @property
-    def _has_clock(self) -> bool:
-        return bool(CLOCK.search(self._first_stamp))
 
     def read(self, text: str) -> Readings:
         table, readings = self._table(text), {}
@@ -167,29 +151,21 @@ def _pieces(path: Path, encoding: str, layout: Layout, cells: _Cells) -> Iterato
             yield cells.read(text.lstrip("\ufeff"))
 
 
-def _evenly(pieces: Iterator[Readings], rate: float) -> Iterator[Trace]:
-    count, was_high = 0, False
-    for piece in pieces:
-        block = Trace.at_rate(rate, count, **arrays_of(piece, was_high))
-        count += len(block)
-        was_high = bool(block.marker[-1]) if block.marker is not None and len(block) else was_high
-        yield block
-
-
 def read(path: Path, hints: Hints) -> Iterator[Trace]:
     with path.open("rb") as raw:
-        encoding = encoding_of(raw.read(_HEAD_CHARACTERS))
-    with path.open(encoding=encoding, errors="replace") as file:
-        head = "".join(itertools.islice(io.StringIO(file.read(_HEAD_CHARACTERS)), 600))
-    layout = layout_of(head.lstrip("\ufeff"), path.stem, hints)
+        head = raw.read(_HEAD_CHARACTERS).rstrip(bytes(range(128, 256)))  # not half a character
+    layout = layout_of(text_of(head), path.stem, hints)
     if max(header.index for header in layout.columns.values()) >= _MAX_COLUMNS:
         raise InputError(f"it has over {_MAX_COLUMNS} columns; save a sample on each row")
     cells, time = _Cells(layout, hints), layout.columns.get("time")
-    pieces = _pieces(path, encoding, layout, cells)
+    pieces = _pieces(path, encoding_of(head), layout, cells)
     gaps = hints.gaps or ("lost" if layout.even else None)
-    for block in timed(pieces, gaps) if time else _evenly(pieces, hints.rate or 1.0):
+    untimed = _UNITLESS if time else _UNTIMED
+    for block in timed(pieces, gaps) if time else evenly(pieces, hints.rate or 1.0):
         if not (time.unit if time else hints.rate):
-            block = replace(block, clock="none").warned(_UNITLESS if time else _UNTIMED)
+            block = replace(block, clock="none").warned(Notice("no_time_base", untimed))
         if cells.skipped:
-            block = block.warned("rows that have a reading but no time are left out")
+            block = block.warned(
+                Notice("rows_left_out", "rows with a reading but no time are left out")
+            )
         yield block.warned(*layout.warnings)

@@ -13,6 +13,7 @@ from pydantic import Field
 from power.captures.archive import open_archive, parse_json, read_member
 from power.captures.hints import Hints, Specimen
 from power.errors import InputError
+from power.notice import Notice
 from power.provenance import Provenance
 from power.settings import Section, read_section
 from power.trace import BLOCK_SAMPLES, Capture, Clock, Trace, blocks_of
@@ -34,6 +35,8 @@ class _Block(Section):
     clock: Clock = "device"
     inferences: int = Field(ge=1, lt=2**53)
     warnings: tuple[str, ...]
+    codes: dict[str, str] = {}
+    """These are the warnings' codes, by their text."""
 
 
 class _Index(Section):
@@ -46,7 +49,8 @@ def _pieces(capture: Trace | Capture, limit: int | None) -> Iterator[Trace]:
     for block in blocks_of(capture):
         cut = len(block) > room
         if cut:
-            block = block.part(0, room).warned(f"only the first {limit:,} samples were kept")
+            kept = Notice("trace_cut", f"only the first {limit:,} samples were kept")
+            block = block.part(0, room).warned(kept)
         for first in range(0, max(len(block), 1), 8 * BLOCK_SAMPLES):
             piece = block.part(first, first + 8 * BLOCK_SAMPLES)
             yield replace(piece, unplaced_loss=0) if first else piece
@@ -67,7 +71,8 @@ def save_trace(capture: Trace | Capture, path: Path, *, limit: int | None = None
                     if (array := getattr(block, name)) is not None:
                         archive.writestr(f"{n}/{name}", array.astype(kind).tobytes())
                 fields = {key: getattr(block, key, None) for key in _Block.model_fields}
-                notes.append(fields | {"start": float(block.time[0])})
+                codes = {text: text.code for text in block.warnings if isinstance(text, Notice)}
+                notes.append(fields | {"start": float(block.time[0]), "codes": codes})
             archive.writestr(INDEX, json.dumps({"format": FORMAT, "blocks": notes}))
         partial.replace(path)
     finally:
@@ -101,4 +106,6 @@ def read(path: Path, hints: Hints | None = None) -> Iterator[Trace]:
             time = np.append(0, steps).cumsum(dtype=float) / _PICOSECONDS
             time += note.start if end is None else end
             end = time[-1]
-            yield Trace(time, **arrays, **note.model_dump(exclude={"start"}))
+            fields = note.model_dump(exclude={"start", "warnings", "codes"})
+            warnings = (Notice(note.codes[w], w) if w in note.codes else w for w in note.warnings)
+            yield Trace(time, **arrays, **fields).warned(*warnings)

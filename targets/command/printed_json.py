@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from power.delimited import split_header
 from power.errors import InputError, MeasurementError
+from power.headers import split_header
 from targets.figures import FIGURES, unit_of
 from targets.trial.pattern import Readings, check_reading
 

@@ -1,29 +1,34 @@
 """Reads a table of stage costs: a row for each stage, backend and setting that was timed."""
 
 import difflib
+import math
 import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from power import delimited
+from power.cells import DecimalMark, number
 from power.errors import InputError, choices_hint
-from power.quantities import Dimension, split
+from power.headers import Header, words_of
+from power.quantities import Dimension
 from targets.costs import RESERVED_PARTS
-from targets.knobs import LAYOUTS, Config, Value
+from targets.knobs import LAYOUTS, Config, Value, knobs_with
 from targets.rated import SPREADS, Basis
+from targets.table.fields import Field
+from targets.table.sheet import TOTALS, open_sheet
 from targets.tomlfile import MAX_BYTES
 
 MAX_ROWS = 2000
 MAX_STAGES = 64
-Lines = list[tuple[int, list[str]]]
 
-PLACEMENT = ("layout", "weights", "arena", "buffers")
+PLACEMENT = knobs_with("layout", "memory", "handover")
 _LARGEST = 1e18
-_NEEDED = "a stage table needs a stage column, and cycles or else time [ms] with clock [MHz]"
-_TOTALS = ("total", "totals", "sum", "whole_model")
-_BLANKS = ("-", "–", "n/a", "na", "null")
+_NEEDED = (
+    "a model is a .pt2, .pte or .tflite file, or a table that has a stage column, "
+    "and cycles or else time [ms] with clock [MHz]"
+)
+_BLANKS = ("", "-", "–", "n/a", "na", "null")
 _AMOUNTS: dict[str, tuple[Dimension | None, ...]] = {
     "cycles": ("cycles", None),
     "time": ("time",),
@@ -48,7 +53,7 @@ class Row:
     when: Config
     cycles: float
     conversion: float
-    """CPU cycles spent converting the stage's layout."""
+    """The CPU spends this many cycles on converting the stage's layout."""
     memory_s: float
     macs: float
     weights: float
@@ -58,42 +63,26 @@ class Row:
     place: str = field(repr=False)
 
 
-@dataclass(frozen=True)
-class _Column:
-    index: int
-    name: str
-    dimension: Dimension | None
-    scale: float
-
-    @property
-    def is_amount(self) -> bool:
-        return self.dimension in _AMOUNTS.get(self.name, ())
-
-
 def read_stage_table(path: Path, default_backend: str) -> list[Row]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the 1 MiB that a stage table may be")
-    text = delimited.text_of(path.read_bytes())
-    if "\0" in text:
-        raise InputError(f"{path}: is not a .pt2, .pte or .tflite file, nor a table in CSV")
-    separator = delimited.separator_of(text)
     try:
-        lines = list(enumerate(delimited.rows_of(text, separator), 1))
+        sheet = open_sheet(path, None, lambda header: _meaning(header) in (*_AMOUNTS, *_WORDS))
+        amounts, texts = _columns(sheet.fields)
+        question = "could have decimals or thousands; save the table with commas between cells"
+        mark = sheet.mark(amounts.values(), question, default=sheet.separator == ",")
+        numbers = {name: _numbers(column, mark) for name, column in amounts.items()}
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    header, body = _header_and_body(lines, str(path))
-    columns = _columns(header, str(path))
-    table = {line: dict(zip(columns, cells, strict=False)) for line, cells in body}
-    amounts = [cell for row in table.values() for c, cell in row.items() if c.is_amount]
-    mark = delimited.decimal_mark(amounts) or ("." if separator == "," else None)
-    if mark is None and not any("," in cell for cell in amounts):
-        mark = "."
-    if mark is None:
-        raise InputError(f"{path}: its commas could mark decimals or thousands; use points")
-    for line, cells in body:
-        if any(cells[len(header) :]):
-            raise InputError(f"{path}: line {line}: has more cells than the header has names")
-    rows = [_row(row, f"{path}: line {line}", default_backend, mark) for line, row in table.items()]
+    timed = {name for name, column in amounts.items() if column.header.role == "time"}
+    rows = []
+    for n, line in enumerate(texts["stage"].lines):
+        words = {name: column.cells[n] for name, column in texts.items()}
+        stated = {name: values[n] for name, values in numbers.items() if not math.isnan(values[n])}
+        if _name(words["stage"]).replace("_", " ") not in TOTALS:
+            rows.append(_row(words, stated, timed, f"{path}: row {line}", default_backend, mark))
+    if not 0 < len(rows) <= MAX_ROWS:
+        raise InputError(f"{path}: a stage table has a header and 1 to {MAX_ROWS} rows")
     rows = _without_remarks(rows)
     _check(rows)
     return rows
@@ -107,88 +96,61 @@ def _without_remarks(rows: list[Row]) -> list[Row]:
     return [replace(r, when={k: v for k, v in r.when.items() if k in knobs}) for r in rows]
 
 
-def _header_and_body(lines: Lines, where: str) -> tuple[list[str], Lines]:
-    """Titles, comments, totals and repeats of the header are left out."""
-    filled = [(n, cells) for n, cells in lines if any(cell.strip("-:` ") for cell in cells)]
-    found = next((i for i, (_, cells) in enumerate(filled) if "stage" in map(_name, cells)), None)
-    if found is None:
-        raise InputError(f"{where}: {_NEEDED}")
-    header = filled[found][1]
-    stage = list(map(_name, header)).index("stage")
-    body = [
-        (line, cells)
-        for line, cells in filled[found + 1 :]
-        if cells != header
-        and not delimited.is_comment(cells[0])
-        and _name("".join(cells[stage : stage + 1])) not in _TOTALS
-    ]
-    if not 0 < len(body) <= MAX_ROWS:
-        raise InputError(f"{where}: a stage table has a header and 1 to {MAX_ROWS} rows")
-    return header, body
+def _meaning(header: Header) -> str:
+    name = "_".join(words_of(header.name)) or "notes"
+    return _ALIASES.get(name, name)
 
 
-def _columns(header: list[str], where: str) -> list[_Column]:
-    columns: list[_Column] = []
-    for index, title in enumerate(header):
-        written, unit = delimited.split_header(title)
-        name = "_".join(delimited.words_of(written)) or "notes"
-        name = _ALIASES.get(name, name)
-        column = _Column(index, name, unit.dimension if unit else None, unit.scale if unit else 1.0)
-        if not column.is_amount and (unit or (name in _AMOUNTS and name != "weights")):
+def _columns(fields: list[Field]) -> tuple[dict[str, Field], dict[str, Field]]:
+    """Return the columns of numbers and those of words, by what they mean."""
+    amounts: dict[str, Field] = {}
+    texts: dict[str, Field] = {}
+    known, names = [*_AMOUNTS, *_WORDS, "layout"], {_meaning(one.header) for one in fields}
+    if "stage" not in names or not names & {"cycles", "time"}:
+        raise InputError(_NEEDED)
+    for column in fields:
+        name, unit, where = _meaning(column.header), column.header.unit, column.header.text
+        kind = amounts if (unit.dimension if unit else None) in _AMOUNTS.get(name, ()) else texts
+        if kind is texts and (unit or (name in _AMOUNTS and name != "weights")):
             hint = "give its unit, like time [ms]" if name in _AMOUNTS else None
-            raise InputError(f"{where}: column {title}: {hint or choices_hint(name, _AMOUNTS)}")
-        known = [*_AMOUNTS, *_WORDS, "layout"]
+            raise InputError(f"column {where}: {hint or choices_hint(name, _AMOUNTS)}")
         # Any other name is a knob, so a slip of the finger needs catching.
-        for close in difflib.get_close_matches(name, known, 1, 0.85) if name not in known else ():
-            raise InputError(f"{where}: column {title}: did you mean {close}?")
-        if name != "notes" and any(
-            c.name == name and c.is_amount == column.is_amount for c in columns
-        ):
-            raise InputError(f"{where}: column {title}: is there twice; remove one")
-        columns.append(column)
-    if not {column.name for column in columns} & {"cycles", "time"}:
-        raise InputError(f"{where}: {_NEEDED}")
-    return columns
+        if name not in known and (close := difflib.get_close_matches(name, known, 1, 0.85)):
+            raise InputError(f"column {where}: did you mean {close[0]}?")
+        if kind.setdefault(name, column) is not column and name != "notes":
+            raise InputError(f"column {where}: is there twice; remove one")
+    return amounts, texts
 
 
-def _amount(cell: str, column: _Column, place: str, mark: delimited.DecimalMark) -> float:
-    """A cell may repeat its unit, or give another of the same kind."""
-    value, stated = delimited.number(cell, mark), split(cell.replace(mark, "."))
-    if value is not None:
-        value *= column.scale
-    elif stated and stated[1].dimension == column.dimension:
-        value = stated[0]
-    if value is None or not 0 <= value < _LARGEST:
-        raise InputError(f"{place}: {column.name}: {cell!r:.40} is not a number of zero or more")
-    return value
+def _numbers(column: Field, mark: DecimalMark) -> list[float]:
+    values: list[float] = column.numbers(column.header.unit, mark)[0].tolist()
+    for value, cell in zip(values, column.cells, strict=True):
+        if not 0 <= value < _LARGEST and cell.lower() not in _BLANKS:
+            raise column.fault(cell, "is not a number of zero or more")
+    return values
 
 
-def _setting(name: str, cell: str, mark: delimited.DecimalMark) -> Value:
-    """As a study file would have it."""
-    value = delimited.number(cell, mark)
+def _setting(name: str, cell: str, mark: DecimalMark) -> Value:
+    """Return a knob's value as a study file would have it."""
+    value = number(cell, mark)
     if value is None or not abs(value) < _LARGEST:
         return _name(cell) if name in PLACEMENT else cell
     return int(value) if value.is_integer() else value
 
 
 def _row(
-    cells: dict[_Column, str], place: str, default_backend: str, mark: delimited.DecimalMark
+    cells: dict[str, str],
+    amounts: dict[str, float],
+    timed: set[str],
+    place: str,
+    default_backend: str,
+    mark: DecimalMark,
 ) -> Row:
-    amounts: dict[str, float] = {}
-    words: dict[str, str] = {}
-    when: dict[str, Value] = {}
-    for column, cell in cells.items():
-        if not cell or (column.name != "after" and cell.lower() in _BLANKS):
-            continue
-        if column.is_amount:
-            amounts[column.name] = _amount(cell, column, place, mark)
-        elif column.name in _WORDS:
-            words[column.name] = cell
-        else:
-            when[column.name] = _setting(column.name, cell, mark)
+    words = {name: cell for name, cell in cells.items() if cell.lower() not in _BLANKS}
+    when = {name: _setting(name, cell, mark) for name, cell in words.items() if name not in _WORDS}
 
     def cycles(name: str) -> float:
-        if name in amounts and any(c.name == name and c.dimension == "time" for c in cells):
+        if name in amounts and name in timed:
             if not amounts.get("clock"):
                 raise InputError(f"{place}: a time needs the clock it was taken at: clock [MHz]")
             return amounts[name] * amounts["clock"]
@@ -203,7 +165,7 @@ def _row(
         raise InputError(f"{place}: {basis} is no basis; {choices_hint(basis, SPREADS)}")
     if when.get("layout", "npu") not in LAYOUTS:
         raise InputError(f"{place}: layout: {choices_hint(str(when['layout']), LAYOUTS)}")
-    after = words.get("after")
+    after = cells.get("after") or None
     return Row(
         stage,
         _name(words.get("backend", default_backend)),
@@ -228,8 +190,8 @@ def _check(rows: list[Row]) -> None:
     stages: dict[str, list[Row]] = {}
     for row in rows:
         earlier = list(stages)[: list(stages).index(row.stage) if row.stage in stages else None]
-        for name in set(row.after or ()) - set(earlier):
-            raise InputError(f"{row.place}: after: {name} is not a stage above {row.stage}")
+        if unknown := set(row.after or ()) - set(earlier):
+            raise InputError(f"{row.place}: after: {min(unknown)} is not a stage above {row.stage}")
         for other in stages.setdefault(row.stage, []):
             shared = row.when.keys() & other.when.keys()
             if other.backend == row.backend and all(row.when[k] == other.when[k] for k in shared):

@@ -1,75 +1,86 @@
 """A table of earlier measurements as results, with an account of how it was read."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 
 import numpy as np
 
+from power.cells import MARKS, WHICH_MARK
+from power.digests import digest_of_bytes
 from power.errors import InputError
+from power.notice import Notice
 from power.quantities import show
+from power.text import counted
 from targets.knobs import Batch, Ints
 from targets.pooling import pool
 from targets.result import Column, Results
-from targets.table.figures import derive
-from targets.table.rows import Rows, read_rows
+from targets.table.derived import derive
+from targets.table.meanings import settle
+from targets.table.rows import Rows, batch_of, is_note, period_of
 from targets.table.settings import TableSettings
 from targets.table.sheet import open_sheet
+from targets.table.vocabulary import is_known
+
+_NO_RESULTS = Notice("no_results", "no results in the table")
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     results: Results
-    """A row for each distinct configuration, in the order of the file."""
+    """It has a row for each distinct configuration, in the order of the file."""
     period: float | None
-    """As the table states it."""
     readings: tuple[str, ...]
-    """How each column was read, and what was derived, merged or left out."""
+    """These say how each column was read, and what was derived, merged or left out."""
 
     @property
     def digest(self) -> str:
-        """Of the content as read, so the same for a table that is saved another way."""
-        results = self.results
-        knobs = sorted(zip(results.batch.knobs, results.batch.codes.T, strict=True),
-                       key=lambda pair: pair[0].name)  # fmt: skip
-        names = sorted(results.columns)
-        described = [[(k.name, k.values) for k, _ in knobs], names, results.failures, self.period]
-        found = hashlib.sha256(json.dumps(described).encode())
-        arrays = [results.failure_codes, *(codes for _, codes in knobs)]
+        """The content is hashed as it was read, so saving it another way changes nothing."""
+        results, batch = self.results, self.results.batch
+        order, names = np.argsort(batch.names), sorted(results.columns)
+        knobs = [(batch.knobs[n].name, batch.knobs[n].values) for n in order]
+        arrays = [results.failure_codes, *batch.codes.T[order]]
         for column in map(results.columns.__getitem__, names):
             arrays += [column.value, column.low, column.high, column.provenance]
-        for array in arrays:
-            # Single precision hides the last digits, which depend on the unit in the file.
-            with np.errstate(over="ignore"):
-                found.update(np.nan_to_num(array, nan=-1).astype("<f4").tobytes())
-        return found.hexdigest()[:12]
+        # Single precision hides the last digits, which depend on the unit in the file.
+        with np.errstate(over="ignore"):
+            data = [np.nan_to_num(array, nan=-1).astype("<f4").tobytes() for array in arrays]
+        described = json.dumps([knobs, names, results.failures, self.period]).encode()
+        return digest_of_bytes(b"".join([described, *data]))
 
 
 def read_table(settings: TableSettings, period: float | None = None) -> Table:
     """`period` is the study's, for an average that must be derived from active and sleep power."""
     try:
-        rows = read_rows(open_sheet(settings.path, settings.sheet), settings)
+        return _read(settings, period)
     except InputError as error:
         raise InputError(f"{settings.path}: {error}") from None
-    stated = rows.period
-    if "average_power" in rows.columns:
-        period = None
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        readings = [*rows.readings, *derive(rows.columns, stated or period)]
-        results = _merged(rows)
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def _read(settings: TableSettings, period: float | None) -> Table:
+    sheet = open_sheet(settings.path, settings.sheet, is_known, is_note)
+    meanings = settle(sheet.fields, settings.columns)
+    used = [field for field, meaning in meanings.items() if meaning.name]
+    question = f"{WHICH_MARK} (in a study, decimal under [target])"
+    mark = MARKS.get(settings.decimal) or sheet.mark(used, question)
+    stated = period_of(meanings, mark)
+    rows = Rows(meanings, mark, batch_of(meanings, mark), settings.voltage)
+    batch, columns, failures = rows.stacked()
+    period = stated or (None if "average_power" in columns else period)
+    readings = [*map(rows.reading, meanings), *sheet.readings, *derive(columns, period)]
+    results = _merged(batch, columns, failures)
     if stated:
         readings.append(f"period = {show(stated, 'time')}")
-    if len(results) < len(rows.batch):
+    if len(results) < len(batch):
         readings.append(
-            f"{len(rows.batch):,} measurements of {len(results):,} configuration"
-            f"{'s' * (len(results) > 1)}: repeats give "
-            "the worst latency, and means with 95 % intervals"
+            f"{len(batch):,} measurements of {counted(len(results), 'configuration')}: "
+            "repeats give the worst latency, and means with 95 % intervals"
         )
     return Table(results, stated, tuple(readings))
 
 
 def _groups(batch: Batch) -> tuple[Ints, Ints]:
-    """The first row of each configuration, and which configuration each row is."""
+    """Return the first row of each configuration, and which configuration each row is."""
     key = np.zeros(len(batch), dtype=np.int64)
     for knob, codes in zip(batch.knobs, batch.codes.T, strict=True):
         if int(key.max()) * len(knob.values) > 2**61:
@@ -79,26 +90,26 @@ def _groups(batch: Batch) -> tuple[Ints, Ints]:
     return np.sort(first), np.argsort(np.argsort(first))[inverse]
 
 
-def _merged(rows: Rows) -> Results:
+def _merged(batch: Batch, columns: dict[str, Column], failures: dict[int, Notice]) -> Results:
     """A configuration has failed if as many of its repeats failed as gave results."""
-    first, groups = _groups(rows.batch)
-    count, failed = len(first), np.array(list(rows.failures), dtype=int)
-    measured = np.any([~np.isnan(column.value) for column in rows.columns.values()], axis=0)
+    first, groups = _groups(batch)
+    count, failed = len(first), np.array(list(failures), dtype=int)
+    measured = np.any([~np.isnan(column.value) for column in columns.values()], axis=0)
     measured[failed] = False
     lost = np.bincount(groups[failed], minlength=count)
     bad = lost >= np.bincount(groups[measured], minlength=count)
-    reasons = {int(groups[row]): text for row, text in reversed(rows.failures.items())}
+    reasons = {int(groups[row]): text for row, text in reversed(failures.items())}
     listed: dict[str, int] = {}
     codes = np.full(count, -1, dtype=np.int32)
     for group in np.flatnonzero(bad):
-        codes[group] = listed.setdefault(reasons.get(group, "no results in the table"), len(listed))
+        codes[group] = listed.setdefault(reasons.get(group, _NO_RESULTS), len(listed))
     unused = ~measured | bad[groups]
     blank = Column.of(np.array([np.nan]), "imported")
     columns = {
         name: column.patched(unused, blank) if unused.any() else column
-        for name, column in rows.columns.items()
+        for name, column in columns.items()
     }
     if count < len(groups):
         columns = {name: pool(name, column, groups, count) for name, column in columns.items()}
     known = {name: column for name, column in columns.items() if not np.isnan(column.value).all()}
-    return Results(rows.batch.take(first), known, codes, tuple(listed))
+    return Results(batch.take(first), known, codes, tuple(listed))

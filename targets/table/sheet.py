@@ -1,49 +1,77 @@
-"""Finds the table in a file: its header, and its rows among titles, notes and blanks."""
+"""Finds the table in a file: its columns, without the titles, comments and totals around them."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import zip_longest
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice, zip_longest
 from pathlib import Path
 
-from power.delimited import is_comment, rows_of, separator_of, text_of
+from power.cells import DecimalMark, decimal_mark, is_blank, numeral
+from power.delimited import Row, Vocabulary, find_header, is_comment, rows_of, separator_of, text_of
 from power.errors import InputError
-from targets.table import cells
-from targets.table.field import Field
-from targets.table.headers import Header, bare_unit, guess, lacking_unit
+from power.headers import header_of
+from power.text import printable
+from targets.table.fields import Field
 from targets.table.workbook import read_sheet
 
-MAX_ROWS = 2**20
-"""As in a spreadsheet."""
-MAX_COLUMNS = 256
-MAX_CELLS = 25_000_000
 MAX_BYTES = 256 * 2**20
-_HEADER_WITHIN = 200
-_TOTALS = frozenset({"total", "totals", "sum", "average", "avg", "mean", "median"})
+LIMITS = {"rows": 2**20, "columns": 256, "cells": 25_000_000}
+TOTALS = ("total", "totals", "sum", "whole model")
+_MOST_TURNED = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
     fields: list[Field]
-    lines: Sequence[int]
-    """Where each row is in the file."""
-    name: str = ""
-    separator: str = ""
-    left_out: Sequence[int] = ()
-    """The rows below the header that are notes or totals."""
-    turned: bool = False
+    """There are none if no header was found."""
+    separator: str
+    readings: list[str]
+    """These say where the table was found, and what was left out."""
 
-    def without(self, rows: set[int]) -> "Sheet":
-        if not rows:
-            return self
-        kept = [row for row in range(len(self.lines)) if row not in rows]
-        lines = [self.lines[row] for row in kept]
-        fields = [Field(f.header, [f.cells[row] for row in kept], lines) for f in self.fields]
-        left_out = sorted([*self.left_out, *(self.lines[row] for row in rows)])
-        return replace(self, fields=fields, lines=lines, left_out=left_out)
+    def mark(self, fields: Iterable[Field], question: str, default: bool = False) -> DecimalMark:
+        """Return the decimal mark of these columns, or ask the question about one of its cells."""
+        marked = {
+            cell: field
+            for field in fields
+            for cell in islice((cell for cell in field.cells if "." in cell or "," in cell), 2000)
+            if numeral(cell)
+        }
+        if (mark := decimal_mark(marked, self.separator)) or default:
+            return mark or "."
+        cell = max(marked, key=lambda cell: "," in cell)
+        raise marked[cell].fault(cell, question)
 
 
-def open_sheet(path: Path, name: str | None) -> Sheet:
+def open_sheet(
+    path: Path, name: str | None, knows: Vocabulary, is_note: Callable[[Row], bool] | None = None
+) -> Sheet:
+    """`is_note` is given the cells of a row that are not empty, and says whether to skip it."""
+    name, separator, rows = _rows(path, name)
+    readings = [f'from the sheet "{printable(name)}"'] if name else []
+    if _is_turned(rows, knows):
+        wide = [row for row in rows if sum(map(bool, row)) > 1]
+        rows = [list(column) for column in zip_longest(*wide, fillvalue="")]
+        readings.append("each column of the file is read as a row")
+    names, start = find_header(rows, knows)
+    if not names:
+        return Sheet([], separator, readings)
+    body, left_out = {}, []
+    for line, row in enumerate(rows[start:], start + 1):
+        filled = [cell for cell in row if cell]
+        if all(map(is_blank, filled)):
+            continue
+        if row == rows[start - 1] or _is_aside(filled[0]) or (is_note and is_note(filled)):
+            left_out.append(str(line))
+        else:
+            body[line] = row
+    if left_out:
+        more = ", ..." if len(left_out) > 8 else ""
+        readings.append(f"left out as notes: row {', '.join(left_out[:8])}{more}")
+    return Sheet(_fields(names, body), separator, readings)
+
+
+def _rows(path: Path, name: str | None) -> tuple[str, str, list[Row]]:
+    """Return the sheet's name, the separator and the rows."""
     if not path.is_file():
         raise InputError("no such file; give the path of a CSV, TSV or xlsx file")
     if path.stat().st_size > MAX_BYTES:
@@ -55,146 +83,54 @@ def open_sheet(path: Path, name: str | None) -> Sheet:
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("an old or encrypted Excel file; save it as plain xlsx or CSV")
     if data.startswith(b"PK\x03\x04"):
-        name, rows = read_sheet(path, name, MAX_ROWS, MAX_COLUMNS)
-        return replace(_upright(rows), name=name)
+        name, rows = read_sheet(path, name, LIMITS["rows"], LIMITS["columns"])
+        _check_size(rows=len(rows) - 1)
+        return name, "", rows
     if name is not None:
         raise InputError(f"only a workbook has sheets; leave out the sheet {name}")
     text = text_of(data).replace("\0", "")
     separator = separator_of(text)
-    _check_size(text.count("\n"), 0, text.count(separator))
-    return replace(_upright(rows_of(text, separator)), separator=separator)
+    _check_size(rows=text.count("\n"), cells=text.count(separator))
+    return "", separator, rows_of(text, separator)
 
 
-def _check_size(height: int, width: int, count: int) -> None:
-    sizes = (
-        (height, MAX_ROWS, "rows"),
-        (width, MAX_COLUMNS, "columns"),
-        (count, MAX_CELLS, "cells"),
-    )
-    for size, most, noun in sizes:
-        if size > most:
-            raise InputError(f"has more than {most:,} {noun}; split it")
+def _check_size(**sizes: int) -> None:
+    for noun, size in sizes.items():
+        if size > LIMITS[noun]:
+            raise InputError(f"has more than {LIMITS[noun]:,} {noun}; split it")
 
 
-def _filled(row: Sequence[str]) -> list[str]:
-    return [cell for cell in row if cell]
+def _is_turned(rows: list[Row], knows: Vocabulary) -> bool:
+    """Tell whether a table has a row for each quantity, and a column for each measurement."""
+    if len(rows) > _MOST_TURNED:
+        return False
+    across = (header_of(0, name) for name in find_header(rows, knows)[0])
+    down = (header_of(0, row[0]) for row in rows if row and not numeral(row[0]))
+    return sum(bool(header.unit) for header in down) >= 2 and not any(map(knows, across))
 
 
-def _is_units(row: list[str]) -> bool:
-    stated = [cell for cell in row if not cells.is_blank(cell.strip("[]()"))]
-    known = sum(bare_unit(cell) is not None for cell in stated)
-    return 2 * known > len(stated) and not any(map(cells.amount, stated))
-
-
-def _recognised(row: list[str]) -> tuple[int, int]:
-    """How much a row looks like a header."""
-    texts = _filled(row[: MAX_COLUMNS + 1])
-    if len(texts) < 2 or 2 * sum(cells.amount(text) is not None for text in texts) >= len(texts):
-        return 0, 0
-    headers = [Header.of(text) for text in texts if not cells.amount(text)]
-    known = (lacking_unit(h) or guess(h, h.unit).role not in ("unknown", "note") for h in headers)
-    return sum(map(bool, known)), len(texts)
-
-
-def _joined(upper: list[str], lower: list[str]) -> list[str]:
-    """A header in two rows, as in `Power [mW]` above `active` and `average`."""
-    joined, group = [], ""
-    for above, below in zip_longest(upper, lower, fillvalue=""):
-        group = above or group
-        top, bottom = Header.of(group), Header.of(below)
-        adds = (top.unit and not bottom.unit) or (lacking_unit(top) and bottom.unit)
-        joined.append(f"{below} {group}" if below and adds and below != group else below or above)
-    return joined
-
-
-def _header(rows: list[list[str]]) -> tuple[list[str], int]:
-    """The headers, and the index of the first row below them."""
-    top = [index for index, row in enumerate(rows[:_HEADER_WITHIN]) if any(row)]
-    # A lone row of units, such as `MHz,ms`, is a header too.
-    scores = [
-        _recognised(rows[i]) if i == top[0] or not _is_units(rows[i]) else (0, 0) for i in top
-    ]
-    if max(scores, default=(0, 0)) == (0, 0):
-        raise InputError(
-            "found no header; above the numbers, name each column and its unit, "
-            'as in "core_clock [MHz],latency [ms],average_power [mW]"'
-        )
-    at = scores.index(max(scores))
-    header, end = rows[top[at]], top[at] + 1
-    below = [rows[index] for index in top[at + 1 : at + 3]]
-    if below and _continues(header, below[0]):
-        header, end, at = _joined(header, below.pop(0)), top[at + 1] + 1, at + 1
-    elif at and top[at - 1] == top[at] - 1 and scores[at - 1][0]:
-        header = _joined(rows[top[at - 1]], header)
-    if below and _is_units(below[0]):
-        units = (cell.strip("[]() ") if bare_unit(cell) else "" for cell in below[0])
-        pairs = zip_longest(header, units, fillvalue="")
-        header = [f"{n} [{u}]" if u and not Header.of(n).unit else n for n, u in pairs]
-        end = top[at + 1] + 1
-    return header, end
-
-
-def _continues(header: list[str], row: list[str]) -> bool:
-    fills = any(cell and not name for name, cell in zip_longest(header, row, fillvalue=""))
-    return (
-        fills and _recognised(row)[1] > 0 and not any(map(cells.amount, row)) and not _is_units(row)
-    )
-
-
-def _upright(rows: list[list[str]]) -> Sheet:
-    """A table with a row for each quantity, and a column for each measurement, is turned."""
-    if len(rows) <= _HEADER_WITHIN:
-        across = max((_recognised(row)[0] for row in rows), default=0)
-        down = [row[0] if row else "" for row in rows]
-        with_units = sum(
-            Header.of(text).unit is not None for text in down if not cells.amount(text)
-        )
-        if with_units >= 2 and not across:
-            wide = [row for row in rows if len(_filled(row)) > 1]
-            turned = [list(column) for column in zip_longest(*wide, fillvalue="")]
-            return replace(_table(turned), turned=True)
-    return _table(rows)
-
-
-def _table(rows: list[list[str]]) -> Sheet:
-    names, start = _header(rows)
-    again = rows[start - 1]
-    body, lines, left_out = [], [], []
-    for line, row in enumerate(rows[start:], start + 1):
-        first = next(filter(None, row), "")
-        if first[:1].isdigit() or not (_is_aside(first, row) or row == again):
-            body.append(row)
-            lines.append(line)
-        elif first.strip("-:`= "):
-            left_out.append(line)
-    if not body:
-        raise InputError("has a header but no rows; add a row for each measurement")
-    width = max(len(names), *(len(row) for row in body if len(row) > len(names)), 0)
-    _check_size(len(rows) - 1, width, width * len(body))
-    columns = zip_longest(names, zip_longest(*body, fillvalue=""), fillvalue="")
-    fields = [
-        Field(Header.of(str(name).lstrip("# ") or str(name)), column, lines)
-        for name, column in columns
-        if any(column)
-    ]
-    _check_overflow(names, body, lines)
-    return Sheet(fields, lines, left_out=left_out)
-
-
-def _is_aside(first: str, row: list[str]) -> bool:
-    """A blank row, a rule, a comment or a total."""
-    if not first.strip("-:`= ") and all(map(cells.is_blank, (cell.strip("`=") for cell in row))):
+def _is_aside(first: str) -> bool:
+    """Tell whether a row's first cell makes it a total or a comment."""
+    if first.casefold().rstrip(":").replace("_", " ") in TOTALS:
         return True
-    return first.casefold().rstrip(":") in _TOTALS or (
-        is_comment(first) and not re.fullmatch(r"#\d+", first) and not cells.is_blank(first)
-    )
+    return is_comment(first) and not re.fullmatch(r"#\d+", first) and not is_blank(first)
 
 
-def _check_overflow(names: list[str], body: list[list[str]], lines: list[int]) -> None:
-    named = max(index for index, name in enumerate(names) if name) + 1
-    for line, row in zip(lines, body, strict=True):
-        if len(row) > named and any(map(cells.amount, row[named:])):
-            raise InputError(
-                f"row {line} has a number beyond the last header; name that column, or if commas "
-                "are both separator and decimal mark, save the table with semicolons"
+def _fields(names: Row, body: dict[int, Row]) -> list[Field]:
+    if not body:
+        raise InputError("has a header but no rows of numbers; add a row for each measurement")
+    width = max(len(names), *map(len, body.values()))
+    _check_size(columns=width, cells=width * len(body))
+    lines = list(body)
+    columns = zip_longest(names, zip_longest(*body.values(), fillvalue=""), fillvalue="")
+    fields = [
+        Field(header_of(n, str(name)), cells, lines) for n, (name, cells) in enumerate(columns)
+    ]
+    for field in fields[max(n for n, name in enumerate(["#", *names]) if name) :]:
+        if cell := next(filter(numeral, field.cells), None):
+            raise field.fault(
+                cell,
+                "is beyond the last header; name that column, or if commas are both separator "
+                "and decimal mark, save the table with semicolons",
             )
+    return [field for field in fields if any(field.cells)]

@@ -17,7 +17,7 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})
 def read_sheet(
     path: Path, name: str | None, most_rows: int, most_columns: int
 ) -> tuple[str, list[list[str]]]:
-    """The sheet's name and rows. One more row than the most allowed shows that there are more."""
+    """Return the sheet's name and rows, with one more than the most allowed if it has more."""
     import openpyxl
 
     try:

@@ -10,6 +10,7 @@ import pytest
 from power import InputError, MeasurementError, Trace, analyze, read_capture
 from power.captures import text_log
 from power.captures.trace_file import save_trace
+from power.notice import Notice
 
 STEP = 1e-4
 BUSY = (np.arange(1000) - 10) % 100 < 25
@@ -275,13 +276,14 @@ def test_a_jls_recording_is_read_and_never_changed(tmp_path, closed):
 
 def test_a_trace_file_keeps_everything(tmp_path):
     trace = Trace.at_rate(1e4, current=AMPERES, marker=BUSY, provenance="simulated", accuracy=0.1)
-    save_trace(trace, tmp_path / "a.trace")
+    save_trace(trace.warned(Notice("slow_meter", "slow"), "plain"), tmp_path / "a.trace")
     back = read_capture(tmp_path / "a.trace").whole()
     assert (back.provenance, back.accuracy, back.marker.tolist()) == (
         "simulated",
         0.1,
         BUSY.tolist(),
     )
+    assert (back.warnings, back.warnings[0].code) == (("slow", "plain"), "slow_meter")
     assert (back.time, back.current) == (pytest.approx(trace.time), pytest.approx(AMPERES))
 
 

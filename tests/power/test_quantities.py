@@ -15,6 +15,10 @@ from power.quantities import parse, show
         ("192MHZ", "frequency", 192e6),
         ("512 KiB", "size", 524288),
         ("512 kB", "size", 512000),
+        ("8 MB", "size", 8e6),
+        ("20_000 cycles", "cycles", 20_000),
+        ("100 mΩ", "resistance", 0.1),
+        ("1ohm", "resistance", 1),
         ("220 mAh", "charge", 792),
         ("5 %", "share", 0.05),
     ],
@@ -27,6 +31,12 @@ def test_quantities_are_read_into_si(text, dimension, value):
 def test_what_is_not_a_time_is_refused(text):
     with pytest.raises(InputError, match='write it like "3 ms"'):
         parse(text, "time")
+
+
+@pytest.mark.parametrize("text", ["8 Mb", "8 Mib", "8 Kb", "8 Gb"])
+def test_bits_are_not_bytes(text):
+    with pytest.raises(InputError, match="counts bits"):
+        parse(text, "size")
 
 
 @given(st.floats(1e-13, 1e12), st.sampled_from(["time", "power", "size", "frequency", "cycles"]))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from power.errors import InputError
 from power.settings import read_section
+from targets.figures import FIGURES, FigureKind
 from targets.table import TableSettings, read_table
 
 HEADERS = [
@@ -138,6 +139,20 @@ def test_blanks_and_crashes_never_become_numbers(read):
     assert values(table, "average_power") == [*[float("nan")] * 3, 5e-3]
     failures = [table.results.result(row).failure for row in range(4)]
     assert failures == [None, "crashed", "no results in the table", None]
+
+
+def test_a_failure_has_a_code(read):
+    rows = "a,failed,wrong output,1\nb,failed,cannot open output directory: no match,1\nc,ok,,\n"
+    failures = read(f"build,status,reason,latency_ms\n{rows}").results.failures
+    assert [text.code for text in failures] == ["wrong_output", "row_failed", "no_results"]
+
+
+@pytest.mark.parametrize("header", ["peak_ram_kib", "Highest stack [KiB]"])
+def test_a_new_row_of_figures_is_read(read, monkeypatch, header):
+    kind = FigureKind("peak_ram", "KiB", "highest stack", "worst", "timer")
+    monkeypatch.setitem(FIGURES, "peak_ram", kind)
+    table = read(f"mode,ram [KiB],{header}\na,8,2\na,8,3\n")
+    assert (values(table, "ram"), values(table, "peak_ram")) == ([8192], [3072])
 
 
 def test_a_result_never_becomes_a_knob(read):

@@ -2,60 +2,16 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
-from power.delimited import split_header, words_of
+from power.headers import Header, bare_unit, words_of
 from power.quantities import Dimension, Unit, find_unit, split
-from targets.table.cells import visible
+from targets.figures import DELEGATED, FIGURES, OPERATORS, is_metric, unit_of
+from targets.knobs import KNOBS, MEMORIES
 
 Role = Literal["knob", "figure", "period", "status", "reason", "provenance", "note", "unknown"]
-
-
-def bare_unit(text: str) -> Unit | None:
-    """The unit of a cell that holds nothing else. `min` is a minimum, and `B` or `a` a name."""
-    symbol = text.strip("[]() ").removeprefix("in ")
-    named = symbol.lower() in ("min", "a", "b", "h") and symbol == text
-    return None if named else find_unit(symbol)
-
-
-@dataclass(frozen=True)
-class Header:
-    text: str
-    """As written."""
-    name: str
-    """Without its unit."""
-    unit: Unit | None = None
-
-    @classmethod
-    def of(cls, text: str) -> Self:
-        text = visible(text[:300])
-        unit = bare_unit(text)
-        return cls(text, text, unit) if unit else cls(text, *split_header(text))
-
-    @property
-    def words(self) -> list[str]:
-        """Without a unit, even one that is all there is."""
-        name = "" if bare_unit(self.name) else re.sub(r"±|\+/-", " uncertainty ", self.name)
-        return list(words_of(name))
-
-    @property
-    def slug(self) -> str:
-        """The name as a key, with its unit at the end."""
-        symbol = self.unit.symbol if self.unit else ""
-        suffix = [] if symbol in ("", "%") else [symbol.lower().replace("/", "_per_")]
-        plain = re.sub(r"^(knob|metrics)\.|[\[(]°?c[\])]", "", self.name.casefold())
-        if bare_unit(plain):
-            suffix = []
-        parts = (part.strip(".") for part in re.findall(r"(?:[^\W_]|\.)+", plain))
-        return "_".join([*filter(None, parts), *suffix]) or self.text
-
-    def quantity(self, dimension: Dimension) -> float | None:
-        """A condition that the header states, as in `over 3 ms` or `at 1.8 V`."""
-        for text in re.findall(r"(?<![\d.,])\d{1,9}(?:[.,]\d{1,9})?[ _]?[^\W\d_]{1,3}", self.name):
-            found = split(text.replace(",", ".").replace("_", " "))
-            if found and found[1].dimension == dimension and found[0] > 0:
-                return found[0]
-        return None
+CONVERTED: dict[Dimension | None, Dimension] = {"time": "cycles", "power": "current"}
+"""A figure of each of these dimensions can be worked out from a column of the other."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +22,37 @@ class Meaning:
     rank: int = 0
     """Of several columns that could be one figure, the highest rank is."""
     backend: str = ""
-    """Set where each backend has a column of its own."""
+    """This is set where each backend has a column of its own."""
     repeat: str = ""
-    """Set where each repeat has a column of its own."""
+    """This is set where each repeat has a column of its own."""
+
+    @property
+    def variant(self) -> tuple[str, str]:
+        return self.backend, self.repeat
+
+    def converts(self, dimension: Dimension) -> bool:
+        """Tell whether the column has this dimension, and the figure that it gives has another."""
+        wanted = CONVERTED.get(unit_of(self.name)[1]) if self.role == "figure" else None
+        return self.unit is not None and self.unit.dimension == dimension == wanted
+
+
+def slug(header: Header) -> str:
+    """Return a header's name as a key, with its unit at the end."""
+    symbol = header.unit.symbol if header.unit else ""
+    plain = re.sub(r"^(knob|metrics)\.|[\[(]°?c[\])]", "", header.name.casefold())
+    parts = [part.strip(".") for part in re.findall(r"(?:[^\W_]|\.)+", plain)]
+    if symbol != "%" and not bare_unit(plain):
+        parts.append(symbol.lower().replace("/", "_per_"))
+    return "_".join(filter(None, parts)) or header.text
+
+
+def stated_in(header: Header, dimension: Dimension) -> float | None:
+    """Return a condition that a header states, as in `over 3 ms` or `at 1.8 V`."""
+    for text in re.findall(r"(?<![\d.,])\d{1,9}(?:[.,]\d{1,9})?[ _]?[^\W\d_]{1,3}", header.name):
+        found = split(text.replace(",", ".").replace("_", " "))
+        if found and found[1].dimension == dimension and found[0] > 0:
+            return found[0]
+    return None
 
 
 def _set(words: str) -> frozenset[str]:
@@ -96,12 +80,12 @@ _ASLEEP = _set("sleep idle standby sleeping asleep")
 _WORST = _set("max maximum worst peak")
 _FILLER = _set("with the on only using latency inference time power active average energy")
 _PROCESSORS = _set("cpu npu dsp gpu xnnpack portable")
-_KNOBS = {
-    "sleep": _set("sleep mode policy state"),
-    "layout": _set("layout conversion"),
-    "weights": _set("weights weight in location memory placement"),
-    "arena": _set("arena tensor in location memory placement"),
+_KNOB_WORDS = {
+    "sleep": _set("mode policy state"),
+    "layout": _set("conversion"),
+    **dict.fromkeys(MEMORIES, _set("weight tensor in location memory placement")),
 }
+_ROLES: dict[str, Role] = {"status": "status", "provenance": "provenance"}
 _UNITLESS = {
     "latency": "ms", "time": "ms", "power": "mW", "current": "mA", "energy": "uJ",
     "clock": "MHz", "frequency": "MHz", "freq": "MHz", "period": "ms",
@@ -109,46 +93,61 @@ _UNITLESS = {
 
 
 def lacking_unit(header: Header) -> str | None:
-    """A likely unit, if the header names a quantity that means nothing without one."""
+    """Return a likely unit, if the header names a quantity that means nothing without one."""
     words = [word for word in header.words if word not in ("consumption", "draw")]
     if bracketed := re.fullmatch(r"(.+?) ?\[[^\[\]]*\]", header.name):  # No unit that we know.
         words = [word for word in words_of(bracketed[1]) if word in _UNITLESS]
     return _UNITLESS.get(words[-1]) if words else None
 
 
+def is_known(header: Header) -> bool:
+    return bool(lacking_unit(header)) or guess(header, header.unit).role not in ("unknown", "note")
+
+
 def guess(header: Header, unit: Unit | None) -> Meaning:
     """`unit` is the header's, or else that of the cells."""
     words = set(header.words)
     if header.name.casefold().startswith("knob."):
-        return Meaning("knob", header.slug, header.unit)
-    if header.name.casefold().startswith("metrics."):
+        return knob(header)
+    if is_metric(header.name.casefold()):
         return metric(header)
     if "cycles" in words and unit is None:
         unit = find_unit("cycles")
     if words & _SETTINGS and not (unit and unit.dimension == "power" and words & _AVERAGE):
-        return Meaning("knob", header.slug, header.unit)
-    if unit is None:
-        return _plain(header, words)
-    if words & (_STATISTICS | _DOUBTS):
-        return metric(header)
-    return _by_dimension(header, words, unit)
+        found = knob(header)
+    elif unit is None:
+        found = _plain(header, words)
+    else:
+        found = _by_dimension(header, words, unit)
+    # A figure's own name or label outranks what its single words suggest.
+    for name, kind in FIGURES.items():
+        fits = unit_of(name)[1] == (unit.dimension if unit else None)
+        if fits and name != found.name and header.words in (words_of(name), words_of(kind.label)):
+            return Meaning("figure", name, unit, rank=9)
+    return found
+
+
+def knob(header: Header) -> Meaning:
+    return Meaning("knob", slug(header), header.unit)
 
 
 def metric(header: Header) -> Meaning:
-    return Meaning("figure", f"metrics.{header.slug}", header.unit)
+    return Meaning("figure", f"metrics.{slug(header)}", header.unit)
 
 
 def _by_dimension(header: Header, words: set[str], unit: Unit) -> Meaning:
+    if words & (_STATISTICS | _DOUBTS):
+        return metric(header)
     if unit.dimension == "frequency":
         return _clock(header, words, unit)
     if unit.dimension == "voltage":
-        return Meaning("knob", header.slug, header.unit)
+        return knob(header)
     if unit.dimension == "time" and words & {"period", "interval"}:
         return Meaning("period", "period", unit)
     name, rank = _figure(words, unit.dimension)
     if name is None:
         sure = words & _RESULTS or unit.dimension not in ("size", "share", "bandwidth", "level")
-        return metric(header) if sure else Meaning("unknown", header.slug, unit)
+        return metric(header) if sure else Meaning("unknown", slug(header), unit)
     repeat = re.search(r"(?:run|repeat|rep|trial|#)[ _]?(\d+)$", header.name.casefold())
     if repeat and unit.dimension in ("power", "current"):
         name, rank = _figure(words - {"run"}, unit.dimension)
@@ -160,7 +159,7 @@ def _by_dimension(header: Header, words: set[str], unit: Unit) -> Meaning:
 
 
 def _figure(words: set[str], dimension: Dimension) -> tuple[str | None, int]:
-    """The figure that a result could be, and how sure the words make that."""
+    """Return the figure that a result could be, and how sure the words make that."""
     if dimension in ("time", "cycles"):
         return _time(words)
     if dimension in ("power", "current"):
@@ -189,7 +188,7 @@ def _time(words: set[str]) -> tuple[str | None, int]:
 
 
 def _power(words: set[str]) -> str:
-    """`power` where the words do not say which."""
+    """Return `power` where the words do not say which."""
     if words & _WORST:
         return "peak_power"
     if "over" in words or (words & _AVERAGE and words & {"with", "period", "frame"}):
@@ -207,27 +206,24 @@ def _clock(header: Header, words: set[str], unit: Unit) -> Meaning:
         return Meaning("knob", "core_clock", unit)
     if rest == {"npu"}:
         return Meaning("knob", "npu_clock", unit)
-    return metric(header) if words & _RESULTS else Meaning("knob", header.slug, header.unit)
+    return metric(header) if words & _RESULTS else knob(header)
 
 
 def _plain(header: Header, words: set[str]) -> Meaning:
-    """A column without a unit."""
-    own: dict[str, Role] = {
-        "status": "status", "reason": "reason", "failure": "reason", "provenance": "provenance",
-    }  # fmt: skip
-    if header.slug in own:
-        return Meaning(own[header.slug])
+    """Guess at a column without a unit."""
+    if slug(header) in (*_ROLES, "reason", "failure"):
+        return Meaning(_ROLES.get(slug(header), "reason"))
     if not words or words & (_NOTES | _BOOKKEEPING) or words <= _COUNTERS | {"number", "0"}:
         return Meaning("note")
     if "backend" in words:
         stage = "_".join(word for word in header.words if word not in ("backend", "of", "for"))
-        written = header.slug if header.slug.startswith("backend.") else f"backend.{stage}"
+        written = slug(header) if slug(header).startswith("backend.") else f"backend.{stage}"
         return Meaning("knob", written.rstrip("."))
-    for name, allowed in _KNOBS.items():
-        if name in words and words <= allowed:
+    for name in KNOBS.keys() & words:
+        if words - {name} <= _KNOB_WORDS.get(name, set()):
             return Meaning("knob", name)
     if "delegated" in words or (words & _set("operators ops nodes layers") and "npu" in words):
-        return Meaning("figure", "metrics.delegated")
+        return Meaning("figure", DELEGATED)
     if words - {"total"} in ({"operators"}, {"ops"}, {"nodes"}):
-        return Meaning("figure", "metrics.operators")
-    return metric(header) if words & _RESULTS else Meaning("unknown", header.slug)
+        return Meaning("figure", OPERATORS)
+    return metric(header) if words & _RESULTS else Meaning("unknown", slug(header))

@@ -1,0 +1,63 @@
+"""The figures that a table does not state, but that follow from those that it does."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from targets.result import Column
+
+
+def _sum(a: Column, b: Column) -> Column:
+    provenance = np.maximum(a.provenance, b.provenance)
+    return Column(a.value + b.value, a.low + b.low, a.high + b.high, provenance)
+
+
+def _difference(a: Column, b: Column) -> Column:
+    return _sum(a, Column(-b.value, -b.high, -b.low, b.provenance))
+
+
+def _product(a: Column, b: Column) -> Column:
+    provenance = np.maximum(a.provenance, b.provenance)
+    return Column(a.value * b.value, a.low * b.low, a.high * b.high, provenance)
+
+
+def _quotient(a: Column, b: Column) -> Column:
+    return _product(a, Column(1 / b.value, 1 / b.high, 1 / np.maximum(b.low, 1e-15), b.provenance))
+
+
+def _average(period: float, *columns: Column) -> Column:
+    time, active, asleep = (np.array([c.value, c.low, c.high]) for c in columns)
+    duty = np.minimum(time / period, 1.0)
+    value, low, high = duty * active + (1 - duty) * asleep
+    # The cost of waking is not in the table, so this is no measurement.
+    return replace(Column.of(value, "estimated"), low=low, high=high)
+
+
+def derive(columns: dict[str, Column], period: float | None) -> list[str]:
+    """Add what follows from the other figures, where it is not stated, and say how."""
+    readings = []
+
+    def fill(name: str, formula: Callable[..., Column], how: str, *inputs: str) -> None:
+        if not columns.keys() >= set(inputs):
+            return
+        found, stated = formula(*(columns[one] for one in inputs)), columns.get(name)
+        if stated is None or (np.isnan(stated.value) & ~np.isnan(found.value)).any():
+            columns[name] = stated.patched(np.isnan(stated.value), found) if stated else found
+            readings.append(f"{name} = {how}{', where it is blank' if stated else ''}")
+
+    if "latency" not in columns and "wake" in columns:
+        fill("latency", _sum, "inference + wake", "inference", "wake")
+    elif "latency" not in columns:
+        fill("latency", lambda inference: inference, "inference", "inference")
+    elif "inference" not in columns:
+        fill("inference", _difference, "latency - wake", "latency", "wake")
+    time = "inference" if "inference" in columns else "latency"
+    fill("energy", _product, f"active_power x {time}", "active_power", time)
+    fill("active_power", _quotient, f"energy / {time}", "energy", time)
+    if period:
+        how = "active_power during the latency, sleep_power for the rest of the period (estimated)"
+        inputs = ("latency", "active_power", "sleep_power")
+        fill("average_power", partial(_average, period), how, *inputs)
+    return readings
