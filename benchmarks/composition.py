@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from dse.search.builds import built
 
 from dse.study.file import load_study
 from dse.study.planning import workload_of
@@ -34,7 +33,7 @@ def main(study: Path, count: int) -> None:
             continue
         seen.add(name)
         with tempfile.TemporaryDirectory() as folder:
-            real = built(setup, workload, config, Path(folder))
+            real = setup.target(workload, Path()).evaluate(config, Path(folder), thorough=True)
         if real.failure:
             print(f"{name:58}{real.failure}")
             continue

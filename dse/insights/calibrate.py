@@ -50,7 +50,7 @@ def calibrate(run: Run) -> Calibration:
     device = run.device
     if device is None:
         raise InputError(f"{run.folder}: has no device to calibrate; name one with --device")
-    if run.plan.kind == "estimate":
+    if run.plan.kind.computes:
         raise InputError(f"{run.folder}: an estimate only repeats its profile; fit measurements")
     problem, results = as_problem(run, run.plan.knobs)
     rng = np.random.default_rng(0)
@@ -66,7 +66,7 @@ def calibrate(run: Run) -> Calibration:
     fitted: dict[str, tuple[str, str]] = {}
     moved: dict[str, tuple[str, str]] = {}
     # Cycles that a stage table states are the model's, and no rate of the profile explains them.
-    timed = run.plan.costs is not None and "stage table" not in run.plan.conditions
+    timed = run.plan.compiled
     for key, value, loading in _figures(prior, device, posterior.theta, timed):
         before = device.figures()[key]
         log_sd = float(np.linalg.norm(loading @ posterior.covariance_root[: len(loading)]))

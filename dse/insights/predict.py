@@ -46,7 +46,7 @@ def predict(run: Run, config: Config) -> Result:
     """Return a configuration's own figures if it was tried, else estimates with 90 % intervals."""
     tried = np.flatnonzero(run.results.batch.matches(config))
     own = run.result(int(tried[0])) if len(tried) else Result()
-    if own.failure or (own.figures and run.plan.kind == "estimate"):
+    if own.failure or (own.figures and run.plan.kind.computes):
         return own
     plan = run.plan
     costed = plan.costs.knob_names if plan.costs else ()
@@ -61,7 +61,7 @@ def predict(run: Run, config: Config) -> Result:
     if run.device and plan.costs:
         estimate = Estimate(run.device, plan.costs, plan.workload, problem.space.knobs)
         compiled = estimate.explain(config)
-    if plan.kind == "estimate" or compiled.failure:
+    if plan.kind.computes or compiled.failure:
         return compiled
     if not results.ok.any():
         raise InputError(f"{run.folder}: no trial has figures to predict from; run some first")

@@ -91,9 +91,9 @@ class Bench(Measuring):
         if self._specimen:
             simulated = simulated_bench(self._specimen, settings, meter, self.build_knobs)
             settings, meter = self.stack.enter_context(simulated)
+        self.prepare(settings, meter, settings.command_timeout)
         if not (settings.port or settings.emulator or settings.protocol == "none"):
             raise InputError("target.port: name the board's serial port; `dse devices` lists them")
-        self.prepare(settings, meter, settings.command_timeout)
         self._rig = Rig(settings, self.context.folder)
         self.stack.callback(self._rig.close)
 

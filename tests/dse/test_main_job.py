@@ -74,6 +74,7 @@ def test_before_tuning_the_npu_converts_and_still_misses(tmp_path):
     trials = api.run(STUDIES / "audio-untuned", out=tmp_path / "run")
     answer = api.best(tmp_path / "run")
     assert (answer["verdict"], answer["best"]["config"]["layout"]) == ("fail", "npu")
+    # Its stage times were typed in from these totals, so this shows only that they add up.
     published = trials.query(
         "core_clock_mhz == 325 and sleep == 'none' and unused_domains == 'off'"
     ).set_index("layout")
@@ -117,7 +118,8 @@ def test_an_example_is_whole_without_the_others(dse, tmp_path, name):
     assert dse("init", "copy", "--example", name).returncode == 0
     text = (tmp_path / "copy" / "study.toml").read_text()
     assert '"../' not in text
-    source = (load_study(tmp_path / "copy").sections["model"] or {"source": "."})["source"]
+    model = load_study(tmp_path / "copy").model
+    source = model.source if model else "."
     assert (tmp_path / "copy" / source.partition(":")[0]).exists()
 
 

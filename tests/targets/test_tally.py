@@ -35,5 +35,7 @@ def test_the_tables_equal_adding_up_piece_by_piece(pieces, refused):
             assert work.cycles[index, row] == pytest.approx(cycles)
         assert work.cycles[:, row].sum() == pytest.approx(sum(piece.cycles for piece in paid))
         assert work.totals["ram"][row] == sum(piece.ram for piece in paid)
-        assert work.totals["delegated"][row] == sum(p.operators for p in paid if p.backend == "npu")
+        assert work.totals["metrics.delegated"][row] == sum(
+            p.operators for p in paid if p.backend == "npu"
+        )
         assert (work.obstacle[row] >= 0) == any(when.items() <= config.items() for when in refused)

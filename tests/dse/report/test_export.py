@@ -9,7 +9,7 @@ import kconfiglib
 import pytest
 
 from dse.judging.budget import Overrides
-from dse.report.export import Wish, export
+from dse.report.export import ExportOptions, export
 from dse.results.plan import Record
 from power.errors import InputError
 from targets.result import Result
@@ -44,62 +44,64 @@ def printed_by_c(tmp_path, missing):
     ("kind", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xml")]
 )
 def test_a_picture_is_the_same_each_time(talk, tmp_path, kind, start):
-    [first], [second] = (export(talk, tmp_path / f"{n}.{kind}", Wish()) for n in (1, 2))
+    [first], [second] = (export(talk, tmp_path / f"{n}.{kind}", ExportOptions()) for n in (1, 2))
     assert first.read_bytes().startswith(start)
     assert first.read_bytes() == second.read_bytes()
 
 
 def test_values_stay_text_in_a_picture(awkward, awkward_values, tmp_path):
     for run, value in list(each_winner(awkward, awkward_values))[:4]:
-        [path] = export(run, tmp_path / "plot.svg", Wish())
+        [path] = export(run, tmp_path / "plot.svg", ExportOptions())
         assert f"name={value}" in "".join(ElementTree.parse(path).getroot().itertext())
 
 
 def test_a_million_points_make_a_small_vector_picture(million, tmp_path):
-    [path] = export(million, tmp_path / "plot.svg", Wish(everything=True))
+    [path] = export(million, tmp_path / "plot.svg", ExportOptions(everything=True))
     assert path.stat().st_size < 2e6
 
 
 def test_the_front_and_all_trials_as_csv(talk, tmp_path):
-    front = rows(*export(talk, tmp_path / "front.csv", Wish()))
+    front = rows(*export(talk, tmp_path / "front.csv", ExportOptions()))
     assert [float(row["core_clock_mhz"]) for row in front] == [325, 192]
-    every = rows(*export(talk, tmp_path / "all.csv", Wish(everything=True)))
+    every = rows(*export(talk, tmp_path / "all.csv", ExportOptions(everything=True)))
     assert list(every[0])[:5] == ["trial", "status", "provenance", "core_clock_mhz", "latency_ms"]
     assert [float(row["average_power_mw"]) for row in every] == [34.06, 22.6, 22.9]
 
 
 def test_all_trials_as_json(sixty, tmp_path):
-    data = json.loads(export(sixty, tmp_path / "all.json", Wish(everything=True))[0].read_text())
+    data = json.loads(
+        export(sixty, tmp_path / "all.json", ExportOptions(everything=True))[0].read_text()
+    )
     assert (data["format"], data["trials"], len(data["points"])) == (1, 61, 61)
     assert (data["points"][0]["reason"], data["points"][0]["latency_ms"]) == ("crashed", None)
     assert data["points"][1]["details"]["latency_ms"]["high"] == pytest.approx(4.25)
 
 
 def test_no_cell_is_a_formula_and_the_table_reads_back(awkward, awkward_values, run_of, tmp_path):
-    [path] = export(awkward, tmp_path / "all.csv", Wish(everything=True))
+    [path] = export(awkward, tmp_path / "all.csv", ExportOptions(everything=True))
     assert "'=1+1" in [row["name"] for row in rows(path)]
     again = run_of(path, latency="1ms").results
     assert [again.batch.config(row)["name"] for row in range(len(again))] == awkward_values
 
 
 def test_an_exported_estimate_is_still_an_estimate_when_read_back(untuned, run_of, tmp_path):
-    [path] = export(untuned, tmp_path / "front.csv", Wish())
+    [path] = export(untuned, tmp_path / "front.csv", ExportOptions())
     again = run_of(path).results
     assert set(again.batch.names) == set(untuned.results.batch.names)
     assert again.result(0).figures["latency"].provenance == "estimated"
 
 
 def test_the_header_compiles_and_holds_the_winner(talk, bench, tmp_path, printed_by_c):
-    export(talk, tmp_path / "w.h", Wish())
+    export(talk, tmp_path / "w.h", ExportOptions())
     assert printed_by_c('"%d %d", DSE_CORE_CLOCK_HZ, DSE_PERIOD_US') == "192000000 3000"
-    export(bench, tmp_path / "w.h", Wish())
+    export(bench, tmp_path / "w.h", ExportOptions())
     chosen = printed_by_c('"%s %d %d", DSE_WEIGHTS, DSE_WEIGHTS_SRAM, DSE_WEIGHTS_FLASH')
     assert chosen == "sram 1 0"
 
 
 def test_values_stay_text_in_the_header(awkward, awkward_values, tmp_path, printed_by_c):
     for run, value in each_winner(awkward, awkward_values):
-        export(run, tmp_path / "w.h", Wish())
+        export(run, tmp_path / "w.h", ExportOptions())
         assert printed_by_c('"%s", DSE_NAME') == value
 
 
@@ -107,17 +109,17 @@ def test_names_that_look_alike_get_symbols_of_their_own(run_of, tmp_path, printe
     table = (
         "knob.mode,knob.mode_a,knob.gain,knob.fast,latency_ms\na,-3,0.5,true,1\na+,4,2,false,2\n"
     )
-    export(run_of(table), tmp_path / "w.h", Wish())
+    export(run_of(table), tmp_path / "w.h", ExportOptions())
     names = "DSE_MODE, 1-DSE_MODE_A, DSE_GAIN, DSE_FAST"
     assert printed_by_c(f'"%s %d %.1f %d", {names}') == "a 4 0.5 1"
 
 
 def test_kconfig_reads_the_fragment_and_its_symbols(awkward, awkward_values, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    export(awkward, tmp_path / "Kconfig", Wish())
+    export(awkward, tmp_path / "Kconfig", ExportOptions())
     for run, value in each_winner(awkward, awkward_values):
-        export(run, tmp_path / "prj.conf", Wish())
-        export(run, tmp_path / "Kconfig.dse", Wish())
+        export(run, tmp_path / "prj.conf", ExportOptions())
+        export(run, tmp_path / "Kconfig.dse", ExportOptions())
         merged = kconfiglib.Kconfig("Kconfig")
         merged.load_config("prj.conf")
         for config in (merged, kconfiglib.Kconfig("Kconfig.dse")):
@@ -134,20 +136,24 @@ def test_the_winners_model_comes_with_its_settings(talk, tmp_path):
         {"core_clock": 192e6}, Result(files={"model": "model.pte"}), "build", "", "build"
     )
     run = replace(talk, folder=tmp_path / "run", records=[built])
-    assert export(run, tmp_path / "w.h", Wish())[1].read_bytes() == b"model"
+    assert export(run, tmp_path / "w.h", ExportOptions())[1].read_bytes() == b"model"
     other = run.under(Overrides.parse(active_power="25mW"))
     with pytest.raises(InputError, match="no model was built for the best"):
-        export(other, tmp_path / "other.pte", Wish())
+        export(other, tmp_path / "other.pte", ExportOptions())
 
 
 @pytest.mark.parametrize(
     ("name", "wish", "told"),
     [
-        ("plot.jpg", Wish(), "end it in .svg"),
-        ("plot.png", Wish(plot="parto"), "did you mean pareto"),
-        ("plot.png", Wish(plot="trace"), "no data for the trace plot; choose --plot from pareto"),
-        ("plot.png", Wish(x="ram"), "--x: the run has no ram"),
-        ("front.csv", Wish(plot="knobs"), "are for plots"),
+        ("plot.jpg", ExportOptions(), "end it in .svg"),
+        ("plot.png", ExportOptions(plot="parto"), "did you mean pareto"),
+        (
+            "plot.png",
+            ExportOptions(plot="trace"),
+            "no data for the trace plot; choose --plot from pareto",
+        ),
+        ("plot.png", ExportOptions(x="ram"), "--x: the run has no ram"),
+        ("front.csv", ExportOptions(plot="knobs"), "are for plots"),
     ],
 )
 def test_what_cannot_be_exported_is_explained(talk, tmp_path, name, wish, told):
@@ -158,7 +164,7 @@ def test_what_cannot_be_exported_is_explained(talk, tmp_path, name, wish, told):
 
 def test_the_users_own_table_is_not_written_over(sixty):
     with pytest.raises(InputError, match="the run needs this file"):
-        export(sixty, sixty.folder.parent / "table.csv", Wish())
+        export(sixty, sixty.folder.parent / "table.csv", ExportOptions())
 
 
 def test_exporting_a_setting_that_does_not_pass_warns(dse, talk, tmp_path):

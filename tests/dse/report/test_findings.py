@@ -31,7 +31,7 @@ def test_a_jump_in_latency_alone_is_a_cliff(run_of):
         side: (side / 100) ** 2 * (8 if side > 230 else 1) for side in (160, 192, 224, 256, 288)
     }
     [found] = findings(sweep(run_of, "resolution", times))
-    assert found.message.startswith("A cliff from resolution=224 to 256")
+    assert found.startswith("A cliff from resolution=224 to 256")
 
 
 def test_a_loss_of_delegation_alone_is_a_cliff(run_of):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dse.judging.budget import Overrides
-from dse.report.export import Wish, export
+from dse.report.export import ExportOptions, export
 from dse.report.page import write_report
 from dse.report.wording import OUTCOMES, varied
 from targets.knobs import show_config
@@ -171,7 +171,7 @@ def test_a_run_in_which_every_trial_failed_has_a_report(visit, sixty, tmp_path):
 
 
 def test_single_plots_as_pages(visit, talk, tmp_path):
-    pareto, sweep, *_ = export(talk, tmp_path / "plot.html", Wish(plot="all", y="energy"))
+    pareto, sweep, *_ = export(talk, tmp_path / "plot.html", ExportOptions(plot="all", y="energy"))
     assert visit(pareto).text_content("#pareto .ytitle") == "Energy (µJ)"
     assert "core_clock (MHz)" in visit(sweep).text_content("#plot")
 

@@ -77,12 +77,14 @@ def test_benchmark_model_on_a_chip_that_heats():
 )
 def test_what_an_external_delegate_took(said, counts):
     values = read(f"{said}\n{XNNPACK}{TIMES}", EXTERNAL, preset="tflite").report.values
+    values = {name: count for name, [count] in values.items()}
     assert (values.get("metrics.delegated"), values.get("metrics.operators")) == counts
 
 
 def test_one_node_of_a_converted_model_is_not_one_operator():
     said = "INFO: NeutronDelegate delegate: 1 nodes delegated out of 33 nodes with 1 partitions.\n"
     values = read(said + TIMES, EXTERNAL, preset="tflite").report.values
+    values = {name: count for name, [count] in values.items()}
     assert values == {"metrics.partitions": 1, "metrics.cpu_nodes": 32}
 
 
@@ -194,7 +196,7 @@ def test_patterns():
         output + "top1 0.9", results=["took {inference:us}", "top1 {metrics.top1}"], warmup=1
     )
     assert timing(printed) == (300e-6, 400e-6, 2)
-    assert printed.report.values == {"metrics.top1": 0.9}
+    assert printed.report.values == {"metrics.top1": [0.9]}
 
 
 def test_json_by_path_and_by_our_own_keys():
@@ -203,7 +205,7 @@ def test_json_by_path_and_by_our_own_keys():
     assert (timing(printed), printed.report.output) == ((2e-3, 3e-3, 2), "[0.5, 2]")
     lines = '{"latency_us": 10}\n{"latency_us": 30, "ram_kib": 2, "metrics": {"pesq": 3}}'
     assert timing(read(lines)) == (20e-6, 30e-6, 2)
-    assert read(lines).report.values == {"ram": 2048, "metrics.pesq": 3}
+    assert read(lines).report.values == {"ram": [2048], "metrics.pesq": [3]}
     with pytest.raises(InputError, match="add the unit"):
         read("", json={"latency": "runs.t"})
 
