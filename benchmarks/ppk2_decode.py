@@ -7,7 +7,8 @@ from ppk2lab.calibration import Calibration, SpikeFilter
 from ppk2lab.protocol.metadata import parse_metadata as their_metadata
 from ppk2lab.protocol.samples import SampleBlock, SampleStreamParser
 
-from power.meters.ppk2_decoder import RATE, Decoder, calibration_table, parse_metadata
+from power.meters.ppk2_decoder import Decoder, calibration_table, parse_metadata
+from power.ppk2_ratings import RATE
 from power.simulators import Faults, pulses
 from power.simulators.ppk2 import Ppk2
 

@@ -11,8 +11,8 @@ import numpy as np
 from power.captures.archive import open_archive, parse_json, read_member
 from power.captures.hints import Hints, Specimen
 from power.errors import InputError
-from power.meters.ppk2_decoder import RATE, accuracy_at
 from power.notice import Notice
+from power.ppk2_ratings import RATE, accuracy_at
 from power.timeline import Readings, evenly
 from power.trace import BLOCK_SAMPLES, Trace
 

@@ -10,17 +10,10 @@ import numpy as np
 from power.errors import BenchError, MeasurementError
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
-from power.meters.ppk2_decoder import (
-    ACCURACY,
-    COUNTER_STEPS,
-    RATE,
-    Decoder,
-    accuracy_at,
-    calibration_table,
-    parse_metadata,
-)
+from power.meters.ppk2_decoder import COUNTER_STEPS, Decoder, calibration_table, parse_metadata
 from power.meters.recording import Recording
 from power.notice import Notice
+from power.ppk2_ratings import ACCURACY, RATE, accuracy_at
 from power.settings import Section, read_section
 from power.trace import Capture, Trace
 

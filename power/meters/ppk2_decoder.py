@@ -18,9 +18,6 @@ from power.trace import Floats, Mask, hold
 Words = NDArray[np.uint32]
 Bytes = NDArray[np.uint8]
 
-RATE = 100_000
-ACCURACY = 0.10
-_TOP_RANGE_FROM, _TOP_RANGE_ACCURACY = 0.05, 0.15
 CODES = 1 << 14
 TOP_RANGE = 4
 COUNTER_STEPS = 64
@@ -50,13 +47,6 @@ def calibration_table(metadata: Mapping[str, float], voltage: float) -> Floats:
     user_gain = k["ug"] if np.all(abs(k["ug"] - 1) <= 0.1 + 1e-6) else 1.0
     x = (4 * np.arange(CODES) - k["o"]) * 1.8 / (163840 * k["r"])
     return np.asarray(user_gain * (k["gs"] * x**2 + k["gi"] * x + k["s"] * voltage + k["i"]))
-
-
-def accuracy_at(current: Floats) -> float:
-    """Return the accuracy of the ranges that carried the charge."""
-    current = np.abs(np.nan_to_num(current))
-    in_top_range = current[current > _TOP_RANGE_FROM].sum() / (current.sum() or 1.0)
-    return round(float(np.interp(in_top_range, [0, 1], [ACCURACY, _TOP_RANGE_ACCURACY])), 3)
 
 
 def _counters(words: Words) -> Bytes:

@@ -99,7 +99,7 @@ def _merged(batch: Batch, columns: dict[str, Column], failures: dict[int, Notice
     lost = np.bincount(groups[failed], minlength=count)
     bad = lost >= np.bincount(groups[measured], minlength=count)
     reasons = {int(groups[row]): text for row, text in reversed(failures.items())}
-    listed: dict[str, int] = {}
+    listed: dict[Notice, int] = {}
     codes = np.full(count, -1, dtype=np.int32)
     for group in np.flatnonzero(bad):
         codes[group] = listed.setdefault(reasons.get(group, _NO_RESULTS), len(listed))

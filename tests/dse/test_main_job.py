@@ -86,7 +86,7 @@ def test_tuned_the_best_clock_is_the_top_of_the_voltage_step(dse, study, tmp_pat
     profile = load_device("imxrt700").text.replace('published = "192 MHz"', f'published = "{top}"')
     (tmp_path / "chip.toml").write_text(profile)
     path = study(('kind = "bench"', 'kind = "estimate"'), ('"imxrt700"', '"chip.toml"'))
-    answer = json.loads(dse("run", path, "--average-power", "30mW", "--json").stdout)
+    answer = json.loads(dse("run", path, "--json").stdout)
     assert (answer["best"]["config"]["core_clock_mhz"], answer["provenance"]) == (mhz, "estimated")
     assert answer["assumed"]
 
