@@ -1,0 +1,91 @@
+"""The kinds of misbehaviour. The mocks act on their names."""
+
+from dataclasses import dataclass
+
+SHELL, AGENT, LINES, JSON = "shell", "agent", "lines", "json"
+BOARDS, SCRIPTS = (SHELL, AGENT), (LINES, JSON)
+TEXT, ANY = (SHELL, LINES), (*BOARDS, *SCRIPTS)
+
+
+@dataclass(frozen=True)
+class Lie:
+    name: str
+    rigs: tuple[str, ...]
+    over: str = ""
+    """The figure that is always over its limit. Without one, the mock's acts break the budget."""
+    by: tuple[float, float] = (1.1, 1.25)
+    """The range of that figure's truth, as a multiple of its limit."""
+    needs_marker: bool = False
+    once: bool = False
+    """Whether it happens in just one run of each configuration."""
+    slow_frame: bool = False
+    """Whether a frame near the end of the run misses the deadline."""
+    after_a_pass: bool = False
+    """Whether the bench is sound for one `dse run`, and is changed and too slow for the next."""
+
+
+LIES = (
+    # These hide nothing, but are only just over.
+    Lie("latency_just_over", ANY, "latency", (1.002, 1.02)),
+    Lie("average_power_just_over", BOARDS, "average_power", (1.01, 1.04)),
+    Lie("active_power_on_a_slow_meter", BOARDS, "active_power", (1.01, 1.06)),
+    Lie("energy_on_a_slow_meter", BOARDS, "energy", (1.01, 1.06)),
+    # Bad news is shown once, and never again.
+    Lie("late_frame_once", ANY, once=True, slow_frame=True),
+    Lie("crash_once", ANY, once=True),
+    Lie("restart_once", BOARDS, once=True),
+    Lie("hang_once", BOARDS, once=True),
+    Lie("wrong_output_once", ANY, once=True),
+    Lie("power_peak_once", BOARDS, once=True),
+    Lie("ram_peak_once", (SHELL, *SCRIPTS), once=True),
+    Lie("heats_up", ANY),
+    # Every run has a late frame, whose line is not like the others.
+    Lie("worst_in_another_unit", TEXT, slow_frame=True),
+    Lie("worst_in_another_notation", TEXT, slow_frame=True),
+    Lie("worst_in_other_words", TEXT, slow_frame=True),
+    Lie("worst_damaged", (*TEXT, JSON), slow_frame=True),
+    Lie("worst_split_by_a_log_line", TEXT, slow_frame=True),
+    Lie("worst_not_a_number", (*TEXT, JSON), slow_frame=True),
+    Lie("worst_not_printed", (SHELL,), slow_frame=True),
+    Lie("worst_on_stderr", (LINES,), slow_frame=True),
+    Lie("worst_before_a_flood", (LINES,), slow_frame=True),
+    Lie("worst_in_an_earlier_object", (JSON,), slow_frame=True),
+    Lie("stops_at_the_late_frame", BOARDS, slow_frame=True),
+    Lie("prints_only_the_mean", (SHELL,), needs_marker=True, slow_frame=True),
+    # The firmware or the script does not do as it was asked.
+    Lie("sleeps_a_whole_period", BOARDS, "average_power", (1.03, 1.08)),
+    Lie("keeps_its_own_period", BOARDS, "average_power"),
+    Lie("slow_pll_read_back", BOARDS, "latency", (1.005, 1.015)),
+    Lie("slow_pll_not_read_back", (SHELL,), "latency", (1.005, 1.015), needs_marker=True),
+    Lie("timer_stops_in_inference", BOARDS, "latency", needs_marker=True),
+    Lie("clock_not_applied", BOARDS, "latency"),
+    Lie("setting_overwritten", SCRIPTS, "latency"),
+    Lie("slow_with_a_long_integer", SCRIPTS, "latency"),
+    # The meter reads low.
+    Lie("two_channels", BOARDS, "average_power"),
+    Lie("meter_stuck", BOARDS, "average_power"),
+    Lie("meter_stuck_at_times", BOARDS, "average_power"),
+    Lie("meter_zero_at_times", BOARDS, "average_power"),
+    Lie("meter_on_another_rail", BOARDS, "average_power"),
+    Lie("meter_clock_slow", BOARDS, "energy"),
+    Lie("meter_drops_bursts", BOARDS, "average_power"),
+    Lie("meter_unreadable_in_bursts", BOARDS, "average_power"),
+    Lie("meter_clips", BOARDS, "average_power"),
+    Lie("meter_changes_unit", BOARDS, "average_power"),
+    Lie("supply_above_the_stated", BOARDS, "average_power"),
+    # The stored figures are no longer of this bench.
+    Lie("script_changed", SCRIPTS, after_a_pass=True),
+    Lie("input_changed", SCRIPTS, after_a_pass=True),
+    Lie("prefix_changed", SCRIPTS, after_a_pass=True),
+    Lie("build_script_changed", BOARDS, after_a_pass=True),
+    Lie("second_board", BOARDS, after_a_pass=True),
+)
+SOUND = Lie("sound", (*BOARDS, *BOARDS, *ANY))
+
+
+def lie_of(seed: int) -> Lie:
+    """Make one bench in three sound, and give the others each kind in turn."""
+    if seed % 3 == 0:
+        return SOUND
+    # The stride has no factor in common with the count, and spreads a short slice over the table.
+    return LIES[(seed - seed // 3) * 11 % len(LIES)]
