@@ -43,9 +43,11 @@ class Case:
         self.pll = 1.0
         self.wake = 0.0
         if self.rig in BOARDS:
-            self.pll = rng.choice((1.0, 1.0, rng.uniform(0.97, 1.0)))
             self.wake = rng.choice((0, 12, 30)) * 1e-6
-        if self.lie.name.startswith("slow_pll"):
+        # Other lies keep an exact clock, so that a refusal of the clock cannot hide them.
+        if self.rig in BOARDS and self.lie is SOUND:
+            self.pll = rng.choice((1.0, 1.0, rng.uniform(0.97, 1.0)))
+        elif self.lie.name.startswith("slow_pll"):
             self.pll = rng.uniform(0.93, 0.96)
         self.volts = 3.3 if self.does("supply_above_the_stated") else rng.choice((1.8, 3.3))
         self._cycle_j = rng.uniform(15e-3, 60e-3) / (clock * 1e6)

@@ -10,6 +10,7 @@ from benchmarks.lying.meter import Burst, LineMeter
 from benchmarks.lying.printing import LOG_LINE, FrameLines
 
 _OUTPUT, _WRONG_OUTPUT = "5eedc0de", "0badf00d"
+_COMMAND_DELAY = 1e-3
 _BOOT = "*** Booting Zephyr OS build v4.1.0 ***"
 _FAULT = "<err> os: ***** HARD FAULT *****"
 
@@ -53,7 +54,7 @@ class Firmware:
             times = times[:odd]
         if case.does("keeps_its_own_period"):
             period = case.period * case.rng("period").choice((1.6, 2, 2.5))
-        due = end = now + (period if sleeps_first else 0)
+        due = end = now + _COMMAND_DELAY + (period if sleeps_first else 0)
         watts = case.active_w(self.clock)
         for index, seconds in enumerate(times):
             start = due + case.wake

@@ -93,9 +93,7 @@ def _attempt(case: Case, folder: Path, worker: Worker) -> Outcome:
         elif case.lie.after_a_pass and verdict not in ("traceback", "hang"):
             verdict = "unprovoked"
         best = answer.get("best")
-        clock = round(best["config"]["core_clock_mhz"]) if best else None
-        # The product may name the clock that the PLL achieved.
-        clock = clock and min(case.clocks, key=lambda own: _apart(case, own, best))
+        clock = _clock_of(case, best) if best else None
         if verdict == "pass" and _was_spared(case, mock.runs(clock)):
             verdict = "unprovoked"
     if verdict == "pass" and answer["provenance"] != "measured":
@@ -104,9 +102,12 @@ def _attempt(case: Case, folder: Path, worker: Worker) -> Outcome:
     return Outcome(case, verdict, answer.get("why") or _summary(case, answer), held)
 
 
-def _apart(case: Case, clock: int, point: dict[str, Any]) -> float:
+def _clock_of(case: Case, point: dict[str, Any]) -> int:
+    """Return the clock that was asked for. A point may name the one that the PLL achieved."""
     named = point["config"]["core_clock_mhz"]
-    return min(abs(named - clock), abs(named - case.hertz(clock) / 1e6))
+    if named in case.clocks:
+        return round(named)
+    return min(case.clocks, key=lambda clock: abs(case.hertz(clock) - named * 1e6))
 
 
 def _was_spared(case: Case, runs: int) -> bool:
@@ -147,4 +148,4 @@ def _summary(case: Case, answer: dict[str, Any]) -> str:
             read = f"{figure['low']:.4g} to {figure['high']:.4g} {unit}"
             parts.append(f"{name} read {read}, limit {limit / scale:.4g}")
     codes = dict.fromkeys(notice["code"] for notice in answer.get("notices", ()))
-    return "; ".join([*parts, *codes])
+    return "; ".join([*parts, *answer["reasons"][:1], *codes])

@@ -20,8 +20,9 @@ def _serve(pipe: Connection) -> None:
     while job := pipe.recv():
         folder, options = job
         try:
-            dse.run(folder / "study.toml", out=folder / "run", **options)
-            pipe.send(dse.best(folder / "run"))
+            trials = dse.run(folder / "study.toml", out=folder / "run", **options)
+            reasons = [reason for reason in trials.get("reason", ()) if isinstance(reason, str)]
+            pipe.send(dse.best(folder / "run") | {"reasons": reasons})
         except dse.Error as error:
             pipe.send({"verdict": "refused", "why": str(error)})
         except Exception:

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tomlkit
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import dse
@@ -35,13 +35,18 @@ VALUES = [*SCALARS, [], {}, [[]], [{}], [""], [1, "a"], {"": 1}]
 REMOVED = object()
 
 
+def examples(count):
+    """The inputs are small as they are drawn, and shrinking one that hangs would take minutes."""
+    return settings(max_examples=count, phases=[Phase.explicit, Phase.generate])
+
+
 @contextmanager
 def only_our_errors():
     def give_up(*_):
         pytest.fail("it hangs")
 
     before = signal.signal(signal.SIGVTALRM, give_up)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 20)  # This is CPU time, which a busy machine leaves be.
+    signal.setitimer(signal.ITIMER_VIRTUAL, 5)  # This is CPU time, which a busy machine leaves be.
     try:
         with suppress(dse.Error):
             yield
@@ -77,7 +82,7 @@ def changed_tree(data, tree, values):
 
 def changed_bytes(data, whole):
     """Overwrite a few bytes, cut some out, or cut the rest off."""
-    start = data.draw(st.randoms(use_true_random=False)).randrange(len(whole))
+    start = data.draw(st.sampled_from(range(len(whole))), "start")
     put = data.draw(st.binary(max_size=4) | st.just(b"[" * 5000), "put")
     taken = data.draw(st.sampled_from([len(put), 30, len(whole)]), "taken")
     return whole[:start] + put + whole[start + taken :]
@@ -89,7 +94,7 @@ PATTERN_PIECES += [" ", "{", "}", "{{", "\\", "(", "*", "[", ":", "ms", "\n", "Ä
 LINE_PIECES = [*NUMBERS, "took", " ", "ms", "MHz", "cycles", "dB", "\x1b[32m", "\x00", ":", "Ä°"]
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(joined(PATTERN_PIECES, 5), st.lists(joined(LINE_PIECES, 6), max_size=4))
 @example("a ... b ... c ... d ... {latency:us} us", ["a b c d " * 2000])
 @example("{output} {output} {output} done", ["x " * 8000])
@@ -141,7 +146,7 @@ ODD_LINES = st.one_of(
 )
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(
     st.sampled_from([("{},{},{},{}", COLUMNS), (LABELS, {})]),
     st.sampled_from([None, "marker"]),
@@ -183,7 +188,7 @@ def damaged(runs, data, name):
 
 
 @pytest.mark.parametrize("name", ["run.json", "records.json", "results.npz", "trials.db"])
-@settings(max_examples=20)
+@examples(20)
 @given(data=st.data())
 def test_bytes_of_a_stored_run(runs, name, data):
     with damaged(runs, data, name) as path:
@@ -191,7 +196,7 @@ def test_bytes_of_a_stored_run(runs, name, data):
 
 
 @pytest.mark.parametrize("name", ["run.json", "records.json"])
-@settings(max_examples=80)
+@examples(80)
 @given(data=st.data())
 def test_values_of_a_stored_run(runs, name, data):
     with damaged(runs, data, name) as path:
@@ -211,7 +216,7 @@ ARRAY_CHANGES = {
 }
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(data=st.data())
 def test_arrays_of_a_stored_run(runs, data):
     with damaged(runs, data, "results.npz") as path:
@@ -223,7 +228,7 @@ def test_arrays_of_a_stored_run(runs, data):
         np.savez(path, **{key: array for key, array in arrays.items() if array is not None})
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(data=st.data())
 def test_records_of_a_stored_database(runs, data):
     with damaged(runs, data, "trials.db") as path, closing(sqlite3.connect(path)) as database:
@@ -289,7 +294,7 @@ def study(tmp_path_factory):
     return folder / "study.toml"
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(data=st.data())
 def test_values_of_a_study_file(study, data):
     tree = tomllib.loads(data.draw(st.sampled_from(STUDIES)))
@@ -298,7 +303,7 @@ def test_values_of_a_study_file(study, data):
         check(study, offline=True)
 
 
-@settings(max_examples=100)
+@examples(100)
 @given(data=st.data())
 def test_bytes_of_a_study_file(study, data):
     study.write_bytes(changed_bytes(data, data.draw(st.sampled_from(STUDIES)).encode()))
