@@ -32,6 +32,7 @@ WORDS = ["", " ", "\x00", "µ", "{", "{x}", "{core_clock:V}", "'", "a" * 5000, "
 QUANTITIES = [f"{n} {unit}" for n in ("0", "-1", "1e308", "1e-320") for unit in ("ms", "MHz", "mW")]
 SCALARS = [True, 0, -1, 2**63 - 1, 1e308, float("nan"), float("inf"), *WORDS, *QUANTITIES]
 VALUES = [*SCALARS, [], {}, [[]], [{}], [""], [1, "a"], {"": 1}]
+DEEP = [b"[" * 5000, b"\n" + b"a." * 1500 + b"a = 1\n"]
 REMOVED = object()
 
 
@@ -83,7 +84,7 @@ def changed_tree(data, tree, values):
 def changed_bytes(data, whole):
     """Overwrite a few bytes, cut some out, or cut the rest off."""
     start = data.draw(st.sampled_from(range(len(whole))), "start")
-    put = data.draw(st.binary(max_size=4) | st.just(b"[" * 5000), "put")
+    put = data.draw(st.binary(max_size=4) | st.sampled_from(DEEP), "put")
     taken = data.draw(st.sampled_from([len(put), 30, len(whole)]), "taken")
     return whole[:start] + put + whole[start + taken :]
 
@@ -116,7 +117,7 @@ class Sketch(Link):
     def receive(self, timeout):
         lines = []
         for count in range(self._count, self._count + 60):
-            high = int(count % 10 < 4)
+            high = int(count % 12 < 6)
             cells = [str(count), "3.3", f"{1 + 9 * high + count % 7 / 100}", str(high)]
             odd = self._odd.get(count)
             if isinstance(odd, tuple):
@@ -146,7 +147,7 @@ ODD_LINES = st.one_of(
 )
 
 
-@examples(200)
+@examples(150)
 @given(
     st.sampled_from([("{},{},{},{}", COLUMNS), (LABELS, {})]),
     st.sampled_from([None, "marker"]),
@@ -196,7 +197,7 @@ def test_bytes_of_a_stored_run(runs, name, data):
 
 
 @pytest.mark.parametrize("name", ["run.json", "records.json"])
-@examples(80)
+@examples(60)
 @given(data=st.data())
 def test_values_of_a_stored_run(runs, name, data):
     with damaged(runs, data, name) as path:

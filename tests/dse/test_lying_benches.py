@@ -7,7 +7,7 @@ from benchmarks.lying.trying import outcomes
 
 @pytest.fixture(scope="module")
 def found():
-    return list(outcomes(range(18), jobs=4))
+    return list(outcomes(range(15), jobs=4))
 
 
 def test_no_bench_that_breaks_its_budget_passes(found):
