@@ -129,3 +129,9 @@ def show(value: float, dimension: Dimension, digits: int = 4) -> str:
     scaled = value / unit.scale
     number = f"{scaled:.0f}" if abs(scaled) >= 10**digits else f"{scaled:.{digits}g}"
     return f"{number} {unit.symbol}"
+
+
+def symbols_of(dimension: Dimension) -> list[str]:
+    """Return every way to write a unit of this dimension, the longest first."""
+    symbols = {unit.symbol for unit in _UNITS.values() if unit.dimension == dimension}
+    return sorted(symbols, key=lambda symbol: (-len(symbol), symbol))

@@ -1,6 +1,7 @@
 """How repeats of a figure become one, for benches, commands and tables alike."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,6 +48,18 @@ def pool(figure: str, column: Column, groups: Ints, count: int) -> Column:
     floor = -np.inf if is_signed(figure) else np.minimum(value, 0.0)
     low = np.maximum(mean(column.low) - scatter, floor)
     return Column(value, low, mean(column.high) + scatter, rank)
+
+
+def with_bad_news(figure: str, settled: Figure, others: Sequence[Figure]) -> Figure:
+    """Let readings that are too rough to be pooled count, but only where they are worse."""
+    if kind_of(figure).pooling == "mean":
+        return replace(settled, high=max([settled.high, *(other.value for other in others)]))
+    if kind_of(figure).pooling == "range":
+        whole = pooled(figure, [settled, *others])
+        return replace(settled, low=whole.low, high=whole.high)
+    # A short run's allowance for frames that it did not see is covered by the longer one.
+    seen = [replace(other, high=other.value) for other in others]
+    return replace(pooled(figure, [settled, *seen]), provenance=settled.provenance)
 
 
 def pooled(figure: str, repeats: Sequence[Figure]) -> Figure:

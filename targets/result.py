@@ -9,6 +9,7 @@ import numpy as np
 from power.notice import Notice
 from power.provenance import PROVENANCES, Provenance
 from targets.costs import Costs
+from targets.evidence import Evidence
 from targets.figures import is_part
 from targets.knobs import Batch, Floats, Ints, Mask
 
@@ -38,6 +39,12 @@ class Result:
     """Names of files in the trial's folder, by role: `trace`, `transcript`, `model`, `log`."""
     costs: Costs | None = None
     """The costs of the build that an estimate was made from, if it had a build of its own."""
+    evidence: tuple[Evidence, ...] = ()
+    achieved: Mapping[str, float] = field(default_factory=dict)
+    """The clocks that the board really ran at, where they are not those that were asked for."""
+    noise: Mapping[str, float] = field(default_factory=dict)
+    """Half of a figure's interval without the meter's gain error, which all trials share."""
+    output: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
+from power.errors import BenchError
 from power.settings import Section
 from targets.costs import Costs
 from targets.device import Device
@@ -16,6 +17,10 @@ from targets.workload import Workload
 
 if TYPE_CHECKING:
     from power.meters.settings import MeterSettings
+
+
+SCRIPTS = "target.scripts"
+"""This condition is a hash of the scripts that `target.inputs` does not cover."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,14 @@ class Context:
     seed: int = 0
 
 
+class StoppedError(BenchError):
+    """The bench died during a trial whose bad news must be stored all the same."""
+
+    def __init__(self, message: str, result: Result) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 class Target(ABC):
     """Constructing one touches no hardware: `with target:` opens it, and always closes it."""
 
@@ -53,6 +66,11 @@ class Target(ABC):
     """Whether its figures come from the device profile and the model's costs."""
     confirms = False
     """Whether a thorough evaluation can show what an ordinary one does not."""
+
+    board = ""
+    """A hash of how the board is reached. Another board must be signed off for itself."""
+    is_shared = False
+    """Whether a second run would disturb this one, by driving the same hardware."""
 
     def __init__(self, settings: Section, context: Context) -> None:
         self.context = context
@@ -76,6 +94,9 @@ class Target(ABC):
         them, since a run may move to another machine.
         """
         return {}
+
+    def remember(self, config: Config, result: Result) -> None:  # noqa: B027
+        """Learn of a trial that was stored before this target was opened."""
 
     def check(self, config: Config, folder: Path) -> dict[str, str]:
         """Prove the open target on one configuration, and say what was checked and found."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from dse.judging.verdict import judge
 from dse.report.wording import varied
 from dse.results.plan import Record
 from dse.results.repeats import identity
@@ -29,7 +30,7 @@ class Reporter:
 
     def update(self, run: Run) -> None:
         done = len({identity(r.config) for r in run.records if r.role == "search"})
-        verdict, best = run.verdict, "none yet"
+        verdict, best = judge(run.results, run.budget, run.doubted), "none yet"
         if verdict.best is not None:
             value = run.results.values(verdict.objective)[verdict.best]
             best = f"{show_figure(verdict.objective, value)} ({verdict.outcome})"

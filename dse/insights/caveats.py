@@ -3,29 +3,61 @@
 from collections.abc import Iterator
 
 from dse.insights.drift import bench_offsets, drift
+from dse.judging.verdict import PASS
+from dse.results.evidence import NEEDS
+from dse.results.repeats import good_sign_offs
 from dse.results.run import Run
 from power.notice import Notice
 from targets.figures import show_figure
-from targets.knobs import show_config
+from targets.knobs import show_config, show_value
 
 
 def caveats(run: Run) -> list[Notice]:
     """Return the notices about the best point, and then those about the run."""
     found = [] if run.verdict.best is None else list(_about_best(run, run.verdict.best))
-    return [*found, *drift(run.records), *bench_offsets(run.records), *run.plan.notices]
+    found += [*_about_age(run), *drift(run.records), *bench_offsets(run.records), *run.plan.notices]
+    return list(dict.fromkeys([*bars(run), *found]))
+
+
+def bars(run: Run) -> list[Notice]:
+    """Return the notices that keep the best point from a pass which its figures could give."""
+    return run.case.bars if run.case and run.verdict.outcome != "fail" else []
+
+
+def _about_age(run: Run) -> Iterator[Notice]:
+    records = run.case.records if run.case else run.records
+    if run.measured_now == 0 and run.plan.kind.measures and records:
+        date = max(record.date for record in records)[:16].replace("T", " ") or "an earlier run"
+        text = (
+            f"Nothing was measured now: these figures are from {date}. If the board or a file "
+            "outside target.inputs has changed since, give another --out."
+        )
+        yield Notice("nothing_measured", text)
+    if run.case and len({(r.bench, r.board) for r in good_sign_offs(records)}) > 1:
+        text = (
+            "It was signed off on more than one bench, port or prefix, and the worst is judged. "
+            "Another --out judges the present one alone."
+        )
+        yield Notice("several_boards", text)
 
 
 def _about_best(run: Run, row: int) -> Iterator[Notice]:
     verdict, result, kind = run.verdict, run.result(row), run.plan.kind
     config = run.results.batch.config(row)
     records = run.records_of(config)
-    yield from result.notices
+    told = {bar.removeprefix("Once, ") for bar in bars(run)}
+    yield from (notice for notice in result.notices if notice not in told)
+    for name, hertz in result.achieved.items():
+        asked, real = show_value(name, config[name]), show_value(name, hertz)
+        yield Notice("achieved_clock", f"Asked for {name}={asked}, the board runs at {real}.")
+    if earlier := [r.result.failure for r in records if r.role == "search" and r.result.failure]:
+        yield Notice("failed_before", f"It was tried again after it had failed: {earlier[-1]}")
     wakes = not kind.runs_programs and config.get("sleep") != "none"
     if wakes and "latency" in result.figures and "wake" not in result.figures:
         yield Notice("wake_unknown", "Wake-up time is unknown, so the latency does not count it.")
-    if kind.measures and not any(record.role == "sign_off" for record in records):
-        text = "This point was not measured again for sign-off: run with this budget."
-        yield Notice("not_signed_off", text)
+    for one in run.case.evidence if run.case else ():
+        if one.state == "missing":
+            yield Notice(NEEDS[one.subject].code, one.text)
     built = any(record.role == "build" or record.result.costs for record in records)
     if kind.computes and run.plan.compiled and not built:
         text = "This point was not built or checked numerically: run with this budget."
@@ -39,4 +71,7 @@ def _about_best(run: Run, row: int) -> Iterator[Notice]:
         changes = show_config({k: value for k, value in other.items() if config[k] != value})
         aim = run.results.values(verdict.objective)[verdict.cheaper]
         amount = show_figure(verdict.objective, aim)
-        yield Notice("cheaper", f"{changes} would give {amount}, but is too close to a limit.")
+        why = "is too close to a limit."
+        if run.verdict.standing[verdict.cheaper] == PASS:
+            why = f"cannot pass. {run.cases[verdict.cheaper].bars[0]}"
+        yield Notice("cheaper", f"{changes} would give {amount}, but {why}")

@@ -23,7 +23,12 @@ _CLIFF = 2.0
 """How many times more than the work latency must grow."""
 _LOST = 0.3
 """The share of the operators whose loss in one step is a cliff."""
-SYMPTOMS = {"wrong_output": "wrong_output", "output_differs": "wrong_output", "drift": "drift"}
+SYMPTOMS = {
+    "wrong_output": "wrong_output",
+    "output_differs": "wrong_output",
+    "output_unsteady": "wrong_output",
+    "drift": "drift",
+}
 """The codes of trials' notices that are findings, each with the code of its finding."""
 
 

@@ -28,7 +28,9 @@ def _rounded(limit: Limit, value: float) -> float:
 def passing_budgets(run: Run) -> list[dict[str, float]]:
     """Changes of limits, each enough for a pass: of one alone if that can do, else of several."""
     verdict = run.verdict
-    if verdict.best is None or verdict.outcome == "pass":
+    if verdict.best is None or verdict.outcome == "pass" or run.doubted[verdict.best]:
+        return []
+    if all(check.outcome == "pass" for check in verdict.checks):
         return []
     limits = verdict.budget.limits
     met = [
@@ -39,7 +41,7 @@ def passing_budgets(run: Run) -> list[dict[str, float]]:
     for limit in (limit for limit in limits if not limit.is_period or len(limits) == 1):
         same = (limit.figure, limit.floor)
         kept = [ok for o, ok in zip(limits, met, strict=True) if (o.figure, o.floor) != same]
-        rows = np.logical_and.reduce([verdict.standing != UNJUDGED, *kept])
+        rows = np.logical_and.reduce([verdict.standing != UNJUDGED, ~run.doubted, *kept])
         if rows.any():
             needed = _needed(run, limit)[rows]
             least = needed.max() if limit.floor else needed.min()

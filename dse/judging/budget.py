@@ -42,6 +42,9 @@ class Budget:
         fallback = next((name for name in POWERS if name in known), "latency")
         return self.minimize or next(limited, fallback)
 
+    def judged(self, objective: str) -> list[str]:
+        return list(dict.fromkeys([*(limit.figure for limit in self.limits), objective]))
+
     def updated(self, other: "Budget") -> "Budget":
         """Return this budget with the limits and the aim that `other` states."""
         stated = {limit.figure for limit in other.limits}

@@ -11,7 +11,7 @@ from dse.judging.front import front
 from power.errors import InputError
 from power.provenance import PROVENANCES, Provenance, weakest
 from targets.figures import LIMITED, is_metric
-from targets.knobs import Floats, Ints
+from targets.knobs import Floats, Ints, Mask
 from targets.result import Column, Figure, Result, Results
 
 Outcome = Literal["pass", "too_close", "fail"]
@@ -46,17 +46,15 @@ class Verdict:
     """The winner's row, or the nearest miss's. None when no trial gave the figures."""
     checks: tuple[Check, ...]
     standing: Ints
-    """Each row is PASS, TOO_CLOSE, FAIL, or UNJUDGED if it failed or lacks a figure."""
+    """By its figures, each row is PASS, TOO_CLOSE or FAIL; UNJUDGED if it failed or lacks one."""
     front: Ints
     """The rows on the front of latency and the objective, among those within all other limits."""
     cheaper: int | None
-    """A row that would beat a passing winner, but is too close to a limit."""
+    """A row that would beat a passing winner, but is too close to a limit or is barred."""
 
     @property
     def judged(self) -> list[str]:
-        return list(
-            dict.fromkeys([*(limit.figure for limit in self.budget.limits), self.objective])
-        )
+        return self.budget.judged(self.objective)
 
 
 def excess(value: Floats, limit: Limit) -> Floats:
@@ -93,7 +91,8 @@ def require_figures(results: Results, budget: Budget) -> None:
         )
 
 
-def judge(results: Results, budget: Budget) -> Verdict:
+def judge(results: Results, budget: Budget, barred: Mask | None = None) -> Verdict:
+    """A `barred` row lacks the evidence for a pass, whatever its figures."""
     objective = budget.objective(results.columns)
     unknown = Column.of(np.full(len(results), np.nan), "estimated")
     aim = results.columns.get(objective, unknown)
@@ -110,15 +109,16 @@ def judge(results: Results, budget: Budget) -> Verdict:
             eligible &= against != FAIL
     latency = results.values("latency" if "latency" in results.columns else objective)
     on_front = front(np.where(eligible, latency, np.nan), aim.value)
-    level = int(standing.min(initial=UNJUDGED))
+    earned = standing if barred is None else np.maximum(standing, np.where(barred, TOO_CLOSE, PASS))
+    level = int(earned.min(initial=UNJUDGED))
     if level == UNJUDGED:
         return Verdict("fail", budget, objective, None, (), standing, on_front, None)
 
     likely = (standing <= TOO_CLOSE) & (miss <= _ROUNDING)
     if level == PASS or likely.any():
-        best = _cheapest(np.flatnonzero(likely & (standing == level)), aim, latency)
+        best = _cheapest(np.flatnonzero(likely & (earned == level)), aim, latency)
     else:
-        rows = np.flatnonzero(standing == level)
+        rows = np.flatnonzero(earned == level)
         best = _cheapest(rows[miss[rows] <= miss[rows].min() + _ROUNDING], aim, latency)
     rivals = np.flatnonzero(likely & (aim.value < aim.value[best] - 0.01 * abs(aim.value[best])))
     cheaper = _cheapest(rivals, aim, latency) if level == PASS and len(rivals) else None

@@ -28,6 +28,8 @@ def _symbols(run: Run) -> list[_Symbol]:
     if best is None:
         raise InputError(f"{run.folder}: no trial gave the figures that the budget judges")
     knobs, config = run.results.batch.knobs, run.results.batch.config(best)
+    asked, achieved = dict(config), run.result(best).achieved
+    config |= achieved
     taken = {"DSE_SETTINGS_H"}
 
     def unique(name: str) -> str:
@@ -48,6 +50,10 @@ def _symbols(run: Run) -> list[_Symbol]:
             for other in knob.values if len(knob.values) <= _MOST_CHOICES else (value,):
                 choice = unique(f"{name}_{_identifier(show_value(knob.name, other))}")
                 symbols.append(_Symbol(choice, other == value))
+    for name in achieved:
+        symbols.append(
+            _Symbol(unique(f"DSE_{_identifier(name)}_REQUESTED_HZ"), round(float(asked[name])))
+        )
     if run.device and "core_clock" in config:
         steps = run.device.clock.steps
         step = next((s for s in steps if float(config["core_clock"]) <= s.up_to.value), None)

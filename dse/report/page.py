@@ -10,6 +10,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from dse.insights.caveats import bars
 from dse.insights.findings import findings
 from dse.insights.remedy import remedy
 from dse.report import wording
@@ -92,6 +93,8 @@ def _verdict(run: Run) -> dict[str, Any]:
         "lines": wording.lines(run),
         "remedy": remedy(run),
         "battery": life and f"{life} on {(run.plan.battery_j or 0) / 3.6:.4g} mWh",
+        "bars": bars(run),
+        "evidence": wording.evidence(run),
         "findings": found,
         "notes": list(filter(None, [wording.failures(run), *wording.remarks(run, found)])),
     }

@@ -1,6 +1,7 @@
 """Points and verdicts as scripts get them: JSON data and tables, with the unit in every key."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,6 +37,7 @@ def point(config: Config, result: Result, judged: Sequence[str]) -> dict[str, An
     shown = dict.fromkeys([*_ALWAYS, *(name for name in FIGURES if name in figures)])
     return {
         "config": config_with_units(config),
+        "achieved": config_with_units(result.achieved),
         "provenance": provenance_of(result, judged),
         **{key: details[key]["value"] if key in details else None for key in map(key_of, shown)},
         "metrics": {
@@ -80,6 +82,11 @@ def answer(run: Run) -> dict[str, Any]:
         "findings": [{"code": finding.code, "message": finding} for finding in found],
         "warnings": warnings,
         "notices": [{"code": n.code, "text": n} for n in dict.fromkeys([*warnings, *found])],
+        "evidence": [asdict(one) for one in run.case.evidence] if run.case else [],
+        "measured_at": max((r.date for r in run.case.records), default="") or None
+        if run.case
+        else None,
+        **({} if run.measured_now is None else {"measured_now": run.measured_now}),
         "run": str(run.folder),
     }
 
@@ -104,6 +111,10 @@ def trials_frame(run: Run, rows: Ints | None = None) -> "pd.DataFrame":
         key_of(name): np.round(results.values(name)[rows] / unit_of(name)[2], 10)
         for name in dict.fromkeys([*_ALWAYS, *results.reported])
     }
+    for name in CLOCKS:
+        if any(name in record.result.achieved for record in run.records):
+            real = [run.result(row).achieved.get(name, np.nan) / 1e6 for row in rows.tolist()]
+            knobs[f"achieved_{name}_mhz"] = np.where(np.isnan(real), knobs[f"{name}_mhz"], real)
     first = {
         "trial": rows,
         "status": np.where(results.ok[rows], "ok", "failed"),

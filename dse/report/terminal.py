@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
+from dse.insights.caveats import bars
 from dse.insights.findings import findings
 from dse.insights.remedy import remedy
 from dse.report import wording
@@ -14,6 +15,8 @@ _WIDTH = 80
 _HEIGHT = 23
 """With the report's path, which follows, a screen of 24 lines."""
 _INDENT = 10
+_FIRST = ("nothing_measured", "achieved_clock", "several_boards", "timer_disagrees")
+"""These notices change how the figures are to be read, so they are never cut from the screen."""
 _GLUE = "\ue000"
 
 
@@ -91,12 +94,21 @@ def _notes(run: Run) -> list[tuple[str, str]]:
     rests = f"{counted(len(assumed), 'figure')}: {', '.join(assumed)}" if assumed else None
     life = wording.battery_life(run)
     tried = f"{len(run.results):,}, with {len(verdict.front):,} on the Pareto front."
+    checked, unchecked = (
+        ", ".join(name for name, one in wording.evidence(run) if one.state == state)
+        for state in ("checked", "unchecked")
+    )
+    remarks = wording.remarks(run, found)
     notes = [
+        *(("Missing", notice) for notice in bars(run)),
         ("Budget", remedy(run)),
+        *(("Note", notice) for notice in remarks if notice.code in _FIRST),
+        ("Checked", checked),
+        ("Unchecked", unchecked),
         ("Assumed", rests),
         *(("Finding", finding) for finding in found),
         ("Failed", wording.failures(run)),
-        *(("Note", text) for text in wording.remarks(run, found)),
+        *(("Note", notice) for notice in remarks if notice.code not in _FIRST),
         ("Battery", life and f"{life} at this average power."),
         ("Trials", f"{tried} {run.plan.ending}".strip()),
     ]

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dse.insights.caveats import caveats
+from dse.insights.caveats import bars, caveats
 from dse.insights.findings import SYMPTOMS
 from dse.judging.budget import Limit
 from dse.judging.verdict import Check, Outcome, provenance_of
+from dse.results.evidence import NEEDS
 from dse.results.run import Run
 from power.notice import Notice
 from power.provenance import Provenance
 from power.text import counted
+from targets.evidence import Evidence
 from targets.figures import HEADLINE, is_metric, label, show_figure, unit_of
 from targets.knobs import Config, show_config
 from targets.result import Figure
@@ -89,6 +91,8 @@ def headline(run: Run) -> str:
         if not verdict.checks:
             return f"No limit is set; the best configuration gives {gives}."
         return f"The best configuration meets the budget with {gives}."
+    if all(check.outcome == "pass" for check in verdict.checks):
+        return f"The closest configuration gives {gives}, but the evidence for a pass is missing."
     missed = [check for check in verdict.checks if check.outcome == verdict.outcome]
     names = " and ".join(dict.fromkeys(label(check.limit.figure) for check in missed))
     if verdict.outcome == "too_close" and any(check.slack < -1e-9 for check in missed):
@@ -149,7 +153,13 @@ def battery_life(run: Run) -> str | None:
 def remarks(run: Run, found: list[Notice]) -> list[Notice]:
     """Return the caveats that no finding states already."""
     told = {finding.code for finding in found}
-    return [notice for notice in caveats(run) if SYMPTOMS.get(notice.code) not in told]
+    barring = bars(run)
+    return [n for n in caveats(run) if SYMPTOMS.get(n.code) not in told and n not in barring]
+
+
+def evidence(run: Run) -> list[tuple[str, Evidence]]:
+    """Return each piece of the best point's evidence, with its label."""
+    return [(NEEDS[one.subject].label, one) for one in run.case.evidence] if run.case else []
 
 
 def failures(run: Run) -> str | None:

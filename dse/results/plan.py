@@ -51,11 +51,20 @@ class Plan:
     ending: str = ""
     """Why the search stopped."""
     version: str = ""
+    repeats: int = 1
+    """How often a finalist is signed off."""
+    board: str = ""
+    """The board that the study last ran on, as `Target.board` names it."""
+    is_format_1: bool = False
+    """Format 1 did not hash every script, so its conditions say less."""
+    adopted: Mapping[str, str] = field(default_factory=dict)
+    """The series of format 1 that continue under fuller conditions, by the hash of those."""
 
     @property
     def series(self) -> str:
         """Trials are comparable, and so are reused, only within one series."""
-        return digest(dict(self.conditions))
+        own = digest(dict(self.conditions))
+        return self.adopted.get(own, own)
 
     @property
     def binding_period(self) -> float | None:
@@ -88,6 +97,11 @@ class Record:
     folder: str = ""
     """Where its files are, relative to the run folder."""
     seconds: float = 0.0
+    board: str = ""
+    date: str = ""
+    """When it ended, in ISO 8601."""
+    is_format_1: bool = False
+    """Format 1 kept no evidence."""
 
 
 def stated_accuracy(share: float) -> Notice:

@@ -4,37 +4,59 @@ from collections.abc import Hashable, Sequence
 
 from dse.results.plan import Record
 from targets.knobs import Config
-from targets.pooling import pooled
-from targets.result import Result
+from targets.pooling import pooled, with_bad_news
+from targets.result import Figure, Result
 
 
 def identity(config: Config) -> Hashable:
     return frozenset(config.items())
 
 
-def merge(records: Sequence[Record]) -> list[tuple[Config, Result]]:
-    """Return a result for each configuration, in the order first tried.
-
-    Sign-off replaces what the search saw, because the search favours whatever read low by luck.
-    """
+def by_configuration(records: Sequence[Record]) -> list[list[Record]]:
+    """Group the records, in the order in which their configurations were first tried."""
     grouped: dict[Hashable, list[Record]] = {}
     for record in records:
         grouped.setdefault(identity(record.config), []).append(record)
-    return [(found[0].config, _settled(found)) for found in grouped.values()]
+    return list(grouped.values())
 
 
 def since_last_trial(records: Sequence[Record]) -> Sequence[Record]:
-    """A failed trial that is tried again starts afresh."""
+    """A failed trial that is tried again is also signed off again."""
     return records[max((n for n, r in enumerate(records) if r.role == "search"), default=0) :]
 
 
-def _settled(records: Sequence[Record]) -> Result:
-    records = since_last_trial(records)
-    fresh = [record.result for record in records if record.role == "sign_off"]
-    if failure := next((result.failure for result in fresh if result.failure), None):
-        return Result(failure=failure.after("in sign-off: "))
-    if fresh:
-        names = [name for name in fresh[0].figures if all(name in r.figures for r in fresh)]
-        return Result({name: pooled(name, [r.figures[name] for r in fresh]) for name in names})
-    trials = [record for record in records if record.role in ("search", "build")]
-    return (trials or records)[-1].result
+def good_sign_offs(records: Sequence[Record]) -> list[Record]:
+    return [r for r in since_last_trial(records) if r.role == "sign_off" and not r.result.failure]
+
+
+def settled(records: Sequence[Record]) -> Result:
+    """Pool the records of one configuration.
+
+    The means come from sign-off alone, because the search favours whatever read low by luck. What
+    any other measurement showed to be worse still counts.
+    """
+    current, good = since_last_trial(records), good_sign_offs(records)
+    lost = [r.result.failure for r in current if r.role == "sign_off" and r.result.failure]
+    if lost and len(lost) >= len(good):
+        return Result(failure=lost[0].after("in sign-off: "))
+    last = ([r for r in current if r.role in ("search", "build")] or current)[-1]
+    if not good and (last.role != "search" or last.result.failure):
+        return last.result
+    basis = good or [last]
+    others = [r.result.figures for r in records if r.role != "seed" and r not in basis]
+    figures = {}
+    for name in basis[0].result.figures:
+        if all(name in record.result.figures for record in basis):
+            seen = [one[name] for one in others if name in one]
+            figure = _of_the_worst_board(name, basis)
+            figures[name] = with_bad_news(name, figure, seen) if seen else figure
+    return Result(figures)
+
+
+def _of_the_worst_board(name: str, records: Sequence[Record]) -> Figure:
+    """Boards differ by more than scatter, so a frugal one must not make up for another."""
+    boards: dict[tuple[str, str], list[Figure]] = {}
+    for record in records:
+        boards.setdefault((record.bench, record.board), []).append(record.result.figures[name])
+    worst, *others = sorted((pooled(name, f) for f in boards.values()), key=lambda f: -f.high)
+    return with_bad_news(name, worst, others) if others else worst

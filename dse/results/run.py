@@ -1,6 +1,6 @@
 """A run: a study's trials, and what is derived from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +9,15 @@ import numpy as np
 
 from dse.judging.budget import Budget, Overrides
 from dse.judging.verdict import Verdict, judge, require_figures
+from dse.results.evidence import Case, failures_of_the_bench
 from dse.results.period import at_period
 from dse.results.plan import Plan, Record
-from dse.results.repeats import merge
+from dse.results.repeats import by_configuration, settled
 from dse.space import Space
 from targets.device import Device, parse_device
 from targets.estimate.estimate import Estimate
 from targets.figures import figures_from, is_part
-from targets.knobs import Batch, Config
+from targets.knobs import Batch, Config, Mask
 from targets.result import Result, Results
 
 
@@ -28,15 +29,17 @@ class Run:
     """A row for each trial. A trial that was repeated has the figures of the repeats."""
     records: Sequence[Record] = ()
     """Every evaluation, in order. A run that was covered whole has only those of its builds."""
+    measured_now: int | None = None
+    """How many measurements this command took. None for a run that was only read."""
 
     @classmethod
     def of_records(cls, folder: Path, plan: Plan, records: Sequence[Record]) -> "Run":
         """Records outside the plan's space stay stored, but take no part."""
         space = Space(plan.knobs, plan.rules)
         inside = [record for record in records if record.config in space]
-        trials = merge(inside)
-        batch = Batch.of([config for config, _ in trials], plan.knobs)
-        return cls(folder, plan, Results.of(batch, [result for _, result in trials]), inside)
+        trials = by_configuration(inside)
+        batch = Batch.of([own[0].config for own in trials], plan.knobs)
+        return cls(folder, plan, Results.of(batch, list(map(settled, trials))), inside)
 
     @cached_property
     def device(self) -> Device | None:
@@ -58,7 +61,33 @@ class Run:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return judge(self.results, self.budget)
+        return judge(self.results, self.budget, self.barred)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """A run that measures has the case for each of its rows."""
+        if not self.plan.kind.measures:
+            return []
+        judged = self.budget.judged(self.budget.objective(self.results.columns))
+        excused = failures_of_the_bench(self.records)
+        return [Case(self.plan, own, judged, excused) for own in by_configuration(self.records)]
+
+    @cached_property
+    def barred(self) -> Mask:
+        """These rows cannot pass as they are, for bad news or for lack of evidence."""
+        return self.rows_with(lambda case: case.bars)
+
+    @cached_property
+    def doubted(self) -> Mask:
+        """These rows would not pass even if they were signed off."""
+        return self.rows_with(lambda case: case.objections)
+
+    @property
+    def case(self) -> Case | None:
+        """The case for the best configuration."""
+        return (
+            self.cases[self.verdict.best] if self.cases and self.verdict.best is not None else None
+        )
 
     @property
     def winner_file(self) -> Path | None:
@@ -87,6 +116,7 @@ class Run:
             result.failure,
             tuple(dict.fromkeys(notice for r in records for notice in r.result.notices)),
             {role: f"{r.folder}/{name}" for r in records for role, name in r.result.files.items()},
+            achieved=next((r.result.achieved for r in reversed(records) if r.result.figures), {}),
         )
 
     def assumed(self, row: int) -> list[str]:
@@ -110,6 +140,11 @@ class Run:
                 run = replace(run, results=run._estimated_again())
         require_figures(run.results, run.budget)
         return run
+
+    def rows_with(self, find: Callable[[Case], Sequence[object]]) -> Mask:
+        found = np.zeros(len(self.results), dtype=bool)
+        found[: len(self.cases)] = [bool(find(case)) for case in self.cases]
+        return found
 
     def _estimate_of(self, config: Config) -> Estimate | None:
         """Return what a computed trial's figures come from: its build's costs, if it has them."""

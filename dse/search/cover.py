@@ -20,6 +20,8 @@ from targets.target import Target
 
 
 class _Covered:
+    bench = ""
+
     def __init__(self, run: Run, target: Target) -> None:
         self._run, self._target = run, target
 
@@ -45,11 +47,11 @@ def cover(target: Target, space: Space, plan: Plan, folder: Path) -> Run:
     if not (folder / PLAN_FILE).is_file():
         save_plan(folder, plan)
     if target.confirms:
-        confirm(trials, 1)
+        confirm(trials)
     run = trials.run()
     save_arrays(folder / ARRAYS_FILE, plan.series, run.results, run.records)
     save_plan(folder, plan)
-    return run
+    return replace(run, measured_now=0)
 
 
 def _amended(results: Results, config: Config, result: Result) -> Results:

@@ -16,11 +16,13 @@ from targets.result import Column, Results
 _FINALISTS = 3
 _CLOSE = 0.02
 """A runner-up within this share of the winner could swap places with it."""
-_MOST_SIGN_OFFS, _MOST_BUILDS = 4, 12
+_MOST_SIGN_OFFS, _MOST_BUILDS = 8, 12
 
 
 class Trials(Protocol):
     """The trials of a run that is under way, whether it is searched or covered whole."""
+
+    bench: str
 
     def run(self) -> Run: ...
 
@@ -28,14 +30,19 @@ class Trials(Protocol):
         """Return once each task has a record."""
 
 
-def confirm(trials: Trials, repeats: int) -> None:
+def confirm(trials: Trials) -> None:
     """Go on while fresh figures hand the lead to a configuration that has had none."""
-    measures = trials.run().plan.kind.measures
+    plan = trials.run().plan
+    measures, repeats = plan.kind.measures, plan.repeats if plan.kind.measures else 1
     role: Role = "sign_off" if measures else "build"
     for _ in range(_MOST_SIGN_OFFS if measures else _MOST_BUILDS):
         run = trials.run()
         chosen = finalists(run)[: None if measures else 1]
-        missing = [_missing(run, config, role, repeats if measures else 1) for config in chosen]
+        # Benches share the runners-up, but each board must earn its own pass.
+        missing = [
+            _missing(run, config, role, repeats, trials.bench if measures and not n else None)
+            for n, config in enumerate(chosen)
+        ]
         if not chosen or not missing[0]:
             return
         # The finalists take turns, so that a drift of the bench favours none.
@@ -44,13 +51,13 @@ def confirm(trials: Trials, repeats: int) -> None:
 
 def finalists(run: Run) -> list[Config]:
     results = _taking_unbuilt_as_accurate(run)
-    verdict = judge(results, run.budget)
+    verdict = judge(results, run.budget, run.doubted)
     if verdict.best is None:
         return []
     rows = [verdict.best] if verdict.cheaper is None else [verdict.best, verdict.cheaper]
     aim = results.values(verdict.objective)
     reach = aim[verdict.best] + _CLOSE * abs(aim[verdict.best])
-    others = (verdict.standing < FAIL) & (aim <= reach)
+    others = (verdict.standing < FAIL) & (aim <= reach) & ~run.doubted
     others[rows] = False
     while len(rows) < _FINALISTS and others.any():
         runner_up = judge(results.take(others), verdict.budget).best
@@ -59,12 +66,14 @@ def finalists(run: Run) -> list[Config]:
     return [results.batch.config(row) for row in rows]
 
 
-def _missing(run: Run, config: Config, role: Role, wanted: int) -> list[Task]:
+def _missing(run: Run, config: Config, role: Role, wanted: int, bench: str | None) -> list[Task]:
     records = run.records_of(config)
-    done = sum(record.role == role for record in since_last_trial(records))
+    repeats = [record for record in since_last_trial(records) if record.role == role]
+    done = sum(bench is None or (r.bench, r.board) == (bench, run.plan.board) for r in repeats)
     tries = sum(record.role == "search" for record in records)
     again = f" of try {tries}" if tries > 1 else ""
-    return [Task(config, role, f"{n}{again}") for n in range(done, wanted)]
+    where = "" if bench is None else f" on {bench}/{run.plan.board}"
+    return [Task(config, role, f"{n}{again}{where}") for n in range(done, wanted)]
 
 
 def _taking_unbuilt_as_accurate(run: Run) -> Results:

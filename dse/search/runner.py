@@ -21,15 +21,15 @@ def run_study(study: Study, options: SearchOptions, progress: Progress) -> Run:
     earlier = _earlier_plan(folder)
     setup = set_up(study, progress.say)
     target = setup.target(workload_of(setup, earlier), folder / "work", options.seed)
-    plan = plan_of(setup, target, folder)
-    if earlier and earlier.source != plan.source and earlier.conditions != plan.conditions:
+    plan = plan_of(setup, target, folder, earlier)
+    if earlier and earlier.source != plan.source and earlier.series != plan.series:
         raise InputError(
             f"{folder}: holds the run of another study, {earlier.source}; give another --out"
         )
     if study.kind.measures or options.trials or setup.space.bound > MAX_LISTED:
         from dse.search.sampled import run_sampled  # Optuna takes most of a second to import.
 
-        run = run_sampled(setup, plan, earlier, folder, options, progress)
+        run = run_sampled(setup, target, plan, earlier, folder, options, progress)
     else:
         run = cover(target, setup.space, plan, folder)
     run = run.under(Overrides())

@@ -7,7 +7,7 @@ from pathlib import Path
 from dse.results.plan import Plan, Record
 from dse.results.run import Run
 from dse.search.effort import objective_of, problem_of
-from dse.search.finalists import confirm
+from dse.search.exclusion import sole_use
 from dse.search.options import Progress, SearchOptions
 from dse.search.search import Search
 from dse.search.worker import Worker
@@ -18,10 +18,12 @@ from dse.study.seeds import seeds_of
 from dse.study.setup import Setup
 from power.digests import digest
 from power.errors import InputError
+from targets.target import Target
 
 
 def run_sampled(
     setup: Setup,
+    unopened: Target,
     plan: Plan,
     earlier: Plan | None,
     folder: Path,
@@ -31,15 +33,13 @@ def run_sampled(
     address = _address(folder, options)
     plan = replace(plan, storage="shared" if options.storage else "sqlite")
     seeds = list(seeds_of(setup, plan, progress.say))
-    if earlier and earlier.storage != "arrays" and earlier.conditions != plan.conditions:
+    if earlier and earlier.storage != "arrays" and earlier.series != plan.series:
         names = {*earlier.conditions, *plan.conditions}
         changed = sorted(n for n in names if earlier.conditions.get(n) != plan.conditions.get(n))
         progress.say(
             f"Changed since the last run: {', '.join(changed)}. "
             "Its trials stay stored, but are not used."
         )
-    if earlier is None:
-        save_plan(folder, plan)
 
     def on_record(records: list[Record]) -> None:
         if options.storage:
@@ -47,27 +47,29 @@ def run_sampled(
         progress.update(Run.of_records(folder, plan, records))
 
     with ExitStack() as stack:
+        stack.enter_context(sole_use(unopened, folder, options, progress.say))
+        if earlier is None:
+            save_plan(folder, plan)
         figures = list(dict.fromkeys(["latency", objective_of(setup)]))
         database = stack.enter_context(open_database(address, plan, figures, options.bench))
         save_plan(folder, plan)
         # Workers that share a folder must not share their images.
         work = folder / "work" / digest(database.bench)
         target = setup.target(plan.workload, work, options.seed)
-        worker = Worker(plan, folder, database, target, stack, on_record)
+        worker = Worker(plan, folder, database, target, stack, on_record, database.bench)
         for config, result in seeds:
             worker.import_row(config, result)
         plan = replace(plan, ending=Search(worker, problem_of(setup, plan, target), options).run())
-        if target.confirms:
-            confirm(worker, setup.study.search.repeats)
-        if plan.kind.measures and any(r.bench == database.bench for r in worker.run().records):
+        if plan.kind.measures and worker.evaluated:
             worker.repeat_reference("last")
         records = database.state().records
-        on_record(records)
-    run = Run.of_records(folder, plan, records)
+        if options.storage:
+            save_copy(folder, plan.series, records)
+        save_plan(folder, plan)
     if outside := sum(r.role == "search" for r in records if r.config not in setup.space):
         progress.say(f"{outside} stored trials are outside the present space, and are not used.")
-    save_plan(folder, plan)
-    return run
+    run = Run.of_records(folder, plan, records)
+    return replace(run, measured_now=worker.evaluated if plan.kind.measures else 0)
 
 
 def _address(folder: Path, options: SearchOptions) -> Address:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.judging.verdict import require_figures
+from dse.judging.verdict import FAIL, judge, require_figures
 from dse.results.plan import Record, Task
 from dse.results.repeats import identity
 from dse.sampler.planner import Planner
 from dse.sampler.problem import Problem
 from dse.sampler.stock import Stock
+from dse.search.finalists import confirm
 from dse.search.options import SearchOptions
 from dse.search.worker import WAIT_S, Worker
 from dse.store.database import State
@@ -23,6 +24,7 @@ MOST_TRIALS = 200
 """Where a search without --trials gives up on becoming sure."""
 _REFERENCE_EVERY = 10
 _HOPELESS = 10
+_MOST_REOPENINGS = 3
 _ALL_TRIED = "Every configuration has been tried."
 
 
@@ -41,6 +43,18 @@ class Search:
             self._stock = Stock(options.sampler, problem, seed % 2**32)
 
     def run(self) -> str:
+        """Search and confirm, and return why it ended. A winner that falls reopens the search."""
+        ending = self._search()
+        for _ in range(_MOST_REOPENINGS if self._worker.target.confirms else 0):
+            confirm(self._worker)
+            before, ending = self._worker.evaluated, self._search()
+            if self._worker.evaluated == before:
+                return ending
+        if self._worker.target.confirms:
+            confirm(self._worker)
+        return ending
+
+    def _search(self) -> str:
         """Search, and return why it ended once no worker has a trial left running."""
         while True:
             state = self._worker.database.state()
@@ -53,7 +67,8 @@ class Search:
     def _to_retry(self, records: list[Record]) -> list[Task]:
         """Pick the failed trials on request, or if all failed, which points to a mended fault."""
         results = self._worker.run(records).results
-        hopeless = self._measures and not results.ok.any()
+        worked = any(r.role != "seed" and r.result.failure is None for r in records)
+        hopeless = self._measures and not worked
         if not (self._options.retry_failed or hopeless):
             return []
         last = {identity(record.config): record.role for record in records}
@@ -111,10 +126,13 @@ class Search:
         """Return what the sampler learns from. Repeats would make a finished search start again."""
         seen = [r for r in records if r.role in ("search", "seed")]
         results = self._worker.run(seen).results
-        # But what failed in sign-off is no answer, and the search must look further.
-        settled = self._worker.run(records).results
+        # But what failed, crashed or fell out of the budget later is no answer.
+        run = self._worker.run(records)
+        fell = judge(run.results, run.budget).standing == FAIL
+        fell &= judge(results, run.budget).standing != FAIL if len(results) == len(fell) else False
+        unsound = ~run.results.ok | fell | run.rows_with(lambda case: case.bad_news)
         keys = self._problem.space.keys
-        lost = np.isin(keys(results.batch.codes), keys(settled.batch.codes[~settled.ok]))
+        lost = np.isin(keys(results.batch.codes), keys(run.results.batch.codes[unsound]))
         return replace(
             results, failure_codes=np.where(lost, 0, -1), failures=(Notice("failed", "failed"),)
         )
@@ -125,7 +143,7 @@ class Search:
         may_stop = self._options.trials is None and self._options.sampler != "grid"
         codes = None
         if may_stop or self._stock is None:
-            space, bench = self._problem.space, self._worker.database.bench
+            space, bench = self._problem.space, self._worker.bench
             mine = [r.config for r in trials if r.bench == bench and r.config in space]
             proposal = self._planner.propose(results, busy, Batch.of(mine, space.knobs).codes)
             if may_stop and proposal.is_settled and len(proposal.codes):
@@ -136,7 +154,7 @@ class Search:
         return codes, _ALL_TRIED if codes is None else None
 
     def _repeat_reference_if_due(self, records: list[Record]) -> None:
-        mine = [record for record in records if record.bench == self._worker.database.bench]
+        mine = [record for record in records if record.bench == self._worker.bench]
         searched = sum(record.role == "search" for record in mine)
         repeats = sum(record.role == "reference" for record in mine)
         if self._measures and searched // _REFERENCE_EVERY > repeats:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from dse.results.plan import Plan, Record, Task
@@ -12,7 +13,7 @@ from dse.store.database import Database
 from power.digests import digest
 from targets.knobs import Config
 from targets.result import Result
-from targets.target import Target
+from targets.target import StoppedError, Target
 
 WAIT_S = 0.1
 
@@ -26,6 +27,8 @@ class Worker:
     stack: ExitStack
     """This closes the target, which is opened only when there is something to measure."""
     on_record: Callable[[list[Record]], None]
+    bench: str
+    evaluated: int = field(default=0, init=False)
     _is_open: bool = field(default=False, init=False)
 
     def run(self, records: list[Record] | None = None) -> Run:
@@ -38,19 +41,31 @@ class Worker:
         if not self._is_open:
             self.stack.enter_context(self.target)
             self._is_open = True
+            for stored in self.run().records:
+                self.target.remember(stored.config, stored.result)
         trial_id = self.database.claim(task, most)
         if trial_id is None:
             return None
-        folder, thorough = f"trials/{self.plan.series}/{trial_id:04d}", ("sign_off", "build")
+        folder = f"trials/{self.plan.series}/{trial_id:04d}"
+        thorough = task.role in ("sign_off", "build")
         started = time.monotonic()
-        result = self.target.evaluate(
-            task.config, self.folder / folder, thorough=task.role in thorough
-        )
-        seconds = round(time.monotonic() - started, 3)
-        record = Record(task.config, result, task.role, self.database.bench, folder, seconds)
-        self.database.finish(trial_id, record)
-        self.on_record(self.database.state().records)
-        return record
+
+        def store(result: Result) -> Record:
+            seconds, board = round(time.monotonic() - started, 3), self.plan.board
+            date = datetime.now().astimezone().isoformat(timespec="seconds")
+            record = Record(
+                task.config, result, task.role, self.bench, folder, seconds, board, date
+            )
+            self.database.finish(trial_id, record)
+            self.evaluated += 1
+            self.on_record(self.database.state().records)
+            return record
+
+        try:
+            return store(self.target.evaluate(task.config, self.folder / folder, thorough=thorough))
+        except StoppedError as error:
+            store(error.result)
+            raise
 
     def finish(self, tasks: list[Task]) -> None:
         """Share the tasks with any other workers, and take over those that they drop."""
@@ -68,7 +83,7 @@ class Worker:
         """Measure the first good trial again on this bench, to show drift and offsets."""
         good = [r for r in self.run().records if r.role == "search" and r.result.failure is None]
         if good:
-            self.finish([Task(good[0].config, "reference", f"{self.database.bench}/{label}")])
+            self.finish([Task(good[0].config, "reference", f"{self.bench}/{label}")])
 
     def import_row(self, config: Config, result: Result) -> None:
         known = [r.result.figures for r in self.run().records_of(config) if r.role == "seed"]

@@ -11,7 +11,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import optuna
@@ -22,7 +22,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dse.results.plan import Plan, Record, Role, Task
 from dse.store.address import Address
-from dse.store.files import pack, unpack
+from dse.store.files import damaged, pack, unpack
 from dse.store.presence import Locks
 from dse.store.schema import StoredRecord, StoredTask
 from power.digests import digest
@@ -72,6 +72,14 @@ class _Series:
         self._finished: dict[tuple[int, int], _Entry] = {}
 
     def entries(self) -> list[_Entry]:
+        try:
+            return self._entries()
+        except InputError:
+            raise
+        except (ValueError, LookupError, TypeError, AssertionError, RecursionError):
+            raise damaged(self._where) from None  # Optuna could not read its own rows.
+
+    def _entries(self) -> list[_Entry]:
         names = (study.study_name for study in self._storage.get_all_studies())
         ids = [self._storage.get_study_id_from_name(n) for n in names if n.startswith(self.prefix)]
         found = [
@@ -86,6 +94,8 @@ class _Series:
         attrs = trial.user_attrs
         task = unpack(StoredTask, attrs["task"], self._where)
         record = unpack(StoredRecord, attrs["record"], self._where) if "record" in attrs else None
+        if record and not record.date and trial.datetime_complete:
+            record = replace(record, date=trial.datetime_complete.isoformat(timespec="seconds"))
         trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
         entry = _Entry(trial_id, task, task.key, attrs["bench"], trial.state, record)
         if trial.state.is_finished():
@@ -95,7 +105,7 @@ class _Series:
 
 def read_records(path: Path, series: str) -> list[Record]:
     if not path.is_file():
-        return []
+        raise InputError(f"{path}: missing, so the run has no trials; restore it, or run again")
     address = Address.of_file(path)
     with address.explaining_faults(), _storage(address) as storage:
         return [e.record for e in _Series(storage, series, address).entries() if e.record]

@@ -34,6 +34,10 @@ def copy(source: Path, path: Path) -> None:
         shutil.copyfileobj(original, file)
 
 
+def damaged(where: object) -> InputError:
+    return InputError(f"{where}: damaged; restore it from a copy, or use another run")
+
+
 def pack(stored: Stored) -> dict[str, Any]:
     return {"format": FORMAT, "content": stored.model_dump(mode="json")}
 
@@ -47,7 +51,7 @@ def unpack(schema: type[Stored], data: Any, where: object) -> Any:
         if packed["format"] <= FORMAT:
             return schema.of(packed["content"]).load()
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise InputError(f"{where}: damaged; restore it from a copy, or use another run") from None
+        raise damaged(where) from None
     raise InputError(f"{where}: has format {packed['format']}; upgrade mcu-dse to open it")
 
 

@@ -47,6 +47,8 @@ def load_run(folder: Path, overrides: Overrides | None = None) -> Run:
     if plan.storage == "arrays":
         run = Run(folder, plan, *load_arrays(folder / ARRAYS_FILE, plan.series))
     elif plan.storage == "shared":
+        if not (folder / COPY_FILE).is_file():
+            raise InputError(f"{folder / COPY_FILE}: missing; dse run with --storage restores it")
         run = Run.of_records(folder, plan, _load_copy(folder).get(plan.series, []))
     else:
         from dse.store.database import read_records  # Optuna takes most of a second to import.

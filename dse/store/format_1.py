@@ -9,6 +9,7 @@ from dse.store.schema import Stored, StoredCopy, StoredHeader, StoredPlan, Store
 _CODES = {
     "output_differs": "the output differs from the reference, an earlier trial",
     "wrong_output": r"the output differs|(\w+: |failed: )?wrong output|its output",
+    "bench_fault": r".*samples were lost|the board's reply was damaged",
     "drift": "latency drifts",
     "mean_latency": "latency is a mean",
     "retried": "measured again after a fault",
@@ -26,7 +27,7 @@ def _record(record: dict[str, Any]) -> dict[str, Any]:
     result = dict(record["result"])
     result["notices"] = list(map(_notice, result.pop("warnings")))
     result["failure"] = result["failure"] and _notice(result["failure"], "failed")
-    return record | {"result": result}
+    return record | {"result": result, "is_format_1": True}
 
 
 def _plan(plan: dict[str, Any]) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def _plan(plan: dict[str, Any]) -> dict[str, Any]:
     if accuracy != "None" and "target.sim" not in conditions:
         notices.append(stated_accuracy(float(accuracy)))
     compiled = plan["costs"] is not None and "stage table" not in conditions
-    return plan | {"notices": notices, "compiled": compiled}
+    return plan | {"notices": notices, "compiled": compiled, "is_format_1": True}
 
 
 def upgraded(schema: type[Stored], content: Any) -> Any:

@@ -11,6 +11,7 @@ from dse.judging.budget import Budget, Limit
 from dse.results.plan import Plan, Record, Task
 from power.notice import Notice
 from targets.costs import Cost, Costs, Obstacle, Stage
+from targets.evidence import Evidence
 from targets.kinds import KINDS
 from targets.knobs import Knob
 from targets.result import Figure, Result
@@ -114,12 +115,22 @@ class _Figure(Stored):
     provenance: Literal["measured", "imported", "simulated", "estimated"]
 
 
+class _Evidence(Stored):
+    subject: str
+    state: Literal["checked", "missing", "unchecked"]
+    text: str
+
+
 class _Result(Stored):
     figures: dict[str, _Figure]
     failure: _Notice | None
     notices: tuple[_Notice, ...]
     files: dict[str, str]
     costs: _Costs | None = None
+    evidence: tuple[_Evidence, ...] = ()
+    achieved: dict[str, float] = {}
+    noise: dict[str, float] = {}
+    output: str | None = None
 
 
 class StoredTask(Stored):
@@ -135,6 +146,9 @@ class StoredRecord(Stored):
     bench: str
     folder: str
     seconds: float
+    board: str = ""
+    date: str = ""
+    is_format_1: bool
 
 
 class StoredCopy(Stored):
@@ -175,6 +189,10 @@ class StoredPlan(Stored):
     storage: Literal["arrays", "sqlite", "shared"]
     ending: str
     version: str
+    repeats: int = 1
+    board: str = ""
+    is_format_1: bool
+    adopted: dict[str, str] = {}
 
     @field_validator("kind", mode="before")
     @classmethod
@@ -188,5 +206,6 @@ class StoredPlan(Stored):
 _CLASSES: dict[type[Stored], type] = {
     _Notice: Notice, _Knob: Knob, _Limit: Limit, _Budget: Budget, _Workload: Workload,
     _Stage: Stage, _Cost: Cost, _Obstacle: Obstacle, _Costs: Costs, _Figure: Figure,
-    _Result: Result, StoredTask: Task, StoredRecord: Record, StoredCopy: dict, StoredHeader: dict,
+    _Evidence: Evidence, _Result: Result, StoredTask: Task, StoredRecord: Record,
+    StoredCopy: dict, StoredHeader: dict,
 }  # fmt: skip

@@ -12,7 +12,7 @@ from power.notice import Notice
 from power.quantities import show
 from targets.costs import Costs
 from targets.knobs import is_own
-from targets.target import Target
+from targets.target import SCRIPTS, Target
 from targets.tomlfile import parse_toml
 from targets.workload import Workload
 
@@ -26,8 +26,9 @@ def workload_of(setup: Setup, earlier: Plan | None = None) -> Workload:
     return replace(study.workload, period=period)
 
 
-def plan_of(setup: Setup, target: Target, folder: Path) -> Plan:
+def plan_of(setup: Setup, target: Target, folder: Path, earlier: Plan | None = None) -> Plan:
     study, table, model = setup.study, setup.table, setup.model
+    conditions = _conditions(setup, target)
     return Plan(
         name=study.name,
         source=_relative(study.path, folder),
@@ -36,7 +37,7 @@ def plan_of(setup: Setup, target: Target, folder: Path) -> Plan:
         workload=target.context.workload,
         knobs=setup.space.knobs,
         rules=setup.space.rules,
-        conditions=_conditions(setup, target),
+        conditions=conditions,
         period_binds=table is None or bool(study.workload.period or table.period),
         judged_period=study.workload.period,
         profile=study.device.text if study.device else None,
@@ -46,7 +47,18 @@ def plan_of(setup: Setup, target: Target, folder: Path) -> Plan:
         battery_j=study.battery_j,
         notices=tuple(_notices(setup, target)),
         version=version("mcu-dse"),
+        repeats=study.search.repeats,
+        board=target.board,
+        adopted=_adopted(earlier, conditions) if earlier else {},
     )
+
+
+def _adopted(earlier: Plan, conditions: dict[str, str]) -> dict[str, str]:
+    """Trials of format 1 still guide the search. The winner is signed off with today's scripts."""
+    known_then = {name: text for name, text in conditions.items() if name != SCRIPTS}
+    if earlier.is_format_1 and SCRIPTS in conditions and known_then == earlier.conditions:
+        return {digest(conditions): earlier.series}
+    return dict(earlier.adopted)
 
 
 def _conditions(setup: Setup, target: Target) -> dict[str, str]:

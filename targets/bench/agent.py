@@ -3,12 +3,12 @@
 import random
 import re
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from power.errors import BenchError, InputError, MeasurementError
 from power.notice import Notice
-from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError, check_setting
+from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError
 from targets.bench.link import Link
 from targets.bench.settings import BenchSettings
 from targets.knobs import Config
@@ -23,6 +23,7 @@ _MICROSECOND = 1e-6
 _SLEEP_TIMER_ERROR = 0.1
 _USUAL_TICK, _COARSEST_TICK = 40e-6, 1e-3
 _LATE = Notice("late_frames", "frames overran the period, so the next ones started late")
+_LATE_START = Notice("late_start", "frames started late, though none took a whole period")
 _UNCOUNTED = Notice(
     "cycles_uncounted",
     "the cycle counter wrapped or stopped during a frame, so dse_port_micros timed it, and its "
@@ -31,7 +32,7 @@ _UNCOUNTED = Notice(
 
 
 def parse_reply(line: str, tag: str) -> dict[str, str] | None:
-    """A reply's fields, or its `error`. None for a line that is no reply to this request."""
+    """Read a reply's fields, or its `error`. None for a line that is no reply to this request."""
     start = line.find(f"{tag} ")
     if start < 0 or re.match(r"\S+ (hello|set|get|run)\b", line[start:]):  # the second is an echo
         return None
@@ -51,7 +52,7 @@ def _counts(fields: dict[str, str], key: str, how_many: int = 1) -> list[int]:
 
 
 def _recounted(times: dict[str, Timing], micros: list[int]) -> dict[str, Timing] | None:
-    """The times by the sleep timer, if it shows that the cycle counter missed part of a frame.
+    """Time the frames by the sleep timer, if it shows that the cycle counter missed a part.
 
     That timer may be an RC oscillator with a coarse tick, so it overrules only a clear shortfall.
     """
@@ -66,10 +67,14 @@ def _recounted(times: dict[str, Timing], micros: list[int]) -> dict[str, Timing]
     return kept | {"latency": whole, "inference": inference}
 
 
-def parse_run(fields: dict[str, str], frames: int, period_us: int) -> Report:
+def parse_run(
+    fields: dict[str, str], frames: int, period_us: int, rate: Callable[[int], float] = float
+) -> Report:
+    """`rate` gives the timer's real rate from the one that the agent states."""
     if _counts(fields, "frames") + _counts(fields, "period") != [frames, period_us]:
         raise MeasurementError("the request was damaged on its way to the board")
-    [hz], [late] = _counts(fields, "hz"), _counts(fields, "late")
+    [stated], [late] = _counts(fields, "hz"), _counts(fields, "late")
+    hz = rate(stated)
     if hz == 0:
         raise MeasurementError("the board says that its timer runs at 0 Hz")
     names = {"latency": "latency", "inference": "inference", "other_work": "time.other_work"}
@@ -83,10 +88,19 @@ def parse_run(fields: dict[str, str], frames: int, period_us: int) -> Report:
         if key in ("latency", "wake") and "wake" in names:
             resolution += _MICROSECOND
         times[name] = Timing(mean / hz, max(mean, worst) / hz, frames, resolution)
-    notices = [_LATE] if late else []
-    if "micros" in fields and (recounted := _recounted(times, _counts(fields, "micros", 2))):
-        times, notices = recounted, [*notices, _UNCOUNTED]
-    return Report(times, output=fields.get("output"), notices=tuple(notices))
+    overran = times["latency"].longest > period_us * _MICROSECOND
+    notices = [_LATE if overran else _LATE_START] if late else []
+    if "micros" in fields:
+        micros = _counts(fields, "micros", 2)
+        if recounted := _recounted(times, micros):
+            times, notices = recounted, [*notices, _UNCOUNTED]
+        else:  # Either timer may be the one that is off.
+            latency = times["latency"]
+            tick = _USUAL_TICK + _COARSEST_TICK / latency.frames
+            longer = max(micros[0] * _MICROSECOND - tick - latency.mean, 0.0)
+            times["latency"] = replace(latency, may_reach=latency.longest + longer)
+    outputs = (fields["output"],) if "output" in fields else ()
+    return Report(times, outputs=outputs, notices=tuple(notices))
 
 
 class AgentBoard(Board):
@@ -127,12 +141,18 @@ class AgentBoard(Board):
             if error not in (None, "unknown-name"):
                 raise RefusedError(f"the firmware refuses {name}={written(name, value)}")
 
-    def run(self, plan: Schedule, config: Config) -> Report:
-        period_us = round((plan.period or 0) / _MICROSECOND)
-        fields = self._ask(f"run {plan.warmup} {plan.frames} {period_us}", self.patience(plan))
+    def run(self, schedule: Schedule, config: Config) -> Report:
+        period_us = round((schedule.period or 0) / _MICROSECOND)
+        fields = self._ask(
+            f"run {schedule.warmup} {schedule.frames} {period_us}", self.patience(schedule)
+        )
         if "error" in fields:
             raise RefusedError(f"the firmware reports {fields['error']}")
-        report = parse_run(fields, plan.frames, period_us)
+        # A port may state the clock that was asked for as its cycle counter's rate.
+        asked, real = config.get("core_clock"), self.achieved.get("core_clock")
+        report = parse_run(
+            fields, schedule.frames, period_us, lambda hz: real if real and hz == asked else hz
+        )
         values = {name: [self._result(name, config)] for name in self.settings.results}
         return replace(report, values=values)
 
@@ -142,9 +162,6 @@ class AgentBoard(Board):
             raise InputError(f"target.results: the firmware's dse_port_get does not know {name}")
         return to_si(name, text, config)
 
-    def read_back(self, config: Config) -> set[str]:
+    def settings_told(self, config: Config) -> dict[str, str]:
         found = {name: self._ask(f"get {name}").get("value") for name in config}
-        for name, text in found.items():
-            if text is not None:
-                check_setting(name, self.spoken(config)[name], text)
-        return {name for name, text in found.items() if text is not None}
+        return {name: text for name, text in found.items() if text is not None}

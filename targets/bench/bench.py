@@ -1,28 +1,36 @@
 """The bench target: a board on a serial port, with or without a meter."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from power.errors import BenchError, InputError, MeasurementError
 from power.meters import driver_of
 from power.meters.settings import MeterSettings
 from power.notice import Notice
+from power.provenance import Provenance
+from targets.bench.board import SettingError, SilenceError
 from targets.bench.measure import Measurement, Measurer
 from targets.bench.proof import proof_of
 from targets.bench.rig import Rig
 from targets.bench.roles import assign_roles
 from targets.bench.settings import BenchSettings
 from targets.bench.simulated import simulated_bench, specimen_of
+from targets.evidence import Evidence
+from targets.figures import kind_of, unit_of
 from targets.knobs import Config, show_config
+from targets.pooling import with_bad_news
 from targets.result import Result
 from targets.target import Context
-from targets.trial.errors import RefusedError
+from targets.trial.errors import CrashError, RefusedError
 from targets.trial.images import Image
 from targets.trial.measuring import FILES, Measuring
 from targets.trial.template import words_of
 
+T = TypeVar("T")
 _EMULATED = re.compile(r"qemu|renode|\bfvp|simulat|emulat", re.IGNORECASE)
 
 
@@ -55,6 +63,14 @@ def _with_port(settings: BenchSettings, meter: MeterSettings | None) -> BenchSet
     return settings
 
 
+def _twice(talk: Callable[[], T]) -> T:
+    """A UART that is asleep can lose a command, which is no hang."""
+    try:
+        return talk()
+    except SilenceError:
+        return talk()
+
+
 class Bench(Measuring):
     settings_type = BenchSettings
     explanation = "transcript"
@@ -69,7 +85,12 @@ class Bench(Measuring):
             raise InputError(f"target.input: there is no file {settings.input}")
         named = [] if settings.build else [*words_of(settings.flash), *(settings.emulator or ())]
         inputs = [*settings.inputs, *([str(settings.input.absolute())] if settings.input else [])]
-        super().__init__(settings, context, inputs, named)
+        commands = [*settings.build, *settings.flash, *settings.reset, settings.emulator or ()]
+        super().__init__(settings, context, inputs, named, [] if self._specimen else commands)
+        self.is_shared = not (self._specimen or settings.emulator)
+        if self.is_shared:
+            self.locate(settings.port, context.meter and context.meter.port)
+        self._history: list[Measurement] = []
         self._last: tuple[Measurement, set[str]] | None = None
         self.follows_profile = self._specimen is not None
         self.build_knobs = self._roles.build
@@ -112,26 +133,70 @@ class Bench(Measuring):
         return proof_of(self._rig.identity, self.meter, *self._last, bool(self._settings.output))
 
     def attempt(self, config: Config, image: Image, folder: Path, thorough: bool) -> Result:
-        rig, roles, workload = self._rig, self._roles, self.context.workload
+        rig, board, roles = self._rig, self._rig.board, self._roles
         rig.bring_up(image, folder / FILES["log"])
         sent = {name: value for name, value in config.items() if name not in roles.build}
-        rig.board.apply(config if self._settings.shell else sent, roles.fixed)
-        taken = Measurer(rig.board, self.meter, workload).measure(config, thorough)
-        # Afterwards, so that a restart in between, or a clock lost in sleep, shows too.
-        unread = sent.keys() - roles.fixed - rig.board.read_back(config)
+        board.achieved = {}
+        _twice(lambda: board.apply(config if self._settings.shell else sent, roles.fixed))
+        _twice(lambda: board.read_back(config))
+        measurer = Measurer(board, self.meter, self.context.workload, self._history)
+        try:
+            taken = measurer.measure(config, thorough)
+            unread = sent.keys() - roles.fixed - _twice(lambda: board.read_back(config))
+        except SettingError as error:  # It was right before, so the board restarted or lost it.
+            raise CrashError(f"during the run, {error}") from None
+        finally:
+            self.bad_news, board.strays = self.bad_news + board.strays, []
         self._last = taken, unread
-        emulated = bool(self._settings.emulator or self._specimen or _EMULATED.search(rig.identity))
-        simulated = emulated or self._settings.simulated or (self.meter and self.meter.simulated)
-        figures = taken.figures("simulated" if simulated else "measured", workload.period)
-        notices = [*taken.report.doubts(), *taken.notices]
-        if taken.watts:
-            notices += taken.watts.notices
-        if unread:
-            notices.append(Notice("not_read_back", f"not read back: {', '.join(sorted(unread))}"))
-        notices += self.outputs.check(taken.report.output, config)
         if taken.trace is not None:
             self.keep_trace(taken.trace, folder)
-        return Result(figures, notices=tuple(notices))
+        return self._result(config, taken, unread)
+
+    def _result(self, config: Config, taken: Measurement, unread: set[str]) -> Result:
+        settings, workload, history = self._settings, self.context.workload, self._history
+        emulated = settings.emulator or self._specimen or _EMULATED.search(self._rig.identity)
+        simulated = emulated or settings.simulated or (self.meter and self.meter.simulated)
+        provenance: Provenance = "simulated" if simulated else "measured"
+        figures = taken.figures(provenance, workload)
+        earlier = [one.figures(provenance, workload) for one in history if one.report.latency]
+        for name, figure in figures.items():
+            if name == "latency" or (
+                kind_of(name).pooling != "mean" and unit_of(name)[1] != "time"
+            ):
+                figures[name] = with_bad_news(name, figure, [f[name] for f in earlier if name in f])
+        output, of_output = self.outputs.check([one.report.outputs for one in history], config)
+        notices = [*taken.report.doubts(), *taken.notices, *of_output]
+        notices += [n for one in history for n in one.report.notices if n.code == "late_start"]
+        notices += taken.seen.watts.notices if taken.seen else ()
+        read = Evidence("settings", "checked", "every setting that was sent read back")
+        if unread:
+            read = Evidence("settings", "unchecked", f"not read back: {', '.join(sorted(unread))}")
+            notices.append(Notice("not_read_back", read.text))
+        clocks = self._rig.board.achieved.items()
+        return Result(
+            figures,
+            notices=tuple(notices),
+            evidence=(
+                taken.report.worst_frame(),
+                *taken.report.evidence,
+                read,
+                output,
+                *taken.evidence(),
+            ),
+            achieved={k: hz for k, hz in clocks if not math.isclose(hz, float(config[k]))},
+            noise=taken.seen.watts.noise if taken.seen else {},
+            output=taken.report.output,
+        )
+
+    def measure(
+        self, config: Config, folder: Path, thorough: bool, compiled: Result | None = None
+    ) -> Result:
+        self._history = []
+        return super().measure(config, folder, thorough, compiled)
+
+    @property
+    def stages_faults(self) -> bool:
+        return self._specimen is not None or self._rig.identity.startswith("simulated")
 
     def after_attempt(self, fault: MeasurementError | None) -> None:
         if fault:

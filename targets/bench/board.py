@@ -1,25 +1,31 @@
 """What the bench asks of a board, whichever protocol it speaks."""
 
+import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from power.errors import MeasurementError
+from power.notice import Notice
 from targets.bench.link import Link
 from targets.bench.settings import BenchSettings
-from targets.knobs import Config, Value
-from targets.trial.report import Report
-from targets.trial.template import agrees, respelled, written
+from targets.knobs import CLOCKS, Config
+from targets.trial.errors import CrashError
+from targets.trial.report import CLOCK_TOLERANCE, Report
+from targets.trial.template import agrees, number, respelled, written
 
+_CLOCK_WANDER = 0.005
 ASK_AGAIN_S = 0.3
 """A board that is starting, or whose UART is asleep, loses what it is sent."""
 
 
-class SilenceError(MeasurementError):
-    """The board did not answer in time."""
+class SettingError(MeasurementError):
+    """A setting is not as it was set."""
 
-    code = "no_answer"
+
+class SilenceError(CrashError):
+    """The board did not answer in time."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,20 @@ class Board(ABC):
     """Whether the marker is high during each inference, rather than pulsed around all."""
     takes_frames = True
     """Whether it runs as many frames as it is asked to."""
+    runs_freely = False
+    """Whether it runs frames unasked, and so is never idle."""
     shortest_run = 0.15
+    other_bauds: tuple[int, ...] = ()
+    """These are tried too, where the study names no baud rate."""
     waking: str | None = None
     """What wakes its UART and asks nothing, if a line end will not do."""
 
     def __init__(self, link: Link, settings: BenchSettings) -> None:
         self.link, self.settings = link, settings
+        self.achieved: dict[str, float] = {}
+        """The clocks that it says it runs at, in hertz."""
+        self.strays: list[Notice] = []
+        """Bad news that it printed beside its results."""
 
     @abstractmethod
     def greet(self) -> str:
@@ -57,17 +71,41 @@ class Board(ABC):
         """Set run-time knobs. The firmware need not know the `optional` ones."""
 
     @abstractmethod
-    def run(self, plan: Schedule, config: Config) -> Report: ...
+    def run(self, schedule: Schedule, config: Config) -> Report: ...
+
+    def settings_told(self, config: Config) -> dict[str, str]:
+        """Ask the firmware for the settings that it can tell."""
+        return {}
 
     def read_back(self, config: Config) -> set[str]:
         """Check the settings that the firmware can tell, and give their names."""
-        return set()
+        told = self.settings_told(config)
+        self.compare(config, told)
+        return set(told)
+
+    def compare(self, config: Config, told: Mapping[str, str]) -> None:
+        """A clock may be the nearest that the PLL makes, but must then stay as it is."""
+        for name, text in sorted(told.items()):
+            wanted = self.spoken(config)[name]
+            if name in CLOCKS and wanted == config[name]:
+                hertz, before = _hertz(text), self.achieved.get(name)
+                tolerance = _CLOCK_WANDER if before else CLOCK_TOLERANCE
+                if abs(hertz / (before or float(wanted)) - 1) <= tolerance:
+                    self.achieved.setdefault(name, hertz)
+                    continue
+            elif agrees(name, wanted, text):
+                if name in CLOCKS:
+                    self.achieved[name] = float(config[name])
+                continue
+            raise SettingError(
+                f"{name} was set to {written(name, wanted)} but reads back as {text[:40]}"
+            )
 
     def spoken(self, config: Config) -> Config:
         return respelled(config, self.settings.values)
 
-    def patience(self, plan: Schedule) -> float:
-        return self.settings.timeout + 1.5 * plan.seconds
+    def patience(self, schedule: Schedule) -> float:
+        return self.settings.timeout + 1.5 * schedule.seconds
 
     def say(self, text: str, end: str) -> None:
         if self.settings.wake:
@@ -80,18 +118,18 @@ class FreeRunning(Board):
     """Firmware that runs its frames unasked. All is learnt from the meter."""
 
     takes_frames = False
+    runs_freely = True
 
     def greet(self) -> str:
         return "free-running firmware"
 
-    def run(self, plan: Schedule, config: Config) -> Report:
-        time.sleep(plan.seconds + 2 * plan.frame_seconds)
+    def run(self, schedule: Schedule, config: Config) -> Report:
+        time.sleep(schedule.seconds + 2 * schedule.frame_seconds)
         return Report()
 
 
-def check_setting(name: str, wanted: Value, found: str) -> None:
-    """Worth a retry, since a board that restarts unseen also forgets its settings."""
-    if not agrees(name, wanted, found):
-        raise MeasurementError(
-            f"{name} was set to {written(name, wanted)} but reads back as {found[:40]}"
-        )
+def _hertz(text: str) -> float:
+    try:
+        return number(text)
+    except ValueError:
+        return math.nan

@@ -15,6 +15,10 @@ _POLL_S = 0.02
 _MAX_TRANSCRIPT_LINES = 100_000
 
 
+class PortLostError(MeasurementError):
+    code = "port_lost"
+
+
 class Transcript:
     """What was said (`>`), heard (`<`) and done (`#`), with seconds on the host's clock."""
 
@@ -37,6 +41,7 @@ class Link:
     def __init__(self) -> None:
         self.transcript = Transcript()
         self._port: serial.SerialBase | None = None
+        self.baud = 115200
         self._partial = b""
         self._lines: deque[str] = deque()
 
@@ -46,7 +51,7 @@ class Link:
 
     def attach(self, port: serial.SerialBase) -> None:
         self.close()
-        self._port, port.timeout = port, _POLL_S
+        self._port, self.baud, port.timeout = port, port.baudrate, _POLL_S
 
     def close(self) -> None:
         port, self._port, self._partial = self._port, None, b""
@@ -63,7 +68,7 @@ class Link:
             yield self._port
         except OSError as error:
             self.close()
-            raise MeasurementError(f"the board's port went away ({error})") from None
+            raise PortLostError(f"the board's port went away ({error})") from None
 
     def send(self, text: str, end: str, character_gap: float = 0.0) -> None:
         self.transcript.add(">", text)

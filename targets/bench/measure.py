@@ -10,12 +10,17 @@ from power.notice import Notice
 from power.provenance import Provenance
 from power.quantities import show
 from power.trace import Trace
-from targets.bench import frames as metering
 from targets.bench.board import Board, Schedule
+from targets.bench.frames import Metered, Seen, reconciled
+from targets.bench.link import PortLostError
+from targets.bench.rhythm import Rhythm
+from targets.evidence import Evidence
 from targets.knobs import Config
 from targets.result import Figure
+from targets.trial.errors import CrashError
+from targets.trial.liveness import ALIVE
 from targets.trial.report import Report
-from targets.trial.watts import Watts, abandon, idle_watts, with_idle
+from targets.trial.watts import abandon, idle_trace, of_whole, with_idle
 from targets.workload import Workload
 
 _FEWEST_FRAMES = 4
@@ -24,34 +29,54 @@ _SAMPLES_WANTED = 40
 _THOROUGH = 4
 """Sign-off starts with this many times the frames, for an interval this many times tighter."""
 _MAX_ROUNDS = 6
+_TIGHT_BOUND = 1.04
+"""Where only the host's clock bounds the period, sign-off runs until the bound is this tight."""
 
 
 @dataclass(frozen=True)
 class Measurement:
-    plan: Schedule
+    schedule: Schedule
     report: Report
+    rhythm: Rhythm
     trace: Trace | None = None
-    watts: Watts | None = None
-    idle: Watts | None = None
-    """The power between the runs of a board that cannot keep a period."""
+    seen: Seen | None = None
+    idle: Trace | None = None
+    """This was captured between the runs of a board that cannot keep a period."""
     notices: tuple[Notice, ...] = ()
 
     @property
     def scatter(self) -> float:
         """What more frames would narrow, as a share of the figure."""
         latency = self.report.latency
-        if latency is None or (self.trace is not None and self.watts is None):
+        if latency is None or (self.trace is not None and self.seen is None):
             return math.inf
         mean_only = latency.worst is None and latency.mean > 0
         timing = latency.resolution / latency.mean if mean_only else 0.0
-        return max(timing, self.watts.scatter if self.watts else 0.0)
+        return max(timing, self.seen.watts.scatter if self.seen else 0.0)
 
-    def figures(self, provenance: Provenance, period: float | None) -> dict[str, Figure]:
+    @property
+    def kept_period(self) -> float | None:
+        """The period that the frames should have come at. Frames that overrun it cannot."""
+        latency, period = self.report.latency, self.schedule.period
+        return period if period and latency and latency.longest <= period else None
+
+    def figures(self, provenance: Provenance, workload: Workload) -> dict[str, Figure]:
         figures = self.report.figures(provenance)
-        figures |= self.watts.figures(provenance) if self.watts else {}
-        if self.idle and period:
-            return with_idle(figures, figures["inference"], self.idle, period)
+        figures |= self.seen.watts.figures(provenance) if self.seen else {}
+        if self.idle is not None and workload.period:
+            idle = of_whole(self.idle, workload.peak_window)
+            return with_idle(figures, figures["inference"], idle, workload.period)
+        if (period := self.kept_period) and (average := figures.get("average_power")):
+            asleep = figures.get("sleep_power")
+            figures["average_power"] = self.rhythm.at_period(average, asleep, period)
         return figures
+
+    def evidence(self) -> list[Evidence]:
+        if period := self.kept_period:
+            found = [self.rhythm.evidence(period)]
+        else:
+            found = [Evidence("period", "unchecked", "the frames ran back to back")]
+        return [*found, ALIVE, self.seen.frames] if self.seen else found
 
 
 @dataclass(frozen=True)
@@ -59,18 +84,20 @@ class Measurer:
     board: Board
     meter: Meter | None
     workload: Workload
+    history: list[Measurement]
+    """Every run is added to this, also one that a fault spoils, since its bad news still counts."""
 
     def measure(self, config: Config, thorough: bool) -> Measurement:
-        settings, factor = self.board.settings, _THOROUGH if thorough else 1
-        wanted = settings.precision / factor
-        plan = self._first_plan(config, factor)
-        taken = self._take(plan, config)
+        factor = _THOROUGH if thorough else 1
+        wanted = self.board.settings.precision / factor
+        taken = self._take(self._first_schedule(config, factor), config)
         for _ in range(_MAX_ROUNDS):
-            plan = self._longer(taken, wanted)
-            if taken.scatter <= wanted or plan.frames < 1.2 * taken.plan.frames:
+            growth = max((taken.scatter / wanted) ** 2, self._looseness(taken) if thorough else 0)
+            schedule = self._longer(taken, growth)
+            if growth <= 1 or schedule.frames < 1.2 * taken.schedule.frames:
                 break
             self.board.link.transcript.add("#", "the interval is too wide, so more frames are run")
-            taken = _keeping_worst(self._take(plan, config), taken)
+            taken = self._take(schedule, config)
         if math.isinf(taken.scatter):
             raise MeasurementError(
                 "too few whole frames to measure: wire the marker pin, or raise target.longest_run"
@@ -80,76 +107,91 @@ class Measurer:
         if taken.scatter > wanted:
             doubt = f"more frames were needed to get within {show(wanted, 'share')}"
             taken = replace(taken, notices=(Notice("wide_interval", doubt),))
-        return replace(taken, idle=self._idle())
+        if self.meter and self.workload.period and not self.board.marks_frames:
+            taken = replace(taken, idle=idle_trace(self.meter))
+        return taken
 
-    def _first_plan(self, config: Config, factor: int) -> Schedule:
+    def _looseness(self, taken: Measurement) -> float:
+        """Return how many times longer a run must be for the host's clock to bound its period."""
+        period = taken.kept_period
+        if self.meter is None or period is None or taken.rhythm.by_meter:
+            return 0.0
+        return (taken.rhythm.most / period - 1) / (_TIGHT_BOUND - 1)
+
+    def _first_schedule(self, config: Config, factor: int) -> Schedule:
         """One frame, unmeasured, shows how many will fit."""
         board, settings = self.board, self.board.settings
         period = self.workload.period if board.marks_frames else None
-        plan = Schedule(0, 1, period, period or 0.01)
+        schedule = Schedule(0, 1, period, period or 0.01)
         if board.takes_frames:
-            began = time.monotonic()
-            latency = board.run(plan, config).latency
-            each = latency.mean if latency else time.monotonic() - began
-            plan = replace(plan, frame_seconds=max(period or 0.0, each, 1e-6))
+            report, seconds = self._run(schedule, config)
+            each = report.latency.mean if report.latency else seconds
+            schedule = replace(schedule, frame_seconds=max(period or 0.0, each, 1e-6))
+            # It is a cold frame, so only its time is excused.
+            cold = replace(report, times={}, evidence=())
+            self.history.append(Measurement(schedule, cold, Rhythm(0.0, math.inf)))
         rate = self.meter.rate if self.meter else None
         seconds = min(
             max(board.shortest_run, _SAMPLES_WANTED / (rate or math.inf)), settings.longest_run
         )
-        least = settings.frames or max(math.ceil(seconds / plan.frame_seconds), _FEWEST_FRAMES)
-        fit = int(settings.longest_run / plan.frame_seconds)
+        least = settings.frames or max(math.ceil(seconds / schedule.frame_seconds), _FEWEST_FRAMES)
+        fit = int(settings.longest_run / schedule.frame_seconds)
         frames = min(max(least, min(least * factor, fit)), _MOST_FRAMES)
-        return replace(plan, warmup=settings.warmup, frames=frames)
+        return replace(schedule, warmup=settings.warmup, frames=frames)
 
-    def _longer(self, taken: Measurement, wanted: float) -> Schedule:
-        plan, latency = taken.plan, taken.report.latency
-        each = max(plan.period or 0.0, latency.mean if latency else plan.frame_seconds, 1e-6)
-        growth = min(max((taken.scatter / wanted) ** 2 * 1.2, 2), 8 if taken.watts else 4)
-        frames = min(plan.frames * growth, self.board.settings.longest_run / each, _MOST_FRAMES)
-        fixed = not self.board.takes_frames and self.board.settings.protocol != "none"
-        return plan if fixed else replace(plan, frames=int(frames), frame_seconds=each)
+    def _longer(self, taken: Measurement, growth: float) -> Schedule:
+        schedule, latency = taken.schedule, taken.report.latency
+        if not (self.board.takes_frames or self.board.runs_freely):
+            return schedule
+        each = max(schedule.period or 0, latency.mean if latency else schedule.frame_seconds, 1e-6)
+        growth = min(max(1.2 * growth, 2), 8 if taken.seen else 4)
+        frames = min(schedule.frames * growth, self.board.settings.longest_run / each, _MOST_FRAMES)
+        return replace(schedule, frames=int(frames), frame_seconds=each)
 
-    def _take(self, plan: Schedule, config: Config) -> Measurement:
-        if self.meter is None:
-            return Measurement(plan, self.board.run(plan, config))
+    def _run(self, schedule: Schedule, config: Config) -> tuple[Report, float]:
         began = time.monotonic()
-        self.meter.start(1.2 * plan.seconds + plan.frame_seconds + 0.2)
         try:
-            report = self.board.run(plan, config)
+            return self.board.run(schedule, config), time.monotonic() - began
+        except PortLostError as error:  # as a USB port does when its board restarts
+            raise CrashError(error.notice) from None
+
+    def _take(self, schedule: Schedule, config: Config) -> Measurement:
+        began = time.monotonic()
+        if self.meter:
+            self.meter.start(1.2 * schedule.seconds + schedule.frame_seconds + 0.2)
+        try:
+            report, seconds = self._run(schedule, config)
+            elapsed, latency = time.monotonic() - began, report.latency
+            if latency and not self.board.takes_frames:
+                schedule = replace(schedule, warmup=0, frames=latency.frames)
+            frames = schedule.warmup + schedule.frames
+            rhythm = Rhythm.of_host(seconds, frames, latency.mean if latency else 0.0)
+            taken = Measurement(schedule, report, rhythm)
+            self.history.append(taken)
+            if report.fault:
+                raise MeasurementError(report.fault)
         except Exception:
-            abandon(self.meter)
+            if self.meter:
+                abandon(self.meter)
             raise
-        elapsed = time.monotonic() - began
-        trace = self.meter.stop()
-        watts = self._watts(trace, report, plan, elapsed)
-        report = metering.reconciled(report, watts.inference if watts else None)
-        return Measurement(plan, report, trace, watts)
+        if self.meter is None:
+            return taken
+        trace, window = self.meter.stop(), self.workload.peak_window
+        seen = self._seen(Metered(trace, report, schedule, elapsed, window, self._idle))
+        if seen:
+            taken = Measurement(
+                schedule, reconciled(report, seen), seen.rhythm or rhythm, None, seen
+            )
+            self.history.append(taken)
+        return replace(taken, trace=trace)
 
-    def _watts(self, trace: Trace, report: Report, plan: Schedule, elapsed: float) -> Watts | None:
-        board, window = self.board, self.workload.peak_window
-        if not board.marks_frames and report.latency is None:
-            return metering.of_pulsed_window(trace, plan.frames, window)
-        if board.marks_frames and metering.shows_frames(trace, report, plan.period):
-            warm_up: int | None = plan.warmup
-            if board.takes_frames:
-                said = report.times.get("inference")
-                warm_up = metering.warm_up_pulses(trace, plan, said.mean if said else None)
-            if warm_up is not None:
-                return metering.of_marked_frames(trace, warm_up, window)
-        if report.latency and not board.takes_frames:
-            plan = replace(plan, warmup=0, frames=report.latency.frames)
-        return metering.of_unmarked_frames(trace, report, plan, elapsed, window)
+    def _seen(self, metered: Metered) -> Seen | None:
+        counted = self.board.takes_frames
+        if self.board.marks_frames:
+            return metered.by_marker(counted) or metered.by_waveform(counted)
+        return (
+            metered.by_waveform(counted) if metered.report.latency else metered.by_pulsed_window()
+        )
 
-    def _idle(self) -> Watts | None:
-        if self.meter is None or self.board.marks_frames or not self.workload.period:
-            return None
-        return idle_watts(self.meter, self.workload.peak_window)
-
-
-def _keeping_worst(later: Measurement, earlier: Measurement) -> Measurement:
-    """A slow frame counts, even if the longer run has none like it."""
-    now, before = later.report.latency, earlier.report.latency
-    if now is None or before is None or before.worst is None or before.worst <= now.longest:
-        return later
-    times = {**later.report.times, "latency": replace(now, worst=before.worst)}
-    return replace(later, report=replace(later.report, times=times))
+    def _idle(self) -> Trace | None:
+        return idle_trace(self.meter) if self.meter and not self.board.runs_freely else None

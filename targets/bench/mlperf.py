@@ -12,6 +12,7 @@ from power.interval import Interval
 from power.notice import Notice
 from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError
 from targets.knobs import Config
+from targets.trial.errors import CrashError
 from targets.trial.pattern import NUMBER
 from targets.trial.report import Report, Timing
 
@@ -29,13 +30,13 @@ def _found(pattern: str, lines: Sequence[str]) -> list[str]:
 
 
 def parse_infer(lines: Sequence[str], inferences: int, baud: int) -> Report:
-    """The reply to `infer`. In energy mode it holds no times, since the pin gives them."""
+    """Read the reply to `infer`. In energy mode it holds no times, since the pin gives them."""
     outputs = _found(rf"m-results-\[((?:{NUMBER},? ?)*)\]$", lines)
     if _found(r"m-infer-start-(\d+)$", lines) != [str(inferences)] or not outputs:
         raise MeasurementError('the reply to "infer" is damaged or incomplete')
     laps = [int(text) for text in _found(r"m-lap-us-(-?[0-9]{1,20})$", lines)]
     if not _found("(m-lap)", lines):
-        return Report(output=outputs[-1])
+        return Report(outputs=(outputs[-1],))
     if len(laps) != 2:
         raise MeasurementError('the reply to "infer" does not have two sound timestamps')
     window = (laps[1] - laps[0]) % _TIMER_WRAP * 1e-6
@@ -47,11 +48,11 @@ def parse_infer(lines: Sequence[str], inferences: int, baud: int) -> Report:
     tick = 1e-3 if laps[0] % 1000 == laps[1] % 1000 else 1e-6
     doubt = tick + _CHARACTERS_IN_WINDOW * 10 / baud
     timing = Timing(window / inferences, None, inferences, doubt / inferences)
-    return Report({"inference": timing}, output=outputs[-1])
+    return Report({"inference": timing}, outputs=(outputs[-1],))
 
 
 def parse_log(text: str) -> list[Timing]:
-    """Each timed run of inferences in a saved transcript, such as EnergyRunner's log.txt."""
+    """Read each timed run of inferences in a saved transcript, such as EnergyRunner's log.txt."""
     found: list[Timing] = []
     for reply in re.split(r"(?=m-infer-start-\d{1,9}\b)", text)[1:]:
         lines = [line.strip() for line in reply.splitlines()]
@@ -62,7 +63,7 @@ def parse_log(text: str) -> list[Timing]:
 
 
 def analyze_log(path: Path) -> Analysis | None:
-    """The score of a session in performance mode: the median window. None for any other file."""
+    """Score a session in performance mode by its median window. None for any other file."""
     log = path / "log.txt" if path.is_dir() else path
     if not log.is_file() or log.suffix not in (".txt", ".log") or log.stat().st_size > _MAX_LOG:
         return None
@@ -92,6 +93,7 @@ class MlperfBoard(Board):
 
     marks_frames = False
     shortest_run = 1.0
+    other_bauds = (9600,)  # the reference firmware's, in energy mode
     waking = " "  # the API's parser reads through a null pointer if a command is empty
     _loaded = False
 
@@ -100,7 +102,7 @@ class MlperfBoard(Board):
         lines: list[str] = []
         for line in self.link.lines(seconds or self.settings.timeout):
             if "m-init-done" in line:
-                raise MeasurementError("the board restarted")
+                raise CrashError("the board restarted")
             if line.endswith("m-ready"):
                 if errors := _found(r"(?:^|\W)(e-\[.*|Supplied buffer size.*)", lines):
                     error = errors[0][:100]
@@ -133,7 +135,7 @@ class MlperfBoard(Board):
             raise MeasurementError("the board did not receive the whole input")
         self._loaded = True
 
-    def run(self, plan: Schedule, config: Config) -> Report:
+    def run(self, schedule: Schedule, config: Config) -> Report:
         self._load_input()
-        lines = self._ask(f"infer {plan.frames} {plan.warmup}", self.patience(plan))
-        return parse_infer(lines, plan.frames, self.settings.baud)
+        lines = self._ask(f"infer {schedule.frames} {schedule.warmup}", self.patience(schedule))
+        return parse_infer(lines, schedule.frames, self.link.baud)

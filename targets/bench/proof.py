@@ -25,7 +25,7 @@ def proof_of(
         "board": f"{board} answers",
         "settings": f"not read back: {', '.join(sorted(unread))}" if unread else "all read back",
         "output": "not reported",
-        "latency": f"{show(latency.mean, 'time')} over {taken.plan.frames} frames",
+        "latency": f"{show(latency.mean, 'time')} over {taken.schedule.frames} frames",
         "meter": meter_line(meter),
     }
     if output is not None:
@@ -33,9 +33,10 @@ def proof_of(
         found["output"] = f"{output[:80]} ({verdict})"
     if latency.worst is not None:
         found["latency"] += f", the worst {show(latency.worst, 'time')}"
-    if taken.watts:
-        analysis, seen = taken.watts.analysis, taken.watts.inference
+    if taken.seen:
+        analysis, seen = taken.seen.watts.analysis, taken.seen.inference
         found["samples"] = f"{analysis.samples:,} taken, {analysis.lost_samples:,} lost"
         found["marker"] = f"seen, {seen.frames} frames" if seen else "not seen, or too brief to use"
-        found["noise"] = f"power within {show(taken.watts.scatter, 'share', 2)}, 95 % sure"
+        found["noise"] = f"power within {show(taken.seen.watts.scatter, 'share', 2)}, 95 % sure"
+        found |= {one.subject: one.text for one in taken.evidence() if one.subject != "meter"}
     return found

@@ -46,13 +46,21 @@ class Rig:
         self._flashed: str | None = None
         self._answers = False
         self._faults = 0
+        self._way = 0
+
+    def _ways(self) -> list[tuple[str, int]]:
+        """List where the board may answer. A probe with one serial number can have two ports."""
+        stated = "baud" in self._settings.model_fields_set or "://" in (self._port or "")
+        bauds = [self._settings.baud, *(() if stated else self.board.other_bauds)]
+        ports = find_ports(self._port) if self._port else []
+        return [(port.name, baud) for baud in bauds for port in ports]
 
     def connect(self) -> None:
         if self.link.is_open or self._port is None:
             return
         try:
-            name = find_ports(self._port)[0].name
-            port = serial.serial_for_url(name, self._settings.baud, write_timeout=5, exclusive=True)
+            name, baud = self._ways()[self._way % len(self._ways())]
+            port = serial.serial_for_url(name, baud, write_timeout=5, exclusive=True)
         except (OSError, ValueError) as error:
             reason = getattr(error.__context__, "strerror", None) or error
             raise UnreachableError(
@@ -118,6 +126,9 @@ class Rig:
                     raise UnreachableError(f"the emulator stopped: {failure}") from None
                 if time.monotonic() > end:
                     raise UnreachableError(self._explained(error)) from None
+                if len(self._ways()) > 1:
+                    self.link.close()
+                    self._way += 1
                 time.sleep(0.05)
 
     def _explained(self, error: BenchError) -> str:

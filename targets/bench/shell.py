@@ -1,30 +1,39 @@
 """The firmware's own shell, driven by the study's templates and patterns."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from power.errors import MeasurementError
-from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError, check_setting
+from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError
 from targets.bench.link import Link
 from targets.bench.settings import BenchSettings, Exchange
 from targets.figures import is_figure
 from targets.knobs import Config
-from targets.trial.errors import RefusedError
-from targets.trial.pattern import DAMAGE, Pattern, Readings, read_all
+from targets.trial.alarms import alarms, heeded, unread, unread_lines
+from targets.trial.errors import CrashError, RefusedError
+from targets.trial.pattern import DAMAGE, Pattern, Readings, joined, read_all
 from targets.trial.report import Report
 from targets.trial.template import fill, names_in
 
 _SETTLE_S = 0.05
-"""Given to a command that has no reply."""
+"""This is given to a command that has no reply, and to lines that trail a run's last."""
 
 
 class ShellBoard(Board):
     def __init__(self, link: Link, settings: BenchSettings) -> None:
         super().__init__(link, settings)
         assert settings.shell
-        self._shell = settings.shell
-        self._run_names = names_in([self._shell.run.send])
+        self._shell = shell = settings.shell
+        self._run_names = names_in([shell.run.send])
         self.takes_frames = "frames" in self._run_names
+        self._results = [Pattern(text) for text in shell.results]
+        self._of_run = [*self._results, Pattern(shell.run.expect)]
+        self._refusals = [Pattern(text) for text in shell.refusals]
+        self._faults = [Pattern(text) for text in shell.faults]
         self._told: Readings = {}
+        self._trailing_s: float | None = None
+        """After a run, lines that belong to it may still come for so long."""
 
     def _exchange(
         self, exchange: Exchange, values: Config, readings: Readings, seconds: float | None = None
@@ -33,7 +42,7 @@ class ShellBoard(Board):
         [command] = fill([exchange.send], self.spoken(values))
         expected = Pattern(exchange.expect) if exchange.expect else None
         seconds = seconds or (self.settings.timeout if expected else _SETTLE_S)
-        self.link.discard()
+        self._let_pass(0.0)
         self.say(command, self._shell.line_end)
         lines: list[str] = []
         echoed = not self._shell.echo or not command
@@ -45,17 +54,34 @@ class ShellBoard(Board):
             lines.append(line)
             if expected and expected.read(line, readings):
                 return lines
-        if expected:
-            raise SilenceError(f'the board did not answer "{command}" with "{expected.text}"')
-        return lines
+        if expected is None:
+            return lines
+        if any(DAMAGE in line and expected.text[:4].lower() in line.lower() for line in lines[-2:]):
+            raise MeasurementError(f'the answer to "{command}" was damaged on the line')
+        raise SilenceError(f'the board did not answer "{command}" with "{expected.text}"')
 
     def _watch(self, line: str, command: str) -> None:
-        if any(Pattern(text).read(line, {}) for text in self._shell.refusals):
+        if any(pattern.read(line, {}) for pattern in self._refusals):
             raise RefusedError(f'the firmware refuses "{command}": {line[:100]}')
-        if any(Pattern(text).read(line, {}) for text in self._shell.faults):
-            raise MeasurementError(f'the board says "{line[:100]}"')
+        if any(pattern.read(line, {}) for pattern in self._faults):
+            raise CrashError(f'the board says "{line[:100]}"')
+
+    def _let_pass(self, seconds: float) -> None:
+        """What follows a run's last line is not read, so it must carry no figure and no alarm."""
+        lines = heeded(self.link.lines(seconds), self.settings.ignore)
+        if self._trailing_s is None:
+            return
+        self.strays += alarms(lines)
+        for line in lines:
+            found: Readings = {}
+            if any(pattern.read(line, found) for pattern in self._of_run) and _figures_in(found):
+                self.strays.append(unread(line))
+                return
+            if any(pattern.read(line, {}) for pattern in self._faults):
+                raise CrashError(f'the board says "{line[:100]}"')
 
     def greet(self) -> str:
+        self._trailing_s = None
         self.link.send("", self._shell.line_end)  # ends any half line in the shell's buffer
         if self._shell.hello is None:
             # With nothing to ask, any sign of life must do: a prompt, or an echo.
@@ -65,28 +91,45 @@ class ShellBoard(Board):
         return self._exchange(self._shell.hello, {}, {}, ASK_AGAIN_S)[-1].strip(DAMAGE)
 
     def apply(self, config: Config, optional: Collection[str]) -> None:
-        self._told = {}
+        self._told, self._trailing_s = {}, None
         for exchange in self._shell.set:
             self._exchange(exchange, config, self._told)
 
-    def run(self, plan: Schedule, config: Config) -> Report:
-        dropped = 0 if "warmup" in self._run_names else plan.warmup
-        asked = {"warmup": plan.warmup, "frames": plan.frames + dropped, "period": plan.period or 0}
-        readings: Readings = {}
-        lines = self._exchange(self._shell.run, {**config, **asked}, readings, self.patience(plan))
-        readings |= read_all(map(Pattern, self._shell.results), lines)
-        self._told |= {name: texts for name, texts in readings.items() if name in config}
-        counts = {len(texts) for name, texts in readings.items() if is_figure(name)} - {1}
-        total = plan.warmup + plan.frames
-        if len(counts) > 1 or (self.takes_frames and counts - {plan.frames + dropped, total}):
-            raise MeasurementError(f"{min(counts)} lines of results came for {total} frames")
-        printed_warmup = dropped or (plan.warmup if total in counts else 0)
-        return Report.of(readings, config, printed_warmup)
+    def run(self, schedule: Schedule, config: Config) -> Report:
+        dropped = 0 if "warmup" in self._run_names else schedule.warmup
+        frames, total = schedule.frames + dropped, schedule.warmup + schedule.frames
+        asked = {"warmup": schedule.warmup, "frames": frames, "period": schedule.period or 0}
+        last: Readings = {}
+        began = time.monotonic()
+        said = self._exchange(self._shell.run, {**config, **asked}, last, self.patience(schedule))
+        early = time.monotonic() - began < (schedule.seconds - schedule.frame_seconds) / 2
+        self._trailing_s = _SETTLE_S + (1.5 * schedule.frame_seconds if early else 0.0)
+        lines = heeded(said, self.settings.ignore)
+        self.strays += alarms(lines)
+        each = read_all(self._results, lines)
+        readings = joined(each, {k: v for k, v in last.items() if each.get(k, [])[-1:] != v})
+        told = {name: texts for name, texts in readings.items() if name in config}
+        self._told |= told
+        self.compare(config, {name: texts[-1] for name, texts in told.items()})
+        counts = {len(each[name]) for name in _figures_in(each)} - {1}
+        printed_warmup = dropped if self.takes_frames else schedule.warmup
+        printed_warmup = printed_warmup or (schedule.warmup if total in counts else 0)
+        clock = self.achieved.get("core_clock")
+        report = Report.of(readings, config, printed_warmup, clock)
+        missed = unread_lines(lines, self._of_run)
+        self.strays += [unread(line) for line in missed if DAMAGE not in line][:1]
+        if any(DAMAGE in line for line in missed):
+            return replace(report, fault="a line of results was damaged")
+        if len(counts) > 1 or (self.takes_frames and counts - {frames, total}):
+            return replace(report, fault=f"{min(counts)} lines of results came for {total} frames")
+        return report
 
-    def read_back(self, config: Config) -> set[str]:
+    def settings_told(self, config: Config) -> dict[str, str]:
+        self._let_pass(self._trailing_s or 0.0)
         for exchange in self._shell.read:
             self._exchange(exchange, config, self._told)
-        names = self._told.keys() & config.keys()
-        for name in sorted(names):
-            check_setting(name, self.spoken(config)[name], self._told[name][-1])
-        return names
+        return {name: texts[-1] for name, texts in self._told.items() if name in config}
+
+
+def _figures_in(names: Iterable[str]) -> list[str]:
+    return list(filter(is_figure, names))

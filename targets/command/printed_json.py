@@ -12,19 +12,35 @@ from targets.trial.pattern import Readings, check_reading
 
 _START = re.compile(r"^[ \t]*(?=\{|\[\s*\{)", re.MULTILINE)
 _MOST_MISSES = 200
+_WORST = re.compile(r"(?:^|_)(?:max|worst|peak|p9\d+)(?:_|$)", re.IGNORECASE)
 
 
-def documents(output: str) -> list[Any]:
-    """Those that start a line: one, or one for each inference."""
-    found, end, misses = [], 0, 0
-    decoder = json.JSONDecoder()
+def _parsed(output: str) -> tuple[list[Any], str]:
+    """Return the documents that start a line, and all the text outside them."""
+    found, outside, kept_from, end, misses = [], [], 0, 0, 0
+    decoder = json.JSONDecoder(object_pairs_hook=_keeping_repeats)
     while misses < _MOST_MISSES and (start := _START.search(output, end)):
         try:
             document, end = decoder.raw_decode(output, start.end())
-            found.append(document)
         except (ValueError, RecursionError):
             end, misses = start.end() + 1, misses + 1
-    return found
+            continue
+        found.append(document)
+        outside.append(output[kept_from : start.end()])
+        kept_from = end
+    return found, "\n".join([*outside, output[kept_from:]])
+
+
+def _keeping_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key that is there twice has both its values."""
+    found: dict[str, list[Any]] = {}
+    for key, value in pairs:
+        found.setdefault(key, []).append(value)
+    return {key: values[0] if len(values) == 1 else values for key, values in found.items()}
+
+
+def documents(output: str) -> list[Any]:
+    return _parsed(output)[0]
 
 
 def _split(name: str, path: str) -> tuple[list[str], str | None]:
@@ -59,32 +75,55 @@ def _found(node: Any, keys: list[str]) -> Iterator[Any]:
             yield from _found(item, keys)
 
 
-def _own_paths(found: list[Any]) -> dict[str, str]:
-    """Keys that are ours, with any unit: `latency_ms`, `inference_us`, `metrics`, `output`."""
-    paths = {}
+def _items(found: list[Any]) -> Iterator[tuple[str, Any]]:
     for item in (i for one in found for i in (one if isinstance(one, list) else [one])):
-        for key, value in item.items() if isinstance(item, dict) else ():
-            name, unit = split_header(key)
-            if key == "output" or (unit and name in FIGURES):
-                paths["output" if key == "output" else name] = key
-            elif key == "metrics" and isinstance(value, dict):
-                paths |= {f"metrics.{own}": f"metrics.{own}" for own in value if own.isidentifier()}
-    return paths
+        yield from item.items() if isinstance(item, dict) else ()
 
 
-def read_json(output: str, paths: Mapping[str, str]) -> Readings:
-    found = documents(output)
+def _own_paths(found: list[Any]) -> list[tuple[str, str]]:
+    """Find the keys that are ours, with any unit: `latency_ms`, `inference_us`, `metrics`."""
+    paths = []
+    for key in dict(_items(found)):
+        name, unit = split_header(key)
+        if key == "output" or (unit and name in FIGURES):
+            paths.append(("output" if key == "output" else name, key))
+    for key, value in _items(found):
+        if key == "metrics" and isinstance(value, dict):
+            paths += [(f"metrics.{own}",) * 2 for own in value if own.isidentifier()]
+    return list(dict.fromkeys(paths))
+
+
+def _near_ours(found: list[Any]) -> list[str]:
+    """Find keys that are not ours but would change the answer, such as `max_latency_ms`."""
+    missed = []
+    for key, value in _items(found):
+        name, unit = split_header(key)
+        is_worst = unit and unit.dimension == "time" and _WORST.search(name) and name not in FIGURES
+        if value is not None and (is_worst or (name in FIGURES and not unit)):
+            missed.append(json.dumps({key: value}))
+    return missed
+
+
+def read_json(output: str, paths: Mapping[str, str]) -> tuple[Readings, list[str]]:
+    """Return the readings, and the text that seems to carry a figure but was not read."""
+    found, outside = _parsed(output)
     readings: Readings = {}
-    for name, path in (paths or _own_paths(found)).items():
+    missed = [] if paths else _near_ours(found)
+    last_keys = [] if paths else [rf"(?:{'|'.join(FIGURES)})_\w{{1,9}}"]
+    for name, path in paths.items() or _own_paths(found):
         keys, symbol = _split(name, path)
-        values = [value for one in found for value in _found(one, keys) if value is not None]
+        values = [value for one in found for value in _found(one, keys)]
         if name == "output":
-            texts = [v if isinstance(v, str) else json.dumps(v) for v in values]
+            texts = [v if isinstance(v, str) else json.dumps(v) for v in values if v is not None]
         else:
-            flat = (x for value in values for x in (value if isinstance(value, list) else [value]))
-            texts = [f"{x!s:.100} {symbol or ''}".strip() for x in flat]
+            flat = [x for value in values for x in (value if isinstance(value, list) else [value])]
+            texts = [f"{x!s:.100} {symbol or ''}".strip() for x in flat if x is not None]
+            last_keys.append(re.escape(keys[-1]))
+            if 0 < len(texts) < len(flat):
+                missed.append(json.dumps({keys[-1]: None}))
         if texts:
-            readings[name] = texts
+            readings.setdefault(name, []).extend(texts)
         elif paths:
             raise MeasurementError(f"the command printed no JSON with {'.'.join(keys)}")
-    return readings
+    named = re.compile(rf"""["']({"|".join(last_keys) or "(?!)"})["']\s*:""")
+    return readings, [*filter(named.search, outside.splitlines()), *missed]

@@ -10,8 +10,10 @@ from targets.command.printed_json import read_json
 from targets.command.settings import CommandSettings
 from targets.command.timings import Printed, drift_of
 from targets.knobs import Config
-from targets.trial.pattern import Pattern, clean, read_all, to_si
+from targets.trial.alarms import alarms, heeded, too_few_times, unread, unread_lines
+from targets.trial.pattern import Pattern, clean, joined, read_all, to_si
 from targets.trial.report import Report
+from targets.trial.template import names_in
 
 
 def read_output(
@@ -21,22 +23,31 @@ def read_output(
     command: Sequence[str] = (),
     etdump: bytes | None = None,
 ) -> Printed:
-    lines = [clean(line) for line in output.splitlines()]
+    raw = output.splitlines()
+    kept = set(heeded(map(clean, raw), settings.ignore)) if settings.ignore else None
+    raw = [line for line in raw if kept is None or clean(line) in kept]
+    lines, patterns = list(map(clean, raw)), list(map(Pattern, settings.results))
     known = _by_preset(lines, settings, command, etdump)
-    readings = read_all(map(Pattern, settings.results), lines)
+    readings, missed = read_all(patterns, lines), unread_lines(lines, patterns)
     if settings.paths or not (settings.results or settings.preset):
-        readings |= read_json(output, settings.paths)
+        of_json, missed_json = read_json("\n".join(raw), settings.paths)
+        readings, missed = joined(readings, of_json), missed + missed_json
     warmup = settings.warmup or 0
-    own = Report.of(readings, config, warmup)
+    # A clock that is written to a file is read back from it.
+    is_set = "core_clock" in names_in(settings.write.values())
+    own = Report.of(readings, config, warmup, float(config["core_clock"]) if is_set else None)
     timed = next((name for name in ("inference", "latency") if name in readings), None)
     seconds = [to_si(timed, text, config) for text in readings[timed]] if timed else []
     report = Report(
         {**known.report.times, **own.times},
         {**known.report.values, **own.values},
-        own.output or known.report.output,
+        own.outputs or known.report.outputs,
         (*known.report.notices, *drift_of(seconds[warmup:])),
+        own.evidence,
     )
-    latency = report.latency
+    latency = max(
+        filter(None, [report.latency, known.report.latency]), key=lambda t: t.longest, default=None
+    )
     if latency is None:
         raise MeasurementError(
             'the output has no latency; print {"latency_ms": 2.4}, or say where it is with '
@@ -44,9 +55,13 @@ def read_output(
         )
     if not 0 < latency.mean <= latency.longest * (1 + 1e-9) < math.inf:
         raise MeasurementError(f"{latency.mean:g} s is not a possible latency")
-    report = replace(report, times={"inference": latency, **report.times})
+    report = replace(report, times={"inference": latency, **report.times, "latency": latency})
     counted = sum(seconds) if len(seconds) > 1 else known.busy
-    return Printed(report, settings.frames * latency.mean if settings.frames else counted)
+    bad_news = [*alarms(lines), *known.alarms, *map(unread, missed[:1])]
+    if settings.frames and 1 < len(seconds) < settings.frames:
+        bad_news.append(too_few_times(len(seconds), settings.frames))
+    busy = settings.frames * latency.mean if settings.frames else counted
+    return Printed(report, busy, tuple(bad_news))
 
 
 def _by_preset(

@@ -1,6 +1,8 @@
 """The command target: one trial from set-up to figures."""
 
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from power.errors import BenchError, InputError, MeasurementError
@@ -14,14 +16,18 @@ from targets.command.reading import read_output
 from targets.command.settings import CommandSettings
 from targets.command.timings import Printed
 from targets.command.watts import power_figures
+from targets.evidence import Evidence
 from targets.figures import POWERS, show_figure
 from targets.knobs import Config
+from targets.pooling import with_bad_news
 from targets.result import Result
 from targets.target import Context
+from targets.trial.alarms import alarms
 from targets.trial.errors import RefusedError
 from targets.trial.images import Image
 from targets.trial.measuring import FILES, Measuring
 from targets.trial.pattern import check_patterns
+from targets.trial.report import Report
 from targets.trial.template import (
     EVERYWHERE,
     check_placeholders,
@@ -30,9 +36,12 @@ from targets.trial.template import (
     respelled,
     words_of,
 )
-from targets.trial.watts import abandon, idle_watts
+from targets.trial.watts import abandon, idle_trace
 
 _SOURCES, _MODELS = (".py", ".sh", ".mlir"), (".tflite", ".pte", ".vmfb")
+_FATAL_STATUSES = (*range(129, 160), 0xC0000005, 0xC00000FD, 0xC0000409)
+"""A shell gives these for a program that a signal killed, and Windows for one that faulted."""
+_BACK_TO_BACK = Evidence("period", "unchecked", "a benchmark runs its inferences back to back")
 _NO_METER = Notice("no_meter", "There is no meter, so this study measures latency only.")
 
 
@@ -76,16 +85,20 @@ class CommandTarget(Measuring):
     settings_type = CommandSettings
     explanation = "log"
     hopeless_refusals = 5
+    is_shared = True
     trial_seconds = 5.0
 
     def __init__(self, settings: CommandSettings, context: Context) -> None:
         self.build_knobs, self.needs_model = _carried(settings, context)
-        super().__init__(settings, context, settings.inputs, _named_files(settings))
+        commands = [*settings.build, *settings.setup, settings.run, settings.prefix or ()]
+        super().__init__(settings, context, settings.inputs, _named_files(settings), commands)
+        self.locate(settings.prefix, context.meter and context.meter.port)
         self._settings = settings
         self.image_seconds = 30.0 if self.build_knobs else 0.0
         prefix = fill(settings.prefix or (), EVERYWHERE)
         self._host = Host(prefix, settings.remote_shell, context.folder, settings.timeout)
         self._longest: float | None = None
+        self._printed: list[Report] = []
 
     def open(self) -> None:
         self.prepare(self._settings, self.context.meter, self._settings.timeout)
@@ -99,6 +112,12 @@ class CommandTarget(Measuring):
         doubts = "; ".join(notice for notice in result.notices if notice.code != _NO_METER.code)
         return {"command": ", ".join(read), "meter": meter} | ({"doubts": doubts} if doubts else {})
 
+    def measure(
+        self, config: Config, folder: Path, thorough: bool, compiled: Result | None = None
+    ) -> Result:
+        self._printed = []
+        return super().measure(config, folder, thorough, compiled)
+
     def after_failure(self, fault: MeasurementError, folder: Path) -> None:
         if isinstance(fault, ConnectionLostError):
             raise BenchError(f"{fault}; check target.prefix by hand") from None
@@ -111,26 +130,44 @@ class CommandTarget(Measuring):
         etdump = fill([settings.etdump], values)[0] if settings.etdump else None
         if etdump:
             self._host.remove(etdump)  # An earlier trial's must not pass for this one's.
-        idle = None
-        if self.meter and workload.period:
-            idle = idle_watts(self.meter, workload.peak_window)
-        done, trace, elapsed = self._metered(command, log)
-        printed = self._read(done, config, command, etdump)
+        idle = idle_trace(self.meter) if self.meter else None
+        printed, trace, elapsed = self._metered(
+            command, log, lambda done: self._read(done, config, command, etdump)
+        )
+        report = printed.report
         provenance: Provenance = "simulated" if settings.simulated else "measured"
-        figures = printed.report.figures(provenance)
-        notices = [*printed.report.doubts(), *self.outputs.check(printed.report.output, config)]
-        if trace is not None:
-            source = weakest([provenance, trace.provenance])
-            power, doubts, part = power_figures(printed, trace, idle, elapsed, workload, source)
-            figures, notices = figures | power, [*notices, *doubts]
-            self.keep_trace(part, folder)
-        elif figures.keys().isdisjoint(POWERS):
-            notices.append(_NO_METER)
-        return Result(figures, notices=tuple(notices))
+        figures = report.figures(provenance)
+        for spoilt in (one.figures(provenance) for one in self._printed[:-1]):
+            figures |= {
+                n: with_bad_news(n, figures[n], [spoilt[n]]) for n in figures if n in spoilt
+            }
+        output, of_output = self.outputs.check([one.outputs for one in self._printed], config)
+        result = Result(
+            figures,
+            notices=(*report.doubts(), *of_output),
+            evidence=(report.worst_frame(), *report.evidence, output, _BACK_TO_BACK),
+            output=report.output,
+        )
+        if trace is None or idle is None:
+            unmetered = (_NO_METER,) if figures.keys().isdisjoint(POWERS) else ()
+            return replace(result, notices=result.notices + unmetered)
+        source = weakest([provenance, trace.provenance])
+        power, part = power_figures(printed, trace, idle, elapsed, workload, source)
+        self.keep_trace(part, folder)
+        return replace(
+            result,
+            figures={**figures, **power.figures},
+            notices=result.notices + power.notices,
+            evidence=result.evidence + power.evidence,
+            noise=power.noise,
+        )
 
-    def _metered(self, command: list[str], log: Path) -> tuple[Outcome, Trace | None, float]:
+    def _metered(
+        self, command: list[str], log: Path, read: Callable[[Outcome], Printed]
+    ) -> tuple[Printed, Trace | None, float]:
+        """What the program printed is read even if the capture fails, since it may be bad news."""
         if self.meter is None:
-            return self._host.run(command, log), None, 0.0
+            return read(self._host.run(command, log)), None, 0.0
         self.meter.start(self._longest and 1.5 * self._longest)
         began = time.monotonic()
         try:
@@ -140,21 +177,29 @@ class CommandTarget(Measuring):
             raise
         elapsed = time.monotonic() - began
         self._longest = max(elapsed, self._longest or 0.0)
-        if done.failure:
-            abandon(self.meter)
-            return done, None, elapsed
-        return done, self.meter.stop(), elapsed
+        try:
+            trace = self.meter.stop()
+        finally:
+            printed = read(done)
+        return printed, trace, elapsed
 
     def _read(
         self, done: Outcome, config: Config, command: list[str], etdump: str | None
     ) -> Printed:
         """What the program does wrong, it would do again, so these faults are not retried."""
         if done.failure:
-            raise RefusedError(Notice("command_failed", done.failure))
+            killed = done.status is None or done.status < 0 or done.status in _FATAL_STATUSES
+            crashed = killed or any(n.code == "crash" for n in alarms([done.failure]))
+            raise RefusedError(Notice("crash" if crashed else "command_failed", done.failure))
+        if done.is_cut:
+            raise RefusedError(Notice("unreadable", "it printed over 64 MiB; have it print less"))
         try:
             dump = self._host.read(etdump) if etdump else None
-            return read_output(done.output, self._settings, config, command, dump)
+            printed = read_output(done.output, self._settings, config, command, dump)
         except ConnectionLostError:
             raise
         except MeasurementError as error:
             raise RefusedError(Notice("unreadable", error.notice)) from None
+        self._printed.append(printed.report)
+        self.bad_news += printed.alarms
+        return printed

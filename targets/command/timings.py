@@ -22,6 +22,8 @@ class Printed:
     report: Report
     busy: float | None = None
     """For how long inferences ran without a pause, if that is known."""
+    alarms: tuple[Notice, ...] = ()
+    """Bad news among its lines, and lines that were not read."""
 
 
 def drift_warning(first: float, last: float) -> Notice:

@@ -9,8 +9,9 @@ from power.provenance import Provenance
 from power.trace import Trace
 from targets.command.timings import Printed
 from targets.figures import POWERS
-from targets.result import Figure
+from targets.result import Result
 from targets.trial import watts as metering
+from targets.trial.liveness import ALIVE, against_idle, refuse_stuck
 from targets.workload import Workload
 
 _BLOCKS = 10
@@ -25,12 +26,12 @@ _WHOLE = Notice(
 def power_figures(
     printed: Printed,
     trace: Trace,
-    idle: metering.Watts | None,
+    idle: Trace,
     elapsed: float,
     workload: Workload,
     provenance: Provenance,
-) -> tuple[dict[str, Figure], tuple[Notice, ...], Trace]:
-    """Return the figures, their notices, and the part of the trace that they come from.
+) -> tuple[Result, Trace]:
+    """Return the power figures, and the part of the trace that they come from.
 
     A benchmark runs back to back, so its average over a period is worked out from idle power.
     """
@@ -40,13 +41,20 @@ def power_figures(
     part = trace if sure is None else sure
     watts = metering.of_steady_work(part, inference, workload.peak_window)
     found = watts.figures(provenance)
-    if idle and workload.period:
-        found = metering.with_idle(found, inference.mean_figure(provenance), idle, workload.period)
+    if workload.period:
+        time, resting = (
+            inference.mean_figure(provenance),
+            metering.of_whole(idle, workload.peak_window),
+        )
+        found = metering.with_idle(found, time, resting, workload.period)
+    refuse_stuck(part, None)
+    evidence = ALIVE, against_idle(part, idle, should_vary=False)
+    result = Result(found, notices=watts.notices, evidence=evidence, noise=watts.noise)
     if sure is not None or "active_power" not in found:
-        return found, watts.notices, part
+        return result, part
     # Inference may have been any part of it, so the interval reaches to the costliest part.
     means = [np.nanmean(b) for b in np.array_split(trace.signal, min(_BLOCKS, len(trace)))]
     more = max(float(np.nanmax(means) / np.nanmean(trace.signal)), 1.0)
     for name in found.keys() & set(POWERS) - {"peak_power"}:
         found[name] = replace(found[name], high=found[name].high * more, provenance="estimated")
-    return found, (*watts.notices, _WHOLE), part
+    return replace(result, figures=found, notices=(*watts.notices, _WHOLE)), part

@@ -19,3 +19,9 @@ class UnreachableError(MeasurementError):
     """The board could not be flashed, reset, greeted or connected to."""
 
     code = "unreachable"
+
+
+class CrashError(MeasurementError):
+    """The board hung, faulted or restarted. That counts against it even if a retry works."""
+
+    code = "crash"

@@ -2,67 +2,23 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
 from power import process
-from power.digests import digest, digest_of_bytes, digest_of_file
-from power.errors import BenchError, InputError
+from power.digests import digest_of_bytes
+from power.errors import BenchError
 from power.notice import Notice
 from targets.knobs import Config, Value
 from targets.target import Context
 from targets.trial.errors import RefusedError
+from targets.trial.sources import digest_of
 from targets.trial.template import EVERYWHERE, Commands, fill, names_in, words_of
 
-_MAX_INPUT_FILES = 50_000
 _HOPELESS_BUILDS = 3
 _STAMP = "dse-image.json"
-
-
-def _files(pattern: str, folder: Path) -> Iterator[Path]:
-    path = folder / pattern
-    found = [path] if path.exists() else Path(path.anchor).glob(str(path.relative_to(path.anchor)))
-    for top in found:
-        for file in top.rglob("*") if top.is_dir() else [top]:
-            hidden = any(
-                part[0] == "." or part == "__pycache__" for part in file.relative_to(top).parts
-            )
-            if file.is_file() and not hidden:
-                yield file
-
-
-def digest_of(files: Iterable[Path]) -> str:
-    """Hash names and contents, but not places or dates, so that a study can be moved."""
-    return digest(sorted((path.name, digest_of_file(path)) for path in files), 16)
-
-
-def inputs_digest(patterns: Sequence[str], named: Sequence[str], context: Context) -> str:
-    """Of `target.inputs`, and of the files in the study's folder that arguments name outright."""
-    folder, runs = context.folder.absolute(), context.work.resolve().parent
-    files: set[Path] = set()
-    for pattern in patterns:
-        matched = False
-        for file in _files(pattern, folder):
-            matched = True
-            if not (file.resolve().is_relative_to(runs) and folder.resolve() != runs):
-                files.add(file)
-            if len(files) > _MAX_INPUT_FILES:
-                raise InputError(f"target.inputs: over {_MAX_INPUT_FILES:,} files; name fewer")
-        if not matched:
-            raise InputError(f"target.inputs: no file matches {pattern} in {folder}")
-    if not patterns:
-        files = {folder / word for word in named if _is_own_file(word, folder)}
-    return digest_of(files)
-
-
-def _is_own_file(word: str, folder: Path) -> bool:
-    try:
-        return not Path(word).is_absolute() and (folder / word).is_file()
-    except OSError:  # a word too long to be a name
-        return False
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from power.captures.trace_file import save_trace
+from power.digests import digest
 from power.errors import BenchError, Error, InputError, MeasurementError
 from power.meters import open_meter
 from power.meters.meter import Meter
@@ -17,19 +18,34 @@ from power.meters.settings import MeterSettings
 from power.notice import Notice
 from power.trace import Trace
 from targets.estimate.target import EstimateSettings, EstimateTarget
-from targets.figures import figures_from
+from targets.evidence import Evidence
+from targets.figures import POWERS, figures_from
 from targets.knobs import Config, show_config
 from targets.result import Result
-from targets.target import Context, Target
-from targets.trial.errors import RefusedError, UnreachableError
-from targets.trial.images import Image, Images, inputs_digest
+from targets.target import SCRIPTS, Context, StoppedError, Target
+from targets.trial.errors import CrashError, RefusedError, UnreachableError
+from targets.trial.images import Image, Images
 from targets.trial.outputs import OutputCheck
 from targets.trial.settings import TrialSettings
+from targets.trial.sources import digest_of, input_files, script_files
 from targets.trial.template import respelled
 
 FILES = {"transcript": "transcript.txt", "trace": "power.trace", "log": "commands.log"}
 _KEPT_SAMPLES = 1_000_000
 _HOPELESS_FAULTS = 3
+_ALL_READ = Evidence("lines", "checked", "every line with a figure was read, in its printed unit")
+_SAME_SCRIPTS = Evidence("sources", "checked", "the scripts and target.inputs are those measured")
+_CHANGED_SCRIPTS = Evidence("sources", "missing", "a script changed during the run; run it again")
+_OTHER_FILES = Evidence(
+    "unlisted_files",
+    "unchecked",
+    "a change of any other file, or on the board itself, goes unseen; list it in target.inputs",
+)
+_SUPPLY = Evidence("supply", "unchecked", "whether all of the board's current passes the meter")
+_PRINTED_POWER = (
+    Evidence("meter", "unchecked", "power is taken as the program prints it"),
+    Evidence("frames", "unchecked", "power is taken as the program prints it"),
+)
 
 
 class Measuring(Target):
@@ -44,16 +60,35 @@ class Measuring(Target):
     """Whether a command names `{model}`."""
 
     def __init__(
-        self, settings: TrialSettings, context: Context, inputs: Sequence[str], named: Sequence[str]
+        self,
+        settings: TrialSettings,
+        context: Context,
+        inputs: Sequence[str],
+        named: Sequence[str],
+        commands: Sequence[Sequence[str]],
     ) -> None:
-        """`inputs` are patterns of the files that figures depend on; `named` may be such files."""
+        """`inputs` are patterns of the files that figures depend on, and `named` may be such files.
+
+        The scripts of the `commands` count too.
+        """
         super().__init__(settings, context)
-        self._shared, self.inputs = settings, inputs_digest(inputs, named, context)
+        files = input_files(inputs, named, context)
+        of_meter = context.meter.options.get("command", ()) if context.meter else ()
+        of_meter = [of_meter] if isinstance(of_meter, str) else list(map(str, of_meter))
+        self._scripts = script_files([*commands, of_meter], context)
+        self._scripts_then = digest_of(self._scripts)
+        self._sources = {"target.inputs": digest_of(files)}
+        if self._scripts - files:
+            self._sources[SCRIPTS] = digest_of(self._scripts - files)
+        self._shared = settings
+        self.bad_news: list[Notice] = []
+        """What the attempts of the present trial showed, which counts even if a later one works."""
         self.outputs = OutputCheck(
             settings.output, settings.output_tolerance, settings.output_knobs
         )
         self.stack = ExitStack()
         self.meter: Meter | None = None
+        self._hung = False
         self.worked: Config | None = None
         """The last configuration that gave figures."""
         self._failures: Counter[str] = Counter()
@@ -69,16 +104,32 @@ class Measuring(Target):
     def after_failure(self, fault: MeasurementError, folder: Path) -> None:
         """Raise BenchError if a fault that outlasted the retries shows the bench to be dead."""
 
+    @property
+    def stages_faults(self) -> bool:
+        """Whether this is our simulator, whose hangs and resets are the bench's by construction."""
+        return False
+
+    def locate(self, *route: object) -> None:
+        """Name the board by the way to it. With nothing, it is this machine."""
+        if any(route) or SCRIPTS in self._sources:
+            self.board = digest([route, self._sources.get(SCRIPTS)])
+
+    def remember(self, config: Config, result: Result) -> None:
+        if result.output:
+            self.outputs.remember(config, result.output)
+
     def conditions(self) -> Mapping[str, str]:
         meter = self.context.meter.conditions() if self.context.meter else {}
-        return self._shared.conditions() | {"target.inputs": self.inputs} | meter
+        return self._shared.conditions() | self._sources | meter
 
     def prepare(self, settings: TrialSettings, meter: MeterSettings | None, timeout: float) -> None:
         """Open the meter, which is closed last, since closing a PPK2 cuts the board's power."""
         if meter:
             self.meter = self.stack.enter_context(open_meter(meter, self.context.folder))
         self._spellings = settings.values
-        self._images = Images(settings.build, timeout, self.context, self.inputs)
+        self._images = Images(
+            settings.build, timeout, self.context, "".join(self._sources.values())
+        )
 
     def close(self) -> None:
         self.stack.close()
@@ -87,18 +138,19 @@ class Measuring(Target):
         compiled = self._compiled(config, folder, thorough)
         if compiled.failure:
             return compiled
+        self.bad_news, self._hung = [], False
         try:
             result = self.measure(config, folder, thorough, compiled)
+            result = replace(result, evidence=(*result.evidence, *self._evidence(result)))
             self.worked = config
         except (RefusedError, MeasurementError) as error:
-            self._give_up_if_hopeless(error, config, folder)
-            result = Result(failure=error.notice)
+            result = self._failed(error, config, folder)
         kept = {role: name for role, name in FILES.items() if (folder / name).exists()}
         built = {n: compiled.figures[n] for n in figures_from("build") if n in compiled.figures}
         return replace(
             result,
             figures={} if result.failure else built | dict(result.figures),
-            notices=(*compiled.notices, *result.notices),
+            notices=tuple(dict.fromkeys([*compiled.notices, *result.notices])),
             files={**compiled.files, **kept},
         )
 
@@ -114,12 +166,15 @@ class Measuring(Target):
                 result = self.attempt(config, image, folder, thorough)
             except MeasurementError as error:
                 self.after_attempt(error)
+                if isinstance(error, CrashError) and not self.stages_faults:
+                    self.bad_news.append(Notice("crash", str(error)))
+                    self._hung = self._hung or error.notice.code == "crash"
                 if len(faults) == self._shared.retries:
                     raise
                 faults.append(Notice("retried", f"measured again after a fault: {error}"))
             else:
                 self.after_attempt(None)
-                return replace(result, notices=(*result.notices, *dict.fromkeys(faults)))
+                return replace(result, notices=(*self.bad_news, *result.notices, *faults))
 
     def proven(self, config: Config, folder: Path) -> Result:
         """Run the trial of `dse check`, whose failure is an error."""
@@ -144,6 +199,30 @@ class Measuring(Target):
         spoken = respelled(config, self._spellings)
         built = {name: value for name, value in spoken.items() if name in self.build_knobs}
         return self._images.get(built, model, folder / FILES["log"])
+
+    def _evidence(self, result: Result) -> list[Evidence]:
+        found = [_ALL_READ, _SAME_SCRIPTS, _OTHER_FILES]
+        if digest_of(filter(Path.is_file, self._scripts)) != self._scripts_then:
+            found[1] = _CHANGED_SCRIPTS
+        if self.meter:
+            found.append(_SUPPLY)
+        elif not result.figures.keys().isdisjoint(POWERS):
+            found += _PRINTED_POWER
+        return found
+
+    def _failed(self, error: Error, config: Config, folder: Path) -> Result:
+        """Unless the configuration is to blame, the failure's code says that the bench is."""
+        failure, bad_news, hung = error.notice, tuple(self.bad_news), self._hung
+        if isinstance(error, MeasurementError) and not bad_news:
+            failure = Notice("bench_fault", failure)
+        try:
+            self._give_up_if_hopeless(error, config, folder)
+        except BenchError as stopped:
+            if hung:
+                crash = next(notice for notice in bad_news if notice.code == "crash")
+                raise StoppedError(str(stopped), Result(failure=crash)) from None
+            raise
+        return Result(failure=failure, notices=bad_news)
 
     def _give_up_if_hopeless(self, error: Error, config: Config, folder: Path) -> None:
         is_fault = isinstance(error, MeasurementError)

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from power.notice import Notice
+from targets.evidence import Evidence, State
 from targets.knobs import Config, knob_kind, show_config
 from targets.trial.errors import WrongOutputError
 from targets.trial.pattern import NUMBER
@@ -32,52 +33,80 @@ def same_output(output: str, reference: str, tolerance: float) -> bool:
 
 
 class OutputCheck:
-    """Against what the study expects, or else against comparable configurations."""
+    """Compares outputs with what the study expects, or else with comparable configurations'."""
 
     def __init__(self, expected: Sequence[str], tolerance: float, knobs: Collection[str]) -> None:
         self._expected, self._tolerance, self._knobs = expected, tolerance, knobs
-        self._first: dict[str, tuple[str, Config]] = {}
-        self._witnesses: dict[str, dict[str, str]] = {}
+        self._seen: dict[str, tuple[Config, str]] = {}
+        """Each configuration, with its first output."""
 
-    def _refuse_if_outvoted(self, output: str, config: Config) -> None:
-        """Among configurations that do the same arithmetic, such as one model at many clocks."""
-        arithmetic = {
-            k: v for k, v in config.items() if k in self._knobs or knob_kind(k).changes_output
-        }
-        seen = self._witnesses.setdefault(show_config(arithmetic), {})
-        seen[show_config(config)] = output
-        [(usual, votes)] = Counter(seen.values()).most_common(1)
-        own = sum(same_output(output, other, self._tolerance) for other in seen.values())
-        if votes > own:
-            raise WrongOutputError(
-                f"the output differs from the reference: {output[:60]} in place of the "
-                f"{usual[:60]} that {votes} other configurations gave"
-            )
+    def remember(self, config: Config, output: str) -> None:
+        self._seen.setdefault(show_config(config), (config, output))
 
-    def check(self, output: str | None, config: Config) -> list[Notice]:
-        """Without an expected output nobody knows which of two is wrong, so that only warns."""
-        if output is None:
-            return []
+    def check(self, runs: Sequence[Sequence[str]], config: Config) -> tuple[Evidence, list[Notice]]:
+        """Check the outputs of each of a trial's runs. WrongOutputError if one is surely wrong."""
+        outputs = [output for run in runs if run for output in self._comparable(run)]
+        if not outputs:
+            state: State = "missing" if self._expected else "unchecked"
+            return Evidence("output", state, "no output is reported; read it as {output}"), []
         if self._expected:
-            if any(same_output(output, text, self._tolerance) for text in self._expected):
-                return []
-            raise WrongOutputError(
-                f"the output differs from the reference: {output[:60]} "
-                f"in place of {self._expected[0][:60]}"
+            for output in outputs:
+                if not any(self._same(output, right) for right in self._expected):
+                    raise _wrong(output, self._expected[0][:60])
+            return Evidence("output", "checked", "the output is the one that is expected"), []
+        self.remember(config, outputs[0])
+        first = self._seen[show_config(config)][1]
+        if other := next((one for one in outputs if not self._same(one, first)), None):
+            text = (
+                f"its output was once {first[:40]} and once {other[:40]}; give the model a fixed "
+                "input, or list the right outputs in target.output"
             )
-        self._refuse_if_outvoted(output, config)
+            return Evidence("output", "missing", text), [Notice("output_unsteady", text)]
+        return self._against_others(first, config)
+
+    def _same(self, output: str, reference: str) -> bool:
+        return same_output(output, reference, self._tolerance)
+
+    def _comparable(self, run: Sequence[str]) -> list[str]:
+        """If most of a run's frames give one output, all should. Otherwise their inputs differ."""
+        [(usual, _)] = Counter(run).most_common(1)
+        alike = sum(self._same(output, usual) for output in run)
+        return list(dict.fromkeys(run)) if 2 * alike > len(run) else [run[-1]]
+
+    def _rivals(
+        self, output: str, config: Config, matters: Callable[[str], bool]
+    ) -> list[tuple[Config, str]]:
+        """Return the largest group that agrees on another output, unless this one's is larger."""
+        peers = [
+            (other, its)
+            for other, its in self._seen.values()
+            if all(other.get(k) == v for k, v in config.items() if k in self._knobs or matters(k))
+        ]
+        unlike = [peer for peer in peers if not self._same(peer[1], output)]
+        groups = ([peer for peer in unlike if self._same(peer[1], its)] for _, its in unlike)
+        largest = max(groups, key=len, default=[])
+        return largest if len(largest) >= len(peers) - len(unlike) else []
+
+    def _against_others(self, output: str, config: Config) -> tuple[Evidence, list[Notice]]:
+        # These do the very same arithmetic, as one model does at many clocks.
+        rivals = self._rivals(output, config, lambda name: knob_kind(name).changes_output)
+        if len(rivals) > 1:
+            raise _wrong(output, f"the {rivals[0][1][:60]} that {len(rivals)} others gave")
         # Backends round differently, which changes a checksum but hardly the numbers.
         rounding = ("backend", "layout") if _numbers(output) is None else ()
-        group = {
-            k: v for k, v in config.items() if k in self._knobs or knob_kind(k).role in rounding
-        }
-        first, its_config = self._first.setdefault(show_config(group), (output, config))
-        if same_output(output, first, self._tolerance):
-            return []
-        changed = {name: value for name, value in its_config.items() if config[name] != value}
-        other = f"with {show_config(changed)}" if changed else "of the same configuration"
+        rivals = rivals or self._rivals(output, config, lambda k: knob_kind(k).role in rounding)
+        if not rivals:
+            text = "the output was only compared between trials; target.output names the right one"
+            return Evidence("output", "unchecked", text), []
+        changed = show_config({k: v for k, v in rivals[0][0].items() if config.get(k) != v})
         text = (
-            f"the output differs from the reference, an earlier trial {other}: set target.output "
-            "to the right one, or list knobs that are meant to change it in target.output_knobs"
+            f"the output differs from that with {changed}: set target.output to the right one, or "
+            "list knobs that are meant to change it in target.output_knobs"
         )
-        return [Notice("output_differs", text)]
+        return Evidence("output", "missing", text), [Notice("output_differs", text)]
+
+
+def _wrong(output: str, right: str) -> WrongOutputError:
+    return WrongOutputError(
+        f"the output differs from the reference: {output[:60]} in place of {right}"
+    )

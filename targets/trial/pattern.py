@@ -3,32 +3,41 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import AfterValidator
 
 from power.errors import InputError, MeasurementError, choices_hint
-from power.quantities import find_unit, split
-from targets.figures import FIGURES, is_figure, unit_of
+from power.quantities import find_unit, split, symbols_of
+from targets.figures import FIGURES, is_figure, is_metric, is_signed, unit_of
 from targets.knobs import CLOCKS, Config
 
 MAX_LINE = 16_384
 NUMBER = r"[-+]?(?:\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,3})?"
 DAMAGE = "\ufffd"
-"""Stands for bytes that were not text."""
+"""This stands for bytes that were not text."""
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([A-Za-z_][\w.-]*)(?::([^{}\s]+))?\}")
 _COLOURS = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[78])")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _MAX_GAPS = 4
+_NO_MORE_DIGITS = rf"(?![.,'_:]?\d|[eE][-+]?\d|{DAMAGE})"
+_NO_OTHER_UNIT = r"(?![^\W\d_]|\s?(?:min(?:ute)?s|minute|secs?|second|hours?|ticks?)\b)"
+_GARBLED = (
+    rf"(?:\S{{0,30}}{DAMAGE}|[<>~]\s?\d|\d{{1,9}}[,':m]\d|"
+    r"[-+]?(?:nan|inf|ovf|overflow|timeout|timed out|error|err|failed|n/a)\b|\*{3}|#{3})"
+)
+"""What programs print in place of a number that we can read."""
 
 Readings = dict[str, list[str]]
 """For each placeholder, the texts that it matched, in order and with their units."""
 
 
 def clean(line: str) -> str:
-    """A terminal's line without colours, and with noise marked so that it joins no digits."""
-    return _CONTROLS.sub(DAMAGE, _COLOURS.sub("", line[:MAX_LINE])).strip()
+    """Take a terminal's colours out of a line, and mark its noise so that it joins no digits."""
+    text = _CONTROLS.sub(DAMAGE, _COLOURS.sub("", line[:MAX_LINE])).strip()
+    return text if len(line) <= MAX_LINE else text + DAMAGE
 
 
 def check_reading(name: str, symbol: str | None, knobs: Iterable[str] = ()) -> None:
@@ -43,8 +52,13 @@ def check_reading(name: str, symbol: str | None, knobs: Iterable[str] = ()) -> N
         raise InputError(f"{{{name}:{symbol}}}: {symbol} is not a unit of {name}")
 
 
+def is_in_cycles(text: str) -> bool:
+    found = split(text)
+    return found is not None and found[1].dimension == "cycles"
+
+
 def to_si(name: str, text: str, config: Config) -> float:
-    """A reading of a figure. Cycles are those of the core clock."""
+    """Convert a reading of a figure. Cycles are those of the core clock."""
     wanted, found = unit_of(name)[1], split(text)
     value = math.nan
     if wanted is None and re.fullmatch(NUMBER, text):
@@ -55,7 +69,7 @@ def to_si(name: str, text: str, config: Config) -> float:
         if "core_clock" not in config:
             raise InputError(f"{name} is given in cycles: add core_clock to the study's [space]")
         value = found[0] / float(config["core_clock"])
-    if not math.isfinite(value) or (value < 0 and wanted not in (None, "level")):
+    if not abs(value) < 1e100 or (value < 0 and not is_signed(name)):
         raise MeasurementError(f'"{text[:40]}" is not a possible {name}')
     return value
 
@@ -66,52 +80,114 @@ def _literal(text: str) -> str:
     return ".*?".join(pieces)
 
 
-def _capture(name: str, symbol: str | None, before: str, after: str) -> str:
-    """Where no text of the pattern is next to a value, it must not be cut out of a longer one."""
-    open_start = not before.strip() or before.rstrip().endswith("...")
-    open_end = not after.strip() or after.lstrip().startswith("...")
-    if name == "output":
-        body = r"(\S.*)" if not after else r"(\S+)" if open_end else r"(\S.*?)"
-    elif symbol or name.startswith("metrics."):
-        body = f"({NUMBER})" + (rf"(?![.,'_]?\d|[eE][-+]?\d|{DAMAGE})" if open_end else "")
-    elif is_figure(name):
-        body = rf"({NUMBER}\s?[^\W\d_]+)\b"
-    else:
-        body = rf"({NUMBER}\s?\w?Hz|[\w.+-]*\w)" if name in CLOCKS else r"([\w.+-]*\w)"
-    return (rf"(?<![\w.+{DAMAGE}-])(?<!\d[,'])" if open_start else "") + body
+def _units_like(symbol: str) -> str:
+    """Return a regular expression for the units in which the same quantity could be printed."""
+    unit = find_unit(symbol)
+    if unit is None:
+        return "(?!)"
+    times = unit.dimension in ("time", "cycles")
+    symbols = symbols_of("time") + symbols_of("cycles") if times else symbols_of(unit.dimension)
+    spellings = "|".join(re.escape(one).replace("u", "[uµμ]") for one in symbols)
+    # In "avg 2.0 min 1.5", min is no minute.
+    return rf"(?!min\W{{0,3}}\d)(?:{spellings})(?!\w)"
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    symbol: str | None
+    """The unit that the placeholder names."""
+    spelt: str = ""
+    """That unit as the pattern's own text has it, straight after the placeholder."""
+
+    def regex(self, before: str, after: str) -> str:
+        """Where no text of the pattern is next to a value, it is not cut out of a longer one."""
+        open_start = not before.strip() or before.rstrip().endswith("...")
+        open_end = not after.strip() or after.lstrip().startswith("...")
+        if self.name == "output":
+            body = r"\S.*" if not after else r"\S+" if open_end else r"\S.*?"
+        elif self.symbol and self.spelt:
+            body = rf"{NUMBER}\s*{_units_like(self.symbol)}"
+        elif self.symbol:
+            bare = _NO_MORE_DIGITS + _NO_OTHER_UNIT if open_end else ""
+            body = rf"{NUMBER}(?:\s?{_units_like(self.symbol)}|{bare})"
+        elif is_metric(self.name):
+            body = NUMBER + (_NO_MORE_DIGITS if open_end else "")
+        elif is_figure(self.name):
+            body = rf"{NUMBER}\s?[^\W\d_]+\b"
+        else:
+            body = rf"{NUMBER}\s?\w?Hz|[\w.+-]*\w" if self.name in CLOCKS else r"[\w.+-]*\w"
+        return (rf"(?<![\w.+{DAMAGE}<>-])(?<!\d[,'])" if open_start else "") + f"({body})"
+
+    def with_unit(self, text: str) -> str:
+        """The printed unit wins, unless it is only the program's word for the named one."""
+        if not self.symbol:
+            return text
+        number, printed = re.split("(?<=[0-9])(?![0-9.]|[eE][-+]?[0-9])\\s*", text, maxsplit=1)
+        unit, named = find_unit(printed), find_unit(self.symbol)
+        same = printed.casefold() == self.spelt.casefold() or not (unit and named)
+        if same or (
+            unit and named and unit.dimension == "size" and 0.9 < unit.scale / named.scale < 1
+        ):
+            return f"{number} {self.symbol}"
+        return f"{number} {printed}"
 
 
 class Pattern:
-    """Found anywhere in a line, in any letter case."""
+    """A pattern is found anywhere in a line, in any letter case."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.fields: list[tuple[str, str | None]] = []
+        self.fields: list[Field] = []
         literals, position = [""], 0
         for match in _FIELD.finditer(text):
             literals[-1] += text[position : match.start()] + ("" if match[1] else match[0][0])
             position = match.end()
             if match[1]:
-                self.fields.append((match[1], match[2]))
+                units = rf"\s*({_units_like(match[2] or '')})"
+                spelt = re.compile(units, re.IGNORECASE).match(text, position)
+                self.fields.append(Field(match[1], match[2], spelt[1] if spelt else ""))
+                position = spelt.end() if spelt else position
                 literals.append("")
         literals[-1] += text[position:]
-        source = (r"\b" if re.match(r"\w", literals[0]) else "") + _literal(literals[0].lstrip())
+        parts = [(r"\b" if re.match(r"\w", literals[0]) else "") + _literal(literals[0].lstrip())]
         for field, before, after in zip(self.fields, literals, literals[1:], strict=False):
-            source += _capture(*field, before, after) + _literal(after)
-        source += r"\b" if re.search(r"\w$", literals[-1]) else ""
+            parts.append(field.regex(before, after) + _literal(after))
+        source = "".join(parts) + (r"\b" if re.search(r"\w$", literals[-1]) else "")
         self._regex = re.compile(source.removeprefix(".*?"), re.IGNORECASE)
+        self._near = re.compile(self._near_miss(parts, literals).removeprefix(".*?"), re.IGNORECASE)
+
+    def _near_miss(self, parts: list[str], literals: list[str]) -> str:
+        """Match the pattern as far as its first figure, with anything like a value there."""
+        at = next((n for n, field in enumerate(self.fields) if is_figure(field.name)), None)
+        if at is None:
+            return "(?!)"
+        field, before = self.fields[at], "".join(literals[: at + 1])
+        units = _units_like(field.symbol or unit_of(field.name)[0])
+        if not re.search(r"[^\W\d_]{2}", before):
+            return rf"{_GARBLED}\S{{0,30}}\s*(?:{units})?" + _literal(literals[at + 1] or units)
+        cut_short = "" if "..." in before else r"|\s*$"
+        odd = rf"{NUMBER}(?:\s*(?:{units}|min|sec|hour|tick|{DAMAGE}){cut_short})"
+        return "".join(parts[: at + 1]) + rf"\s*(?:{_GARBLED}|{odd})"
 
     def read(self, line: str, readings: Readings) -> bool:
-        """Whether the line matches. What it holds is added to `readings`."""
+        """Tell whether the line matches, and add what it holds to `readings`."""
         matches = list(self._regex.finditer(line))
         for match in matches:
-            for (name, symbol), text in zip(self.fields, match.groups(), strict=True):
-                readings.setdefault(name, []).append(f"{text} {symbol}" if symbol else text)
+            for field, text in zip(self.fields, match.groups(), strict=True):
+                readings.setdefault(field.name, []).append(field.with_unit(text))
         return bool(matches)
+
+    def remainder(self, line: str) -> str:
+        return self._regex.sub(" ", line)
+
+    def resembles(self, text: str) -> bool:
+        """Tell whether a text that was not read seems to carry this pattern's figure."""
+        return self._near.search(text) is not None
 
 
 def read_all(patterns: Iterable[Pattern], lines: Iterable[str]) -> Readings:
-    """What the patterns find in the lines. Each must be found."""
+    """Return what the patterns find in the lines. Each must be found."""
     readings: Readings = {}
     kept = list(lines)
     for pattern in patterns:
@@ -120,11 +196,16 @@ def read_all(patterns: Iterable[Pattern], lines: Iterable[str]) -> Readings:
     return readings
 
 
+def joined(*several: Readings) -> Readings:
+    names = dict.fromkeys(name for readings in several for name in readings)
+    return {name: [text for one in several for text in one.get(name, ())] for name in names}
+
+
 def check_patterns(key: str, texts: Iterable[str], knobs: Iterable[str] = ()) -> None:
     try:
         for text in texts:
-            for name, symbol in Pattern(text).fields:
-                check_reading(name, symbol, knobs)
+            for field in Pattern(text).fields:
+                check_reading(field.name, field.symbol, knobs)
     except InputError as error:
         raise InputError(f"target.{key}: {error}") from None
 

@@ -1,32 +1,43 @@
 """What a board or a benchmark program says about its frames, and the figures that follow."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Self
 
 from power.errors import MeasurementError
 from power.notice import Notice
 from power.provenance import Provenance
+from targets.evidence import Evidence
 from targets.figures import is_figure, kind_of, unit_of
 from targets.knobs import Config
 from targets.pooling import pooled
 from targets.result import Figure
-from targets.trial.pattern import Readings, to_si
+from targets.trial.pattern import Readings, is_in_cycles, to_si
 
 _UNSEEN_FRAMES = 10
 """A worse frame may not have shown yet: allow this many times (worst - mean) / frames."""
+CLOCK_TOLERANCE = 0.15
+"""A PLL may miss the clock that was asked for by this share."""
+_NOMINAL_CLOCK = Evidence(
+    "clock",
+    "unchecked",
+    "cycles were converted at a clock that was not read back, so latency allows for it being "
+    f"{CLOCK_TOLERANCE:.0%} slower; read core_clock back, or print times",
+)
 
 
 @dataclass(frozen=True)
 class Timing:
-    """Of some frames, in seconds."""
+    """The time that some frames took, in seconds."""
 
     mean: float
     worst: float | None
     """None if only the mean is known."""
     frames: int = 1
     resolution: float = 0.0
+    may_reach: float = 0.0
+    """There is a sign, but no proof, that a frame took so long."""
 
     @classmethod
     def of(cls, seconds: Sequence[float]) -> Self:
@@ -43,7 +54,7 @@ class Timing:
     def worst_figure(self, provenance: Provenance) -> Figure:
         unseen = (self.longest - self.mean) * min(_UNSEEN_FRAMES / self.frames, 1)
         low, high = self.longest - self.resolution, self.longest + self.resolution + unseen
-        return Figure(self.longest, max(low, 0.0), high, provenance)
+        return Figure(self.longest, max(low, 0.0), max(high, self.may_reach), provenance)
 
 
 @dataclass(frozen=True)
@@ -52,13 +63,22 @@ class Report:
     """By figure: `latency`, `wake`, `inference`, `time.<part>`."""
     values: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """The readings of its other figures, in SI."""
-    output: str | None = None
+    outputs: tuple[str, ...] = ()
     notices: tuple[Notice, ...] = ()
+    evidence: tuple[Evidence, ...] = ()
+    fault: str | None = None
+    """This says why it is not complete, and so must be measured again."""
 
     @classmethod
-    def of(cls, readings: Readings, config: Config, warmup: int = 0) -> Self:
-        """A time that is read once sums up the run: the worst `latency`, or else a mean."""
+    def of(
+        cls, readings: Readings, config: Config, warmup: int = 0, clock: float | None = None
+    ) -> Self:
+        """A time that is read once sums up the run: the worst `latency`, or else a mean.
+
+        `clock` is the core clock as the board read it back.
+        """
         times, values = {}, {}
+        config = {**config, "core_clock": clock} if clock else config
         for name in filter(is_figure, readings):
             numbers = [to_si(name, text, config) for text in readings[name]]
             kept = numbers[warmup:] or numbers[-1:]
@@ -68,14 +88,24 @@ class Report:
                 times[name] = Timing.of(kept)
             else:
                 times[name] = Timing(kept[0], None)
-        return cls(times, values, readings["output"][-1] if "output" in readings else None)
+        report = cls(times, values, tuple(readings.get("output", ())))
+        timed = (text for name in times for text in readings[name])
+        if clock or not any(map(is_in_cycles, timed)):
+            return report
+        return replace(report, evidence=(_NOMINAL_CLOCK,))
+
+    @property
+    def output(self) -> str | None:
+        return self.outputs[-1] if self.outputs else None
 
     @property
     def latency(self) -> Timing | None:
-        """As given, or else the sum of its parts' worst."""
-        if "latency" in self.times or "inference" not in self.times:
-            return self.times.get("latency")
-        inference = self.times["inference"]
+        """It is as stated, unless an inference alone took longer; else its parts' worst, summed."""
+        stated, inference = self.times.get("latency"), self.times.get("inference")
+        if inference is None or (
+            stated and stated.longest >= inference.longest - inference.resolution
+        ):
+            return stated
         parts = [self.times[n] for n in ("wake", "time.other_work", "inference") if n in self.times]
         worst = None if inference.worst is None else sum(part.longest for part in parts)
         resolution = sum(part.resolution for part in parts)
@@ -92,10 +122,24 @@ class Report:
             figures["time.wake"] = figures["wake"]
         for name, readings in self.values.items():
             figures[name] = pooled(name, [Figure.exact(value, provenance) for value in readings])
-        return figures | {"latency": latency.worst_figure(provenance)}
+        figures["latency"] = latency.worst_figure(provenance)
+        if _NOMINAL_CLOCK in self.evidence:
+            for name in {"latency", *self.times}:
+                one, slower, faster = figures[name], 1 - CLOCK_TOLERANCE, 1 + CLOCK_TOLERANCE
+                figures[name] = replace(one, low=one.low / faster, high=one.high / slower)
+        return figures
+
+    def worst_frame(self) -> Evidence:
+        latency = self.latency
+        if latency is None or latency.worst is None:
+            text = "only a mean time is known; print each frame's time, or the worst"
+            return Evidence("worst_frame", "unchecked", text)
+        return Evidence("worst_frame", "checked", "the worst frame's time is judged")
 
     def doubts(self) -> list[Notice]:
-        if self.latency is None or self.latency.worst is not None:
-            return list(self.notices)
-        mean_only = Notice("mean_latency", "latency is a mean: the worst frame is not reported")
-        return [*self.notices, mean_only]
+        found = [Notice("clock_not_read_back", one.text) for one in self.evidence]
+        if self.worst_frame().state != "checked":
+            found.append(
+                Notice("mean_latency", "latency is a mean: the worst frame is not reported")
+            )
+        return [*self.notices, *found]

@@ -28,6 +28,8 @@ class TrialSettings(Section):
     """The outputs that are right."""
     output_tolerance: Share = 0.02
     output_knobs: Texts = ()
+    ignore: Patterns = ()
+    """Lines that look like a result or like bad news, but are neither."""
     retries: int = Field(default=2, ge=0, le=20)
     simulated: bool = False
     """This marks an emulator that does not give itself away."""

@@ -1,6 +1,7 @@
 """Text with placeholders, such as `clock {core_clock:MHz}`, and commands made of it."""
 
 import math
+import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -28,10 +29,9 @@ def words_of(*groups: Iterable[Sequence[str]]) -> list[str]:
 
 
 def written(name: str, value: Value, symbol: str = "") -> str:
-    """A value as a program is given it: in the unit asked for, else a clock in hertz."""
+    """Write a value for a program, in the unit asked for. A clock is otherwise in hertz."""
     if not symbol:
-        plain = isinstance(value, str | bool)
-        return show_value(name, value) if plain else f"{value:.12g}"
+        return f"{value:.15g}" if isinstance(value, float) else show_value("", value)
     unit = find_unit(symbol)
     found = split(value) if isinstance(value, str) else None
     if unit and found and found[1].dimension == unit.dimension:
@@ -47,23 +47,27 @@ def fill(texts: Sequence[str], values: Config) -> list[str]:
     return process.fill(texts, filled)
 
 
+def number(text: str) -> float:
+    """Read a quantity or a plain number, in SI. ValueError if it is neither."""
+    quantity = split(text)
+    return quantity[0] if quantity else float(text)
+
+
 def agrees(name: str, wanted: Value, found: str) -> bool:
-    """Whether a board's word for a knob means the value that was set."""
+    """Tell whether a board's word for a knob means the value that was set."""
     expected = written(name, wanted)
     if found.casefold() == expected.casefold():
         return True
     try:
-        quantity, other = split(found), split(expected)
-        number = quantity[0] if quantity else float(found)
-        # A PLL seldom lands exactly on the clock that was asked for.
-        slack = 0.005 if name in CLOCKS else 1e-9
-        return math.isclose(number, other[0] if other else float(expected), rel_tol=slack)
+        if isinstance(wanted, int) and re.fullmatch(r"-?\d{1,30}|0[xX][\da-fA-F]{1,30}", found):
+            return int(found, 16 if "x" in found.lower() else 10) == wanted
+        return math.isclose(number(found), number(expected), rel_tol=1e-9)
     except ValueError:
         return False
 
 
 def respelled(config: Config, spellings: Mapping[str, Value]) -> dict[str, Value]:
-    """A configuration in the firmware's own words, which `spellings` has under `knob.value`."""
+    """Put a configuration in the firmware's own words, which `spellings` has under `knob.value`."""
     return {
         name: spellings.get(f"{name}.{show_value(name, value)}", value)
         for name, value in config.items()

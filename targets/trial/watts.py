@@ -23,7 +23,7 @@ _METERED = figures_from("meter")
 _FEWEST_SAMPLES = 10
 _ABOUT_FRAMES = ("no_frames", "no_marker", "few_frames")
 ASSUMED_ACCURACY = 0.05
-"""Of a meter whose accuracy neither its driver nor the study states."""
+"""This is taken for a meter whose accuracy neither its driver nor the study states."""
 _UNSTATED = Notice(
     "meter_accuracy_assumed",
     f"the meter's accuracy is assumed to be {ASSUMED_ACCURACY:.0%}; meter.accuracy states it",
@@ -36,9 +36,9 @@ class Watts:
 
     analysis: Analysis
     intervals: dict[str, Interval]
-    inference: Timing | None = None
-    """As the marker shows it."""
     notices: tuple[Notice, ...] = ()
+    bias: float = 0.0
+    """So much of the average power's interval is no scatter, and more frames will not narrow it."""
 
     @classmethod
     def of(cls, analysis: Analysis, names: Iterable[str] = _METERED) -> "Watts":
@@ -47,13 +47,22 @@ class Watts:
             raise MeasurementError("the meter reads no current; check that the board is fed by it")
         said = (Notice.of(text, "meter") for text in analysis.warnings)
         unstated = [_UNSTATED] if analysis.accuracy is None else []
-        return cls(analysis, intervals, None, (*said, *unstated))
+        return cls(analysis, intervals, (*said, *unstated))
 
     @property
     def scatter(self) -> float:
         """The half width of the power's interval, as a share of it."""
         found = self.intervals.get("average_power") or self.intervals.get("active_power")
-        return (found.high - found.low) / 2 / found.value if found and found.value else 0.0
+        return (
+            (found.high - found.low - self.bias) / 2 / found.value if found and found.value else 0.0
+        )
+
+    @property
+    def noise(self) -> dict[str, float]:
+        found = self.intervals.get("average_power")
+        if found is None:
+            return {}
+        return {"average_power": (found.high - found.low) / 2 + _locking_slack(self.analysis)}
 
     def figures(self, provenance: Provenance) -> dict[str, Figure]:
         """A meter within `a` of the truth reads between truth * (1 - a) and truth * (1 + a)."""
@@ -86,7 +95,7 @@ def abandon(meter: Meter) -> None:
 
 
 def of_whole(trace: Trace, peak_window: float, period: float | None = None) -> Watts:
-    """The mean and the peak, whatever the waveform looks like."""
+    """Give the mean and the peak, whatever the waveform looks like."""
     whole = analyze_kept(
         replace(trace, marker=None), warm_up=len(trace), peak_window=peak_window, period=period
     )
@@ -97,7 +106,7 @@ def of_whole(trace: Trace, peak_window: float, period: float | None = None) -> W
 def of_steady_work(
     trace: Trace, inference: Timing, peak_window: float, period: float | None = None
 ) -> Watts:
-    """A trace that is all inference."""
+    """Give the figures of a trace that is all inference."""
     watts, time = of_whole(trace, peak_window, period), inference.mean_figure("measured")
     active = watts.intervals.get("average_power")
     if active is None:
@@ -109,7 +118,7 @@ def of_steady_work(
 def surely_busy(
     trace: Trace, busy: float, elapsed: float, unit: float, lead: float = 0.0
 ) -> Trace | None:
-    """Whole `unit`s of time that lie within a job of `busy` seconds, wherever it fell.
+    """Return whole `unit`s of time that lie within a job of `busy` seconds, wherever it fell.
 
     The job began at least `lead` seconds after the trace, and was over within `elapsed` seconds.
     None if too little is sure.
@@ -120,10 +129,10 @@ def surely_busy(
     return part if units >= 2 and len(part) >= _FEWEST_SAMPLES else None
 
 
-def idle_watts(meter: Meter, peak_window: float) -> Watts:
-    """Measure a board that is running nothing."""
+def idle_trace(meter: Meter) -> Trace:
+    """Capture a board that is running nothing."""
     seconds = max(_IDLE_S, _IDLE_SAMPLES / (meter.rate or math.inf))
-    return of_whole(meter.capture(seconds), peak_window)
+    return meter.capture(seconds)
 
 
 def with_idle(

@@ -1,4 +1,4 @@
-// The rules of dse/verdict.py, for budgets that the sliders set. A test holds the two together.
+// The rules of dse/judging/verdict.py, for budgets that the sliders set. A test holds the two together.
 const ROUNDING = 1e-9;
 const TIE = 0.002;
 
@@ -35,14 +35,17 @@ function cheapest(rows, aim) {
   return leastBy(rows.filter((row) => aim.value[row] <= reach), (row) => latency.value[row] ?? Infinity);
 }
 
+// A row that lacks the evidence for a pass is too close at best.
+const earned = (standing, row) => Math.max(standing[row], trials.barred[row] ? TOO_CLOSE : PASS);
+
 function judge(limits) {
   const aim = figureOf(trials.objective);
   const standing = allRows().map((row) => (!aim || aim.value[row] === null ? UNJUDGED
     : Math.max(PASS, ...limits.map((limit) => standingOf(row, limit, trials.margin)))));
-  const level = standing.reduce((a, b) => Math.min(a, b), UNJUDGED);
+  const level = allRows().reduce((least, row) => Math.min(least, earned(standing, row)), UNJUDGED);
   if (level === UNJUDGED) return { standing, best: null, limits };
   const miss = (row) => Math.max(...limits.map((limit) => excess(figureOf(limit.figure).value[row], limit)));
-  const rows = allRows().filter((row) => standing[row] === level);
+  const rows = allRows().filter((row) => earned(standing, row) === level);
   const reach = Math.max(miss(leastBy(rows, miss)), 0) + ROUNDING;
   return { standing, best: cheapest(rows.filter((row) => miss(row) <= reach), aim), limits };
 }

@@ -18,7 +18,7 @@ function slider(limit, changed) {
 }
 
 function describe({ standing, best }, limits, moved) {
-  const level = best === null ? FAIL : standing[best];
+  const level = best === null ? FAIL : earned(standing, best);
   const shown = [...new Set([trials.objective, "latency"])].map(figureOf)
     .filter((figure) => best !== null && figure && figure.value[best] !== null);
   const set = limits.filter((limit) => limit.value !== null && !limit.isPeriod);

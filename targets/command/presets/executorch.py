@@ -8,11 +8,13 @@ from dataclasses import replace
 from power.errors import MeasurementError
 from targets.command.presets.etdump import Event, read_etdump
 from targets.command.timings import Printed, drift_of
+from targets.trial.alarms import too_few_times
 from targets.trial.pattern import NUMBER
 from targets.trial.report import Report, Timing
 
 _TOTAL = re.compile(rf"Model executed successfully (\d{{1,10}}) time\(s\) in ({NUMBER}) ms")
 _EACH = re.compile(rf"Iteration \d+ of \d+: ({NUMBER}) ms")
+_OF = re.compile(r"Iteration \d+ of (\d{1,10})")
 _OUTPUT = re.compile(r"OutputX? 0: tensor\(sizes=\[[\d, ]*\], \[([^\]]*)\]")
 _NANOSECOND = 1e-9
 """A tick, on Linux and Android."""
@@ -33,13 +35,14 @@ def read(
         ]
         parts = _parts(runs[warmup:] or runs[-1:], stages)
     shown = _OUTPUT.search(" ".join(lines))
-    report = Report(
-        output=shown and " ".join(shown[1].replace("...", "").replace(",", " ").split())
-    )
+    output = shown and " ".join(shown[1].replace("...", "").replace(",", " ").split())
+    report = Report(outputs=(output,) if output else ())
     if seconds:
         kept = seconds[warmup:] or seconds[-1:]
         times = {"inference": Timing.of(kept), **parts}
-        return Printed(replace(report, times=times, notices=drift_of(kept)), sum(seconds))
+        asked = max((int(found[1]) for line in lines if (found := _OF.search(line))), default=0)
+        lacking = (too_few_times(len(seconds), asked),) if len(seconds) < asked else ()
+        return Printed(replace(report, times=times, notices=drift_of(kept)), sum(seconds), lacking)
     total = next(filter(None, map(_TOTAL.search, lines)), None)
     if total is None or not int(total[1]):
         raise MeasurementError(

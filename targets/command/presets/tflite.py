@@ -7,6 +7,7 @@ from power.errors import MeasurementError
 from power.notice import Notice
 from targets.command.timings import Printed, drift_warning
 from targets.figures import DELEGATED, OPERATORS
+from targets.trial.alarms import unread
 from targets.trial.pattern import NUMBER
 from targets.trial.report import Report, Timing
 
@@ -44,7 +45,9 @@ def read(lines: Sequence[str], command: Sequence[str]) -> Printed:
     values = {name: [count] for name, count in counts.items()}
     report = Report({"inference": timing}, values, notices=(*notices, *_drift(runs)))
     warming = sum(run.get("count", 0) * run.get("avg", 0) for run in runs[-2:-1]) * _MICROSECOND
-    return Printed(report, warming + timing.mean * frames if last else None)
+    busy = warming + timing.mean * frames if last else None
+    earlier = [line for line in lines if _MEAN.search(line)][:-1]
+    return Printed(report, busy, tuple(map(unread, earlier[:1])))
 
 
 def _drift(runs: Sequence[dict[str, float]]) -> list[Notice]:

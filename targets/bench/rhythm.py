@@ -1,0 +1,124 @@
+"""When frames really came, by the meter or the host, and what that does to the average power."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from power.frames import Edges, Frames
+from power.quantities import show
+from power.trace import Floats, Trace, hold
+from targets.evidence import Evidence
+from targets.result import Figure
+from targets.trial.liveness import known, noise_of
+from targets.trial.report import Timing
+
+_TOLERANCE = 0.03
+"""A sleep timer may be an RC oscillator. An error within this only widens the interval."""
+_LOOSEST_BOUND = 1.2
+_SKIPPED = 1.9
+_FEWEST_BURSTS = 4
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    """The mean time from one frame's start to the next lies between `least` and `most`."""
+
+    least: float
+    most: float
+    longest: float = 0.0
+    """The longest time between two frames, less what sampling could have added."""
+    by_meter: bool = True
+
+    @classmethod
+    def of_starts(cls, starts: Floats, step: float) -> "Rhythm":
+        gaps = np.diff(starts)
+        mean, error = float(gaps.mean()), step / len(gaps)
+        return cls(mean - error, mean + error, float(gaps.max()) - step)
+
+    @classmethod
+    def of_host(cls, seconds: float, frames: int, latency: float) -> "Rhythm":
+        """The host's clock includes the link's delays, so it gives only an upper bound."""
+        most = (seconds - latency) / (frames - 1) if frames > 1 else math.inf
+        return cls(0.0, most, by_meter=False)
+
+    def evidence(self, period: float) -> Evidence:
+        asked, mean = show(period, "time"), show((self.least + self.most) / 2, "time", 3)
+        mend = "have the firmware sleep until each frame is due, and send it {period}"
+        if not self.by_meter and self.most > _LOOSEST_BOUND * period:
+            text = (
+                f"nothing shows that frames came every {asked}; {mend}, and use a marker pin, a "
+                "faster meter or a longer target.longest_run"
+            )
+        elif self.most < (1 - _TOLERANCE) * period and not self.by_meter:
+            text = f"the run ended too soon for frames to have come every {asked}; {mend}"
+        elif self.most < (1 - _TOLERANCE) * period or self.least > (1 + _TOLERANCE) * period:
+            text = f"frames came every {mean}, not {asked}, so average power is corrected; {mend}"
+        elif self.longest > _SKIPPED * period:
+            text = f"no frame came for {show(self.longest, 'time', 3)}, at a period of {asked}"
+        else:
+            how = (
+                f"every {mean}" if self.by_meter else f"at least every {show(self.most, 'time', 3)}"
+            )
+            return Evidence("period", "checked", f"frames came {how}, at a period of {asked}")
+        return Evidence("period", "missing", text)
+
+    def at_period(self, average: Figure, asleep: Figure | None, period: float) -> Figure:
+        """Move an average to the period that was asked for, by adding or removing sleep."""
+        if not self.by_meter:
+            growth = min(max(self.most / period, 1.0), _LOOSEST_BOUND)
+            return replace(average, high=average.high * growth)
+        rest = min(asleep.value, average.value) if asleep else 0.0
+
+        def moved(power: float, real: float) -> float:
+            return (power - rest) * real / period + rest
+
+        value = moved(average.value, (self.least + self.most) / 2)
+        low, high = moved(average.low, self.least), moved(average.high, self.most)
+        if self.least > (1 + _TOLERANCE) * period or self.most < (1 - _TOLERANCE) * period:
+            return Figure(
+                value, min(low, value), high if asleep else max(high, average.high), "estimated"
+            )
+        return replace(average, low=min(low, average.low), high=max(high, average.high))
+
+
+def can_show_bursts(step: float, inference: float, pause: float) -> bool:
+    return inference >= 1.5 * step and pause >= 2.5 * step
+
+
+def find_bursts(
+    trace: Trace, step: float, latency: Timing, inference: float, period: float
+) -> Frames | None:
+    """Find frames in the waveform, knowing how long they last. None if too few stand out."""
+    values = known(trace.signal)
+    pause = period - latency.mean
+    if not can_show_bursts(step, inference, pause) or len(values) < 2:
+        return None
+    width = max(int(min(inference, pause) / 2 / step), 1)
+    signal = hold(trace.signal, ~np.isnan(trace.signal), values[0]).astype(float)
+    smooth = uniform_filter1d(signal, width)
+    idle, busy = np.quantile(smooth, [min(pause / period / 4, 0.1), 1 - inference / period / 8])
+    contrast, noise = busy - idle, noise_of(values) / math.sqrt(width)
+    if contrast <= max(8 * noise, 0.02 * abs(busy)):
+        return None
+    rise = idle + max(0.35 * contrast, 5 * noise)
+    above, below = smooth > rise, smooth < idle + 0.6 * (rise - idle)
+    edges = Edges()
+    edges.add(trace.time, hold(above, above | below, above[0]))
+    bursts = _one_for_each_frame(edges.frames(), latency.mean - step)
+    bursts = bursts[bursts.lengths >= inference / 4]
+    return bursts if len(bursts) >= _FEWEST_BURSTS else None
+
+
+def _one_for_each_frame(bursts: Frames, latency: float) -> Frames:
+    """Join the parts of a frame, which may dip while the CPU waits for the NPU."""
+    starts: list[float] = []
+    ends: list[float] = []
+    for start, end in zip(bursts.starts.tolist(), bursts.ends.tolist(), strict=True):
+        if starts and start - starts[-1] < latency:
+            ends[-1] = end
+        else:
+            starts.append(start)
+            ends.append(end)
+    return Frames(np.array(starts), np.array(ends))

@@ -1,0 +1,20 @@
+"""What a trial established about its own figures. A measured pass needs all that bears on it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Subject = Literal[
+    "sign_off", "record", "lines", "worst_frame", "clock", "settings", "output", "period", "meter",
+    "frames", "supply", "sources", "unlisted_files", "board",
+]  # fmt: skip
+State = Literal["checked", "missing", "unchecked"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is `missing` could have been shown and was not. What is `unchecked` cannot be here."""
+
+    subject: Subject
+    state: State
+    text: str
+    """This says what was found, or else how to supply it."""

@@ -1,0 +1,75 @@
+"""Whether a meter is alive, and on the board that runs the frames."""
+
+import numpy as np
+
+from power.errors import MeasurementError
+from power.quantities import show
+from power.trace import Floats, Trace
+from targets.evidence import Evidence
+
+ALIVE = Evidence("meter", "checked", "the meter's readings kept changing")
+_CONTRAST = 0.02
+_SURE = 5
+"""Two levels differ if they are so many standard errors apart."""
+_FEWEST_STUCK = 20
+_UNSEEN = Evidence(
+    "frames",
+    "missing",
+    "the meter reads the same whether or not frames run; check that it is in the supply of the "
+    "chip that runs the model, and fast enough to catch an inference",
+)
+
+
+def known(values: Floats) -> Floats:
+    return np.asarray(values[~np.isnan(values)], dtype=float)
+
+
+def noise_of(values: Floats) -> float:
+    """Estimate the standard deviation of the readings from their steps, whatever the waveform."""
+    return float(1.05 * np.median(np.abs(np.diff(values)))) if len(values) > 1 else 0.0
+
+
+def differ(first: Floats, second: Floats) -> bool:
+    one, other = known(first), known(second)
+    if not (len(one) and len(other)):
+        return False
+    error = np.hypot(*(noise_of(values) / np.sqrt(len(values)) for values in (one, other)))
+    level = max(abs(one.mean()), abs(other.mean()))
+    return bool(abs(one.mean() - other.mean()) > max(_CONTRAST * level, _SURE * error))
+
+
+def _stuck(seconds: float) -> MeasurementError:
+    return MeasurementError(
+        f"the meter repeated one reading for {show(seconds, 'time', 2)} while frames ran, so its "
+        "sensor seems to hang; check its wiring, and restart it"
+    )
+
+
+def refuse_stuck(busy: Trace, period: float | None) -> None:
+    """Refuse a stretch of equal readings that the rest of the run contradicts.
+
+    A coarse meter reads a steady load as one value, so equal readings alone prove nothing. Frames
+    that have a `period` must show in each; without one, the rest must be noisy.
+    """
+    values = busy.signal
+    ends = np.flatnonzero(np.diff(values, prepend=np.nan, append=np.nan) != 0)
+    longest = int(np.argmax(np.diff(ends)))
+    first, end = ends[longest : longest + 2]
+    seconds, rest = busy.time[end] - busy.time[first], known(np.delete(values, np.s_[first:end]))
+    if end - first < _FEWEST_STUCK or seconds < 2.5 * (period or 0.0) or len(rest) < 2:
+        return
+    lively = period is not None or np.mean(np.diff(rest) != 0) > 0.5
+    if lively and abs(rest.mean() - values[first]) > _CONTRAST * abs(rest.mean()):
+        raise _stuck(seconds)
+
+
+def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence:
+    """Where no single frame shows, the run as a whole must differ from the idle board."""
+    readings = known(busy.signal)
+    if idle is not None and not should_vary:
+        readings = np.append(readings, known(idle.signal))
+    if len(readings) and np.ptp(readings) == 0:
+        raise _stuck(float(busy.time[-1] - busy.time[0]))
+    if idle is not None and differ(busy.signal, idle.signal):
+        return Evidence("frames", "checked", "the meter tells the running board from the idle one")
+    return _UNSEEN
