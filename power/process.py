@@ -8,12 +8,12 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Annotated, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator
 
@@ -22,7 +22,11 @@ from power.quantities import show
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|(?<!\$)\{([A-Za-z_][\w.:-]*)\}")
 _SHELL_SYNTAX = {"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"}
-_KEPT_OUTPUT_BYTES = 1 << 22
+MAX_OUTPUT_BYTES = 64 << 20
+_LOGGED_BYTES = 1 << 20
+"""The log gets so much of an output's start, and as much of its end."""
+_READ_BYTES = 1 << 21
+"""This is more than a pipe holds, so that a read never splits a short write."""
 # Ends the command's process group when our end of its stdin closes, as it does on kill -9.
 _GUARD = 'read line; kill -s KILL -- "-$0"'
 
@@ -75,8 +79,10 @@ class Outcome:
     status: int | None
     """The status is None if it ran out of time."""
     output: str
-    """stdout and stderr together; the last 4 MiB if there is more."""
+    """This is stdout and stderr together, or their last 64 MiB."""
     seconds: float
+    is_cut: bool = False
+    """There was more output than that, so no figure may be read from it."""
 
     @property
     def failure(self) -> str | None:
@@ -86,31 +92,70 @@ class Outcome:
         what = f"exited with status {self.status}"
         if self.status is None:
             what = f"timed out after {show(self.seconds, 'time', 2)}"
-        last = [line.strip()[:200] for line in self.output.splitlines() if line.strip()][-3:]
+        lines = self.output[-_LOGGED_BYTES:].splitlines()
+        last = [line.strip()[:200] for line in lines if line.strip()][-3:]
         return f"{Path(self.command[0]).name} {what}" + (f": {' | '.join(last)}" if last else "")
 
 
+class _Output:
+    """A thread empties a command's pipe, and keeps a bounded part in memory and in the log."""
+
+    def __init__(self, heading: str, log: Path | None) -> None:
+        if log:
+            log.parent.mkdir(parents=True, exist_ok=True)
+        self._log = (log or Path(os.devnull)).open("ab", buffering=0)
+        self._write(heading.encode(errors="replace"))
+        self.kept, self.size = bytearray(), 0
+        self._end_mark, self._ended = os.urandom(16), threading.Event()
+        source, self.pipe = os.pipe()
+        threading.Thread(target=self._pump, args=(source,), daemon=True).start()
+
+    def _write(self, data: bytes | bytearray) -> None:
+        with contextlib.suppress(OSError):  # a full disk must not block the command
+            self._log.write(data)
+
+    def _pump(self, source: int) -> None:
+        while data := os.read(source, _READ_BYTES):
+            if self._ended.is_set():
+                continue  # a daemon that the command started, such as adb's, may write on
+            data, mark, _ = data.partition(self._end_mark)
+            self._write(data[: max(_LOGGED_BYTES - self.size, 0)])
+            self.size += len(data)
+            self.kept += data
+            del self.kept[:-MAX_OUTPUT_BYTES]
+            if mark:
+                self._ended.set()
+        os.close(source)
+
+    def close(self) -> None:
+        """Read what was written so far. A daemon may hold the pipe open, so a mark ends it."""
+        os.write(self.pipe, self._end_mark)
+        os.close(self.pipe)
+        self._ended.wait()
+        unlogged = self.size - _LOGGED_BYTES
+        if unlogged > _LOGGED_BYTES:
+            self._write(f"\n[{unlogged - _LOGGED_BYTES:,} bytes are left out here]\n".encode())
+        if unlogged > 0:
+            self._write(self.kept[-min(unlogged, _LOGGED_BYTES) :])
+        self._log.close()
+
+
 class Process:
-    """A running command. Leaving `with` ends it, and all that it started."""
+    """This is a running command. Leaving `with` ends it, and all that it started."""
 
     def __init__(
         self, command: Sequence[str], *, folder: Path = Path(), log: Path | None = None
     ) -> None:
-        """Start the command. Its output is added to `log`."""
+        """Start the command. The start and the end of its output are added to `log`."""
         self._command, self._began = tuple(command), time.monotonic()
         self._guard: subprocess.Popen[bytes] | None = None
         self._ended = False
-        with contextlib.ExitStack() as stack:
-            if log:
-                log.parent.mkdir(parents=True, exist_ok=True)
-            self._log: IO[bytes] = stack.enter_context(
-                log.open("a+b") if log else tempfile.TemporaryFile()  # noqa: SIM115
-            )
-            self._log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
-            self._log.flush()
-            self._output_start = self._log.tell()
+        self._output = _Output(f"$ {shlex.join(command)}\n", log)
+        try:
             self._child = self._launch(folder)
-            stack.pop_all()
+        except BaseException:
+            self._output.close()
+            raise
         if sys.platform != "win32":
             self._guard = subprocess.Popen(
                 ["/bin/sh", "-c", _GUARD, str(self._child.pid)],
@@ -132,7 +177,7 @@ class Process:
                 [program, *self._command[1:]],
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
-                stdout=self._log,
+                stdout=self._output.pipe,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
@@ -150,7 +195,7 @@ class Process:
     def interrupt(self) -> None:
         """Ask it to finish, as Ctrl-C does. Windows can only end it."""
         if sys.platform == "win32":
-            self._end_tree()
+            self.close()
         else:
             self._signal(signal.SIGINT)
 
@@ -159,7 +204,8 @@ class Process:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, number)
 
-    def _end_tree(self) -> None:
+    def close(self) -> None:
+        """End the command, and all that it started."""
         if self._ended:
             return
         if sys.platform == "win32":
@@ -176,20 +222,17 @@ class Process:
             self._guard.kill()
             self._guard.communicate()
         self._ended = True
+        self._output.close()
 
     def wait(self, timeout: float | None) -> Outcome:
         status = None
         with contextlib.suppress(subprocess.TimeoutExpired):
             status = self._child.wait(timeout)
         seconds = time.monotonic() - self._began
-        self._end_tree()
-        size = self._log.seek(0, os.SEEK_END)
-        self._log.seek(max(self._output_start, size - _KEPT_OUTPUT_BYTES))
-        return Outcome(self._command, status, self._log.read().decode(errors="replace"), seconds)
-
-    def close(self) -> None:
-        self._end_tree()
-        self._log.close()
+        self.close()
+        kept = self._output.kept
+        is_cut = self._output.size > len(kept)
+        return Outcome(self._command, status, kept.decode(errors="replace"), seconds, is_cut)
 
     def __enter__(self) -> Self:
         return self

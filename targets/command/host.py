@@ -17,7 +17,7 @@ _ADB_LOST = re.compile(r"^(adb|error): (no devices|device|closed|more than one)"
 # Between marks, since a prefix may print banners; as base64, since a terminal may change bytes.
 _READ = 'echo "<<<" && base64 < "$1" && echo ">>>"'
 _WRITE = 'printf "%s\\n" "$2" > "$1"'
-_MAX_LOCAL_BYTES = 64 << 20
+_MAX_FILE_BYTES = 32 << 20
 
 
 class ConnectionLostError(MeasurementError):
@@ -48,17 +48,25 @@ class Host:
         return done
 
     def read(self, path: str) -> bytes:
-        """Read a file, which behind a prefix may have 3 MB."""
-        if not self._prefix:
-            try:
-                with (self._folder / path).open("rb") as file:
-                    return file.read(_MAX_LOCAL_BYTES)
-            except OSError as error:
-                raise MeasurementError(f"cannot read {path}: {error.strerror}") from None
+        """Read a file of up to 32 MiB."""
+        data = self._read_there(path) if self._prefix else self._read_here(path)
+        if len(data) > _MAX_FILE_BYTES:
+            raise MeasurementError(f"cannot read {path}: it is over 32 MiB")
+        return data
+
+    def _read_here(self, path: str) -> bytes:
+        try:
+            with (self._folder / path).open("rb") as file:
+                return file.read(_MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise MeasurementError(f"cannot read {path}: {error.strerror}") from None
+
+    def _read_there(self, path: str) -> bytes:
         done = self.run(["sh", "-c", _READ, "sh", path])
         found = re.search(r"<<<([\w+/=\s]*)>>>", done.output, re.ASCII)
         if done.failure or not found:
-            raise MeasurementError(f"cannot read {path}: {done.failure or 'it is over 3 MB'}")
+            reason = "it is over 32 MiB" if done.is_cut else "it arrived damaged"
+            raise MeasurementError(f"cannot read {path}: {done.failure or reason}")
         try:
             return base64.b64decode(found[1])
         except ValueError:

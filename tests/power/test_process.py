@@ -1,6 +1,7 @@
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -36,3 +37,43 @@ def test_no_grandchild_outlives_a_time_out_or_a_kill(ending):
                 parent.communicate(b"\n")
                 connection.settimeout(30)
                 assert connection.recv(1) == b""
+
+
+def flood(mebibytes):
+    lines = f"for _ in range({mebibytes}): out(b'.' * (1 << 20))"
+    script = f"import sys; out = sys.stdout.buffer.write; out(b'first')\n{lines}\nout(b'last')"
+    return [sys.executable, "-c", script]
+
+
+@pytest.mark.parametrize("mebibytes", [0, 1, 5])
+def test_long_output_is_kept_whole_and_its_log_is_short(tmp_path, mebibytes):
+    done = process.run(flood(mebibytes), timeout=60, log=tmp_path / "log")
+    whole = "first" + "." * (mebibytes << 20) + "last"
+    assert (done.output == whole, done.is_cut) == (True, False)
+    if mebibytes == 5:
+        note = f"\n[{(3 << 20) + 9:,} bytes are left out here]\n"
+        whole = whole[: 1 << 20] + note + whole[-(1 << 20) :]
+    assert (tmp_path / "log").read_bytes().endswith(b"\n" + whole.encode())
+
+
+def test_output_beyond_the_limit_is_said_to_be_cut():
+    done = process.run(flood(64), timeout=60)
+    assert (len(done.output), done.output[-4:], done.is_cut) == (64 << 20, "last", True)
+
+
+def test_a_running_command_does_not_fill_the_disk(tmp_path):
+    *python, script = flood(20)
+    script += "; sys.stdout.flush(); open('flooded', 'w'); import time; time.sleep(60)"
+    with process.Process([*python, script], folder=tmp_path, log=tmp_path / "log") as running:
+        while running.running and not (tmp_path / "flooded").exists():
+            time.sleep(0.01)
+        assert running.running
+        assert (tmp_path / "log").stat().st_size < 2 << 20
+
+
+def test_a_daemon_that_keeps_the_pipe_does_not_hold_up_the_command():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        wait = f"import socket; socket.create_connection({listener.getsockname()}, 60).recv(1)"
+        start = f"subprocess.Popen({[sys.executable, '-c', wait]}, start_new_session=True)"
+        script = f"import subprocess; {start}; print('started')"
+        assert process.run([sys.executable, "-c", script], timeout=60).output.strip() == "started"
