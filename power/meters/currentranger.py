@@ -1,9 +1,9 @@
 """LowPowerLab's CurrentRanger (CurrentRanger_R3.ino). Any letter sent is a command."""
 
 from power.errors import BenchError, MeasurementError
+from power.meters.line_channels import Channel
 from power.meters.lines import LineMeter
 from power.meters.readings import numbers
-from power.timeline import Readings
 from power.trace import Trace
 
 _ASK_LOGGING, _TOGGLE_LOGGING, _NEXT_FORMAT = b"U", b"u", b"f"
@@ -17,7 +17,7 @@ _UNITS = {"-3": 1e-3, "-6": 1e-6, "-9": 1e-9}
 
 class CurrentRanger(LineMeter):
     pins = ()
-    preset = {"baud": 230400, "columns": ["current [A]"]}
+    preset = {"baud": 230400, "columns": ["current [A]"], "channels": 1}
 
     def greet(self) -> bool:
         self.link.write(_ASK_LOGGING)
@@ -44,17 +44,17 @@ class CurrentRanger(LineMeter):
     def keep_awake(self) -> None:
         self.link.write(_ASK_LOGGING)  # it switches itself off after ten idle minutes
 
-    def vet(self, texts: list[str], readings: Readings) -> None:
-        if (abs(numbers([text.partition("e")[0] for text in texts])) >= _OVERLOAD).any():
+    def vet(self, lines: list[str], channels: list[Channel]) -> None:
+        if (abs(numbers([text.partition("e")[0] for text in lines])) >= _OVERLOAD).any():
             raise MeasurementError(f"{self.identity}: the current went over range; switch range")
-        units = {_UNITS[power] for text in texts if (power := text.partition("e")[2]) in _UNITS}
+        units = {_UNITS[power] for text in lines if (power := text.partition("e")[2]) in _UNITS}
         if len(units) > 1:
             raise MeasurementError(
                 f"{self.identity}: it changed range, and drops the reading that makes it do so; "
                 "switch auto-ranging off"
             )
         self._step = _STEP * max(units, default=0.0)
-        super().vet(texts, readings)
+        super().vet(lines, channels)
 
     def finish(self, duration: float | None) -> Trace:
         trace = super().finish(duration)

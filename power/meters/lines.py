@@ -1,35 +1,31 @@
 """Meters that print a line of text for each reading: sketches for the INA219, INA226 or INA228."""
 
+import math
 import re
 import time
-from collections import defaultdict
-from dataclasses import replace
+from collections import Counter
 
 import numpy as np
-from pydantic import Field
 
 from power.errors import InputError, MeasurementError
-from power.headers import Header, choose, header_of
+from power.meters.line_channels import Channel, LineOptions, Sketch, signal_of, summed
+from power.meters.line_records import Column, Record
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
-from power.meters.readings import NUMBER, numbers, timed_trace
-from power.settings import Amperes, Section, read_section
+from power.meters.readings import timed_trace
+from power.settings import read_section
 from power.timeline import Readings, arrays_of
 from power.trace import Trace
 
-_LABELLED = re.compile(rf"([A-Za-z][^:=,;\t]{{0,40}}?)\s*[:=]\s*({NUMBER})\s*([munµ]?[AVWs]\b)?")
-_OVERFLOW = re.compile(r"(?<!no )(overflow|\bovf\b|over.?range)", re.IGNORECASE)
-_SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
-_ROLES = ("time", "current", "power", "voltage", "shunt", "marker")
-_MAX_READINGS = 5_000_000
+_OVERFLOW = re.compile(
+    r"(?<!no )(overflow|overload|\bovf\b|over.?range|out of range|saturated)"
+    r"(?!\s*[:=]\s*(0|no|false)\b)|(^|[:=,;\t])\s*[-+]?(inf|OL)\b(?!:)",
+    re.IGNORECASE,
+)
+_MAX_LINES = 5_000_000
 _MAX_LINE = 1000
-
-
-class LineOptions(Section):
-    baud: int = Field(115200, ge=50, le=20_000_000)
-    columns: tuple[str, ...] = ()
-    """A header for each column of a line. Without them, values have labels: `Current: 1 mA`."""
-    current_limit: Amperes | None = None
+_FIRST_READINGS = 100
+"""The greeting listens for so many readings, or for a second if that brings a tenth of them."""
 
 
 class LineMeter(SerialMeter):
@@ -40,143 +36,117 @@ class LineMeter(SerialMeter):
         given = self.preset | self.settings.options
         self._options = read_section(LineOptions, given, "", "options")
         self.baud, self._partial = self._options.baud, b""
-        self._headers = [self._header(n, text) for n, text in enumerate(self._options.columns)]
-        if self._headers:
-            self._choose(self._headers)
+        self._sketch = Sketch(self.settings, self._options)
 
-    def _header(self, index: int, text: str) -> Header:
-        header = header_of(index, text)
-        is_marker = header.name.lower() == (self.settings.marker or "marker").lower()
-        return replace(header, role="marker") if is_marker else header
-
-    def _choose(self, headers: list[Header]) -> dict[str, Header]:
-        usable = [header for header in headers if header.unit or header.role == "marker"]
-        found = {role: header for role in _ROLES if (header := choose(usable, role))}
-        if not found.keys() & {"current", "power"}:
-            raise InputError(
-                "no column is a current or a power with its unit; name each of a line's values, "
-                'like options.columns = ["time [ms]", "voltage [V]", "current [mA]"]'
-            )
-        if found.keys() >= {"current", "voltage"}:  # an INA chip's power has far coarser steps
-            found.pop("power", None)
-        if not found.keys() & {"voltage", "power"}:
-            self.check_voltage()
-        if self.settings.marker and "marker" not in found:
-            raise InputError(f"the marker {self.settings.marker} is not among options.columns")
-        return found
-
-    def receive(self) -> list[tuple[float, str]]:
-        """Whole lines, with their times of arrival."""
+    def _receive(self, since: float = -math.inf) -> list[tuple[float, str]]:
+        """Return whole lines, with their times of arrival."""
         lines = []
         for arrival, data in self.link.read(0.05):
-            *whole, rest = re.split(rb"[\r\n]", self._partial + data)
-            self._partial = rest[:_MAX_LINE]
-            lines += [(arrival, raw[:_MAX_LINE].decode(errors="replace").strip()) for raw in whole]
+            # A carriage return waits, in case a line feed follows.
+            *whole, rest = re.split(rb"\r*\n\r?|\r+(?=[^\r])", self._partial + data)
+            self._partial = rest[-_MAX_LINE:]
+            if arrival >= since:
+                texts = (raw[:_MAX_LINE].decode(errors="replace").strip() for raw in whole)
+                lines += [(arrival, text) for text in texts]
         if not self.simulated and any("simulated" in line.lower() for _, line in lines):
             self.identity = f"simulated {self.identity}"
-        return [(arrival, line) for arrival, line in lines if line]
+        ignored = self._options.ignore
+        lines = [pair for pair in lines if not any(text in pair[1] for text in ignored)]
+        if over := next((line for _, line in lines if _OVERFLOW.search(line)), None):
+            raise MeasurementError(f'{self.identity}: it went over range: "{over[:60]}"')
+        return lines
 
-    def _cells(self, line: str) -> dict[str, str]:
-        """A line's values by their headers. Empty for a banner or a remark."""
-        if _OVERFLOW.search(line):
-            raise MeasurementError(f'{self.identity}: it went over range: "{line[:60]}"')
-        if not self._headers:
-            found = _LABELLED.findall(line)
-            return {f"{name} [{unit}]" if unit else name: text for name, text, unit in found}
-        if line[0] not in "0123456789+-.":
-            return {}
-        cells = _SEPARATOR.split(re.sub(r"(?<=-\d\d) (?=\d\d:)", "T", line).strip(",;"))
-        cells = cells if len(cells) == len(self._headers) else [""] * len(self._headers)
-        return {str(n): cell for n, cell in enumerate(cells)}
+    def _read(self, lines: list[Record]) -> list[Channel]:
+        self._sketch.is_simulated = self.simulated
+        try:
+            return self._sketch.read(lines)
+        except (InputError, MeasurementError) as error:
+            raise type(error)(f"{self.identity}: {error}") from None
 
     def greet(self) -> bool:
-        """Listens for whole readings, and writes nothing. Opening the port may restart a sketch."""
+        """Listen for readings, and write nothing. Opening the port may restart a sketch."""
         self.identity = self.identity or f"line meter on {self.link.port}"
-        seen: dict[str, int] = defaultdict(int)
-        deadline, heard = time.perf_counter() + 2 * PATIENCE, ""
-        while max(seen.values(), default=0) < 3:
-            late = time.perf_counter() > deadline
-            for _, line in self.receive():
-                heard = line
-                for label in (label for label, text in self._cells(line).items() if text):
-                    seen[label] += 1
-            if late and heard and max(seen.values(), default=0) < 3:
-                raise InputError(
-                    f'{self.link.port}: lines like "{heard[:60]}" hold no readings; check '
-                    "options.baud, and name each value of a line in options.columns"
-                )
-            if late and not heard:
-                return False
-        labels = [label for label, count in seen.items() if count > 1]
-        self._labels = labels if not self._headers else [str(h.index) for h in self._headers]
-        labelled = [self._header(n, label) for n, label in enumerate(labels)]
-        self._columns = self._choose(self._headers or labelled)
+        lines, seen, heard = [], Counter[Column](), ""
+        began, count, is_late = time.perf_counter(), 0, False
+        while count < _FIRST_READINGS and not is_late:
+            waited = time.perf_counter() - began
+            is_late = waited > (1 if count >= _FIRST_READINGS / 10 else 2 * PATIENCE)
+            for _, text in self._receive():
+                heard = text or heard
+                lines.append(self._sketch.parse(text))
+                seen.update(column for column in lines[-1].values if column.role)
+            count = max(seen.values(), default=0)
+        if not heard:
+            return False
+        if count < 3:
+            raise InputError(
+                f'{self.link.port}: lines like "{heard[:60]}" hold no readings; check '
+                "options.baud, and name each value of a line in options.columns"
+            )
+        self._read(lines)
+        first = next(n for n, line in enumerate(lines) if line.values)
+        self._lines_per_reading = math.ceil((len(lines) - first) / count)
         return True
 
     def keep_awake(self) -> None:
-        """Called at the start of a capture, and once a minute during it."""
+        """This is called at the start of a capture, and once a minute during it."""
 
     def start(self, duration: float | None = None) -> None:
         self.keep_awake()
         self._began = time.perf_counter()
 
-    def _rows(self, end: float) -> list[dict[str, str]]:
-        """The readings that arrive from the start up to `end`. A label that repeats starts one."""
-        rows: list[dict[str, str]] = [{}]
+    def _lines_until(self, end: float) -> list[str]:
+        """Collect two whole readings or more, and the rest of the one that was begun at `end`."""
+        lines: list[str] = []
+        turn, in_time = self._lines_per_reading * self._sketch.cycle.size, 0
         latest = woken = time.perf_counter()
-        while len(rows) < _MAX_READINGS:
-            lines, now = self.receive(), time.perf_counter()
-            for arrival, line in (pair for pair in lines if pair[0] >= self._began):
-                cells = self._cells(line)
-                if cells.keys() & rows[-1].keys():
-                    if arrival > end and len(rows) > 2:
-                        self._ended = arrival
-                        return rows[1:]  # the first may be a part of one
-                    rows.append({})
-                rows[-1] |= cells
-                latest = now if cells else latest
+        while len(lines) < _MAX_LINES:
+            received, now = self._receive(self._began), time.perf_counter()
+            for arrival, line in received:
+                lines.append(line)
+                if arrival <= end:
+                    in_time = len(lines)
+                if len(lines) >= max(in_time + turn, 4 * turn):
+                    self._ended = arrival
+                    return lines
+                latest = now if re.search(r"\d", line) else latest
             if now - latest > PATIENCE:
                 raise MeasurementError(f"{self.identity}: it fell silent; check its cable")
             if now - woken > 60:
                 woken = now
                 self.keep_awake()
-        raise InputError(f"a line meter's capture has at most {_MAX_READINGS:,} readings")
+        raise InputError(f"a line meter's capture has at most {_MAX_LINES:,} lines")
 
-    def vet(self, texts: list[str], readings: Readings) -> None:
-        """Refuse readings that cannot be true. `texts` are those of the current, or the power."""
-        signal, limit = readings.get("current", readings.get("power")), self._options.current_limit
-        assert signal is not None
-        if limit and "current" in readings and (np.abs(signal) >= 0.99 * limit).any():
-            raise MeasurementError(f"{self.identity}: the current went over range")
-        shunt = np.nan_to_num(np.abs(readings.get("shunt", np.zeros(len(signal)))))
-        if not signal.any() or ((signal == 0) & (shunt > max(1e-4, shunt.max() / 2))).sum() > 2:
-            raise MeasurementError(
-                f"{self.identity}: the current is stuck at zero; check the wiring, and have the "
-                "sketch set the chip's calibration again, which a load step can wipe"
-            )
+    def vet(self, lines: list[str], channels: list[Channel]) -> None:
+        """Refuse readings that cannot be true."""
+        limit = self._options.current_limit
+        is_stuck = not any(np.nan_to_num(signal_of(one.readings)).any() for one in channels)
+        for readings in (channel.readings for channel in channels):
+            signal = signal_of(readings)
+            if limit and "current" in readings and (np.abs(signal) >= 0.99 * limit).any():
+                raise MeasurementError(f"{self.identity}: the current went over range")
+            shunt = np.nan_to_num(np.abs(readings.get("shunt", np.zeros(len(signal)))))
+            if is_stuck or ((signal == 0) & (shunt > max(1e-4, shunt.max() / 2))).sum() > 2:
+                raise MeasurementError(
+                    f"{self.identity}: the current is stuck at zero; check the wiring, and have "
+                    "the sketch set the chip's calibration again, which a load step can wipe"
+                )
 
     def finish(self, duration: float | None) -> Trace:
-        rows = self._rows(self._began + duration if duration else time.perf_counter())
-        texts = {
-            role: [row.get(self._labels[header.index], "") for row in rows]
-            for role, header in self._columns.items()
-        }
-        readings = {
-            role: numbers(texts[role]) * (header.unit.scale if header.unit else 1.0)
-            for role, header in self._columns.items()
-        }
-        self.vet(texts.get("current") or texts["power"], readings)
-        stamps = readings.get("time", np.zeros(1))
-        if len(np.unique(stamps[~np.isnan(stamps)])) < 2:
-            rate = len(rows) / (self._ended - self._began)
-            return Trace.at_rate(rate, **arrays_of(readings), clock="host")
-        return self._timed(readings)
+        lines = self._lines_until(self._began + duration if duration else time.perf_counter())
+        channels = self._read([self._sketch.parse(line) for line in lines])
+        self.vet(lines, channels)
+        return self._timed(summed(channels, self.settings.voltage)).warned(*self._sketch.notices)
 
     def _timed(self, readings: Readings) -> Trace:
+        elapsed, stamps = self._ended - self._began, readings.get("time", np.zeros(1))
+        if len(np.unique(stamps[~np.isnan(stamps)])) < 2:
+            arrays = arrays_of(readings)
+            return Trace.at_rate(len(signal_of(arrays)) / elapsed, **arrays, clock="host")
         trace = timed_trace(readings)
         if trace is None:
             raise MeasurementError(f"{self.identity}: its clock restarted or stopped")
-        elapsed, covered = self._ended - self._began, trace.time[-1] - trace.time[0]
+        covered = trace.time[-1] - trace.time[0]
         if abs(covered - elapsed) > 0.5 * max(elapsed, covered) + 1:
             raise MeasurementError(
                 f"{self.identity}: its times cover {covered:.3g} s, but {elapsed:.3g} s passed; "

@@ -145,13 +145,8 @@ class SerialMeter(Meter):
                 "supply, and say powers_board = true or --powers-board"
             )
 
-    def check_voltage(self, lowest: float = 0.0, highest: float = math.inf) -> float:
-        kind, voltage = self.settings.kind, self.settings.voltage
-        if voltage is None:
-            raise InputError(
-                f'a {kind} meter needs the supply voltage, such as voltage = "1.8 V" or '
-                "--voltage 1.8V; there is no default"
-            )
+    def check_voltage(self, lowest: float, highest: float) -> float:
+        kind, voltage = self.settings.kind, self.settings.required_voltage()
         if not lowest <= voltage <= highest:
             raise InputError(
                 f"the voltage {show(voltage, 'voltage')} is outside the {lowest:g} V to "

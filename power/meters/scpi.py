@@ -28,7 +28,7 @@ class Scpi(SerialMeter):
         self.supply = (0.0, about.highest_voltage) if about.supply else None
         self.only_supplies = self.settings.kind in PRESETS  # a 2450's trigger model switches it on
         if not {"voltage", "power"} & set(about.fields):
-            self.check_voltage()
+            self.settings.required_voltage()
         self.baud, self.stated_accuracy = about.baud, about.accuracy
         self.rate = about.rate or (_MAINS_HZ / about.nplc if about.start else None)
         self._stopping = threading.Event()

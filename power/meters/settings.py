@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from power.digests import digest_of_bytes
+from power.errors import InputError
 from power.meters.kinds import driver_of
 from power.settings import Section, Share, Volts
 from power.survey import ALLOWED_LOSS
@@ -30,6 +31,14 @@ class MeterSettings(Section):
     def _suit_the_kind(self) -> Self:
         driver_of(self.kind)(self)
         return self
+
+    def required_voltage(self) -> float:
+        if self.voltage is None:
+            raise InputError(
+                f'a {self.kind} meter needs the supply voltage, such as voltage = "1.8 V" or '
+                "--voltage 1.8V; there is no default"
+            )
+        return self.voltage
 
     def simulated_at(self, url: str) -> Self:
         """Point the settings at a simulator, which may power its board without being told to."""

@@ -87,8 +87,8 @@ def test_reads_the_load_despite_stale_bytes_and_split_replies(name):
         ("powershield", 2000, 2000),  # they hit a time stamp, so all between its neighbours
         ("powershield-ascii", 1000, 1000),
         ("scpi", 1, 1),
-        ("lines", 0, 1),  # they hit a label
-        ("lines-columns", 1, 1),
+        ("lines", 1, 2),  # they hit the first label, which then falls to the record before
+        ("lines-columns", 2, 2),  # the time goes back, and either stamp may be at fault
         ("currentranger", 1, 1),
     ],
 )
