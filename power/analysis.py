@@ -2,24 +2,22 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from power import frames as framing
+from power.frame_figures import SAMPLES_TO_RESOLVE, mean_of, of_frames, peak_of
 from power.frames import NO_FRAMES, Edges, Frames
 from power.integrals import integrate
-from power.interval import Interval, ratio
+from power.interval import Interval
 from power.notice import Notice
 from power.provenance import Provenance
 from power.quantities import show
 from power.survey import ALLOWED_LOSS, Survey
-from power.trace import Capture, Floats, Trace, blocks_of
+from power.trace import Capture, Trace, blocks_of
 
-_SAMPLES_TO_RESOLVE = 5
-_HARMLESS_LOSS = 0.01
-"""A frame is left out once it has lost more than this share of its activity."""
 POWER_FIGURES = ("average_power", "active_power", "sleep_power", "peak_power", "energy")
 
 
@@ -52,6 +50,8 @@ class Analysis:
     """It is the mean time for which the marker is high or the burst lasts."""
     worst_latency: Interval | None = None
     period: Interval | None = None
+    rounding: float = 0.0
+    """This much of the average power's doubt comes from edges that fall between two samples."""
 
 
 def analyze(
@@ -81,20 +81,23 @@ def analyze(
         *_doubts(survey, about),
     ]
 
-    found = NO_FRAMES
+    found = bursts = NO_FRAMES
     if about.clock == "device":
-        found = _find_frames(blocks, survey, marker, period, warnings)
+        bursts, resolved = _find_frames(blocks, survey, marker, period, warnings)
+        found = bursts if resolved else NO_FRAMES
     if warm_up is None:
         warm_up = framing.warm_up_count(found) if len(found) > 2 and about.inferences == 1 else 0
     figures: dict[str, Any] = {}
     if len(found) > warm_up:
-        figures = _of_frames(blocks, survey, found[warm_up:], peak_window, warnings)
+        figures = of_frames(
+            blocks, survey, found[warm_up:], marker.count > 0, peak_window, warnings
+        )
     elif len(found):
         warnings.append(
             Notice("no_frames", f"all {len(found)} frames are warm-up; capture for longer")
         )
     if "average_power" not in figures or not (marker.count or _fill(found, survey, period)):
-        figures |= _of_whole(blocks, survey, peak_window, period)
+        figures |= _of_whole(blocks, survey, bursts, peak_window, period)
     if not survey.step * 0.999 <= peak_window <= survey.duration or about.clock != "device":
         del figures["peak_power"]
     if about.power is None:
@@ -139,7 +142,8 @@ def _find_frames(
     edges: Edges,
     period: float | None,
     warnings: list[Notice],
-) -> Frames:
+) -> tuple[Frames, bool]:
+    """Return the bursts, and whether they are clear enough to be measured as frames."""
     marked = edges.count > 0
     if not marked:
         if survey.about is not None and survey.about.marker is not None:
@@ -156,7 +160,7 @@ def _find_frames(
     shortest = min(float(np.median(found.lengths)) if len(found) else math.inf, period or math.inf)
     if edges.too_many:
         problem = f"there are over {framing.MAX_FRAMES:,} frames (choose a part of the capture)"
-    elif shortest < _SAMPLES_TO_RESOLVE * survey.step * 0.999:
+    elif shortest < SAMPLES_TO_RESOLVE * survey.step * 0.999:
         problem = f"the meter is too slow to resolve the bursts, at one sample in {step}"
     elif not len(found):
         problem = f"no whole frame shows (at one sample in {step}, short ones would not)"
@@ -166,9 +170,9 @@ def _find_frames(
         if not marked and len(found) < 3:
             doubt = "each burst is taken for an inference, but too few show to be sure"
             warnings.append(Notice("few_frames", doubt))
-        return found
+        return found, True
     warnings.append(Notice("no_frames", f"{problem}: only the average is given"))
-    return NO_FRAMES
+    return found, False
 
 
 def _fill(bursts: Frames, survey: Survey, period: float | None) -> bool:
@@ -180,26 +184,12 @@ def _fill(bursts: Frames, survey: Survey, period: float | None) -> bool:
     return framing.alike(periods, 0.1) and survey.duration - periods.sum() < 2.5 * usual
 
 
-def _loss_slack(survey: Survey, mean: float, share: float) -> float:
-    """Return how far a mean could move if the unseen share of the time had been at an extreme."""
-    return share * max(survey.highest - mean, mean - survey.lowest)
-
-
-def _mean(survey: Survey, amounts: Floats, lengths: Floats, lost: Floats) -> Interval:
-    mean = ratio(amounts, lengths - lost)
-    unseen = (lost.sum() + survey.unplaced_time) / (lengths.sum() + survey.unplaced_time)
-    return Interval.around(
-        mean.value, mean.high - mean.value + _loss_slack(survey, mean.value, unseen)
-    )
-
-
-def _peak(peaks: Floats) -> Interval:
-    highest = float(peaks.max())
-    return Interval.around(highest, highest - float(np.quantile(peaks, 0.75)))
-
-
 def _of_whole(
-    blocks: Iterable[Trace], survey: Survey, peak_window: float, period: float | None
+    blocks: Iterable[Trace],
+    survey: Survey,
+    bursts: Frames,
+    peak_window: float,
+    period: float | None,
 ) -> dict[str, Any]:
     times = np.linspace(survey.start, survey.end, min(survey.samples, 20) + 1)
     if period and (periods := int((survey.duration + survey.step) / period)) >= 2:
@@ -207,71 +197,11 @@ def _of_whole(
         counts = np.linspace(0, periods, min(periods, survey.samples, 20) + 1).round()
         times = np.minimum(survey.start + period * counts, survey.end)
     spans = integrate(blocks, times, peak_window)
-    average = _mean(survey, spans.amount, np.diff(times), spans.lost_time)
-    return {"average_power": average, "peak_power": _peak(spans.peak)}
-
-
-_SETTLING, _ACTIVE, _AFTER, _SLEEP, _BEFORE = range(5)
-"""Of these spans of a period, the last three are a quarter, a half and a quarter of its pause."""
-
-
-def _cuts(frames: Frames, pauses: Floats, settling: float, step: float) -> Floats:
-    """Return the times that part the spans, after a sample that may hide the first start."""
-    times = np.empty(5 * len(frames) + 2)
-    times[0], times[-1] = frames.starts[0] - step, frames.ends[-1]
-    cuts = times[1:-1].reshape(-1, 5)
-    cuts[:, _SETTLING] = frames.starts
-    cuts[:, _ACTIVE] = frames.starts + np.minimum(settling, frames.lengths / 2)
-    for span, share in ((_AFTER, 0.0), (_SLEEP, 0.25), (_BEFORE, 0.75)):
-        cuts[:, span] = frames.ends + pauses * share
-    return times
-
-
-def _of_frames(
-    blocks: Iterable[Trace],
-    survey: Survey,
-    frames: Frames,
-    peak_window: float,
-    warnings: list[Notice],
-) -> dict[str, Any]:
-    assert survey.about is not None
-    step, count, settling = survey.step, survey.about.inferences, survey.about.settling
-    pauses = np.append(frames.starts[1:] - frames.ends[:-1], 0.0)
-    spans = integrate(blocks, _cuts(frames, pauses, settling, step), peak_window)
-    amount, lost, peak = (a[1:].reshape(-1, 5) for a in (spans.amount, spans.lost_time, spans.peak))
-    harmless = _HARMLESS_LOSS * frames.lengths
-    sound = (lost[:, :_AFTER].sum(axis=1) <= harmless) & (spans.lost_time[:-1:5] <= harmless)
-    whole = sound & (lost.sum(axis=1) <= harmless)
-    whole[-1] = False
-    if not sound.all():
-        left_out = f"{np.sum(~sound)} of {len(frames)} frames lost samples and are left out"
-        warnings.append(Notice("lost_samples", left_out))
-    if not sound.any():
-        return {}
-
-    lengths, active, gaps = frames.lengths[sound], amount[sound, _ACTIVE], lost[sound, _ACTIVE]
-    settled = lengths - np.minimum(settling, lengths / 2)
-    power = _mean(survey, active, settled, gaps)
-    energies = active / (settled - gaps) * lengths / count
-    unseen = (float(gaps.sum()) + survey.unplaced_time) / len(lengths)
-    energy = ratio(energies, slack=(step * abs(power.value) + unseen * survey.highest) / count)
-    if count > 1:  # MLPerf scores the median window
-        energy = replace(energy, value=float(np.clip(np.median(energies), energy.low, energy.high)))
-    figures = {
-        "frames": frames[sound],
-        "active_power": power,
-        "energy": energy,
-        "latency": ratio(lengths / count, slack=step / count),
-        "peak_power": _peak(peak.max(axis=1)[sound]),
+    average = mean_of(survey, spans.amount, np.diff(times), spans.lost_time)
+    rounded = framing.rounding_share(np.diff(bursts.starts), survey.mean_step) * len(bursts)
+    slack = (survey.highest - survey.lowest) * rounded / survey.samples
+    return {
+        "average_power": average.widened(slack),
+        "peak_power": peak_of(spans.peak),
+        "rounding": slack,
     }
-    if count == 1:
-        figures["worst_latency"] = Interval.around(lengths.max(), step)
-    if whole.any() and count == 1:
-        periods, pauses = (frames.lengths + pauses)[whole], pauses[whole]
-        figures["period"] = ratio(periods, slack=step / len(periods))
-        figures["average_power"] = _mean(
-            survey, amount.sum(axis=1)[whole], periods, lost.sum(axis=1)[whole]
-        )
-        if np.median(pauses) >= max(_SAMPLES_TO_RESOLVE * step, 4 * settling):
-            figures["sleep_power"] = ratio(amount[whole, _SLEEP], pauses / 2 - lost[whole, _SLEEP])
-    return figures

@@ -112,6 +112,21 @@ def alike(values: Floats, share: float) -> bool:
     return bool(high - low <= share * middle)
 
 
+def rounding_share(periods: Floats, step: float) -> float:
+    """Return the share of a sample by which sampling can bias the mean length of bursts.
+
+    Bursts in step with the samples all gain or lose the same part of one, and no scatter shows
+    that. If they fall at q phases of a sample the bias is 1/q, and it fades as they slip.
+    """
+    if len(periods) < 2:
+        return 1.0
+    phases = np.arange(1, 9)
+    turns = phases * periods.mean() / step
+    # The period is known to one sample in the whole capture, so q slips prove nothing.
+    slips = np.abs(turns - turns.round()) * len(periods) - phases
+    return float(np.max(1 / (phases * np.maximum(slips, 1))))
+
+
 def warm_up_count(frames: Frames) -> int:
     """Count the first frame, and those straight after it that are still clearly slow."""
     lengths = frames.lengths

@@ -24,6 +24,12 @@ class Interval:
     def around(cls, value: float, spread: float) -> Self:
         return cls(float(value), float(value - spread), float(value + spread))
 
+    def widened(self, slack: float) -> Self:
+        return type(self)(self.value, float(self.low - slack), float(self.high + slack))
+
+    def including(self, other: "Interval") -> Self:
+        return type(self)(self.value, min(self.low, other.low), max(self.high, other.high))
+
 
 def ratio(amounts: Floats, weights: Floats | None = None, slack: float = 0.0) -> Interval:
     """Divide the sum of `amounts` by that of `weights`, or by their count, give or take `slack`.

@@ -80,6 +80,10 @@ class Survey:
         return self.end - self.start
 
     @property
+    def mean_step(self) -> float:
+        return (self.duration - self.gap_time) / self.samples
+
+    @property
     def lost_samples(self) -> int:
         return round((self.gap_time + self.unplaced_time) / self.step)
 

@@ -53,30 +53,18 @@ class Watts:
     def scatter(self) -> float:
         """The half width of the power's interval, as a share of it."""
         found = self.intervals.get("average_power") or self.intervals.get("active_power")
-        return (found.high - found.low) / 2 / found.value if found and found.value else 0.0
+        if not (found and found.value):
+            return 0.0
+        return ((found.high - found.low) / 2 - self.analysis.rounding) / found.value
 
     def figures(self, provenance: Provenance) -> dict[str, Figure]:
         """A meter within `a` of the truth reads between truth * (1 - a) and truth * (1 + a)."""
         a = ASSUMED_ACCURACY if self.analysis.accuracy is None else self.analysis.accuracy
         figures = {}
         for name, found in self.intervals.items():
-            slack = _locking_slack(self.analysis) if name == "average_power" else 0.0
-            low, high = max(found.low - slack, 0.0), found.high + slack
+            low, high = max(found.low, 0.0), found.high
             figures[name] = Figure(found.value, low / (1 + a), high / (1 - a), provenance)
         return figures
-
-
-def _locking_slack(analysis: Analysis) -> float:
-    """Frames in step with the samples all gain or lose the same part of one.
-
-    No scatter shows that. It averages out as they slip against each other.
-    """
-    period, active, duration = analysis.period, analysis.active_power, analysis.duration
-    if not (period and active and duration):
-        return 0.0
-    step = duration / (analysis.samples + analysis.lost_samples)
-    slip = abs(period.value / step - round(period.value / step)) * len(analysis.frames)
-    return active.value * step / period.value / max(slip, 1.0)
 
 
 def abandon(meter: Meter) -> None:

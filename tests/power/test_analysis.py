@@ -68,7 +68,9 @@ def test_noise_has_no_frames():
 
 
 def test_intervals_cover_the_truth_as_often_as_they_say():
-    found = [analyze(bursts(20, 2e-3, seed)).average_power for seed in range(200)]
+    analyses = [analyze(bursts(20, 2e-3, seed)) for seed in range(200)]
+    # These bursts start and end on a sample, so only the scatter is in doubt.
+    found = [each.average_power.widened(-each.rounding) for each in analyses]
     assert 0.90 <= np.mean([each.low <= AVERAGE <= each.high for each in found]) <= 0.99
 
 
