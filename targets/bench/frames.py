@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from power.errors import MeasurementError
+from power.frame_figures import SAMPLES_TO_RESOLVE
 from power.frames import Edges, Frames
 from power.interval import Interval
 from power.notice import Notice
@@ -14,11 +15,10 @@ from power.trace import Trace
 from targets.bench.board import Schedule
 from targets.bench.rhythm import Rhythm, can_show_bursts, find_bursts
 from targets.evidence import Evidence
-from targets.trial.liveness import against_idle, differ, known, refuse_stuck
+from targets.trial.liveness import against_idle, differ, refuse_stuck
 from targets.trial.report import Report, Timing
 from targets.trial.watts import Watts, analyze_kept, of_steady_work, of_whole, surely_busy
 
-_SAMPLES_TO_RESOLVE = 5
 _TIMER_TOLERANCE = 0.03
 _BURST_TOLERANCE = 0.1
 """A burst also holds going to sleep, which is no part of the latency."""
@@ -124,7 +124,7 @@ class Metered:
         if steady:
             watts = of_steady_work(busy, inference, self.peak_window, each)
         else:
-            watts = self._of_periods(busy, inference.mean, each)
+            watts = self._of_periods(busy, each)
         return Seen(self._with_peak(watts, None), seen)
 
     def _of_bursts(self, trace: Trace, bursts: Frames, inference: float, run: int) -> Seen:
@@ -140,24 +140,12 @@ class Metered:
         if len(bursts) < 0.98 * run - 2:
             text = f"the meter shows {len(bursts)} bursts for {run} frames; check its sensor"
             seen = Evidence("frames", "missing", text)
-        watts = self._with_peak(self._of_periods(busy, inference, period), kept)
+        watts = self._with_peak(self._of_periods(busy, period), kept)
         smear = 2 * step + min(inference, period - inference) / 4
         return Seen(watts, seen, None, rhythm, float(kept.lengths.max()) - smear)
 
-    def _of_periods(self, busy: Trace, inference: float, period: float) -> Watts:
-        """A meter in step with short bursts may catch too few samples of each, or too many."""
-        analysis = analyze_kept(busy, warm_up=0, peak_window=self.peak_window, period=period)
-        watts = Watts.of(analysis)
-        average = watts.intervals.get("average_power")
-        if average is None or analysis.active_power:
-            return watts
-        duty = min(inference / period, 1.0)
-        rest, top = np.quantile(known(busy.signal), [(1 - duty) / 2, 1 - min(duty, 0.5) / 4])
-        one_sample = (top - rest) * self.step / period
-        shift = float(np.clip(rest + (top - rest) * duty - average.value, -one_sample, one_sample))
-        shift = shift if inference >= self.step else max(shift, 0.0)
-        wider = Interval(average.value, average.low + min(shift, 0), average.high + max(shift, 0))
-        return replace(watts, intervals=watts.intervals | {"average_power": wider}, bias=abs(shift))
+    def _of_periods(self, busy: Trace, period: float) -> Watts:
+        return Watts.of(analyze_kept(busy, warm_up=0, peak_window=self.peak_window, period=period))
 
     def _with_peak(self, watts: Watts, frames: Frames | None) -> Watts:
         """The peak counts wherever it is after warm-up, also in frames that no mean includes."""
@@ -181,7 +169,7 @@ class Metered:
             return len(self.pulses) > 0
         inference = self.report.times.get("inference", latency)
         pause = max(self.schedule.period or 0.0, latency.mean) - inference.longest
-        return min(inference.mean, pause) >= _SAMPLES_TO_RESOLVE * self.step
+        return min(inference.mean, pause) >= SAMPLES_TO_RESOLVE * self.step
 
     def _warm_up_pulses(self, counted: bool) -> int | None:
         """Count the pulses that are warm-up. None if measured frames ran into each other.

@@ -9,7 +9,7 @@ from dse.judging.front import front
 from dse.judging.verdict import judge, provenance_of
 from dse.results.period import at_period
 from dse.results.plan import Record
-from dse.results.repeats import merge
+from dse.results.repeats import settled
 from power.notice import Notice
 from targets.knobs import Batch
 from targets.result import Figure, Result, Results
@@ -89,7 +89,7 @@ def test_provenance_is_the_weakest_among_the_judged():
 def test_sign_off_replaces_a_lucky_reading_and_keeps_the_worst_frame():
     records = [Record({"n": 1}, reading(2.0, 20.0))]
     records += [Record({"n": 1}, reading(ms, 22.0), "sign_off") for ms in (2.1, 2.4, 2.2)]
-    [(_, result)] = merge(records)
+    result = settled(records)
     assert (result.figures["average_power"].value, result.figures["latency"].value) == (22.0, 2.4)
 
 
@@ -99,7 +99,7 @@ def test_a_configuration_that_keeps_failing_in_sign_off_has_no_figures():
         Result(failure=Notice("crash", "hung")),
         Result(failure=Notice("crash", "hung")),
     ]
-    [(_, result)] = merge([Record({"n": 1}, one, "sign_off") for one in repeats])
+    result = settled([Record({"n": 1}, one, "sign_off") for one in repeats])
     assert not result.figures and "hung" in result.failure
 
 

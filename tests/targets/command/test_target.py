@@ -20,7 +20,6 @@ from targets.command.watts import power_figures
 from targets.knobs import Knob
 from targets.target import Context
 from targets.trial.report import Report, Timing
-from targets.trial.watts import of_whole
 from targets.workload import Workload
 
 STUDIES = Path(__file__).resolve().parents[3] / "studies"
@@ -174,11 +173,11 @@ def figures_of(watts, busy):
     """A command of 4 s at 100 samples a second, with inferences of 20 ms, idling at 1 W."""
     printed = Printed(Report({"inference": Timing(0.02, 0.02, 150)}), busy)
     trace, idle = (Trace.at_rate(100, power=np.repeat(w, 100)) for w in (watts, [1.0]))
-    return power_figures(printed, trace, of_whole(idle, 1e-4), 4.0, Workload(0.1), "measured")[:2]
+    return power_figures(printed, trace, idle, 4.0, Workload(0.1), "measured")[0]
 
 
 def test_power_is_that_of_the_time_in_which_inference_surely_ran():
-    figures, _ = figures_of([2.0, 5.0, 5.0, 5.0], busy=3.0)
+    figures = figures_of([2.0, 5.0, 5.0, 5.0], busy=3.0).figures
     assert (figures["active_power"].value, figures["energy"].value) == pytest.approx((5, 0.1))
     assert figures["average_power"].value == pytest.approx(0.2 * 5 + 0.8 * 1)
     assert [figures[n].provenance for n in ("active_power", "average_power")] == [
@@ -188,7 +187,8 @@ def test_power_is_that_of_the_time_in_which_inference_surely_ran():
 
 
 def test_power_of_a_mostly_idle_command_is_only_an_estimate():
-    figures, warnings = figures_of([2.0, 2.0, 2.0, 5.0], busy=1.0)
+    result = figures_of([2.0, 2.0, 2.0, 5.0], busy=1.0)
+    figures, warnings = result.figures, result.notices
     assert figures["active_power"].provenance == "estimated"
     assert figures["active_power"].high >= 5
     assert "start-up included" in warnings[-1]
