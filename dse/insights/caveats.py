@@ -72,6 +72,6 @@ def _about_best(run: Run, row: int) -> Iterator[Notice]:
         aim = run.results.values(verdict.objective)[verdict.cheaper]
         amount = show_figure(verdict.objective, aim)
         why = "is too close to a limit."
-        if run.verdict.standing[verdict.cheaper] == PASS:
+        if run.doubted[verdict.cheaper] or verdict.standing[verdict.cheaper] == PASS:
             why = f"cannot pass. {run.cases[verdict.cheaper].bars[0]}"
         yield Notice("cheaper", f"{changes} would give {amount}, but {why}")

@@ -46,7 +46,7 @@ class Verdict:
     """The winner's row, or the nearest miss's. None when no trial gave the figures."""
     checks: tuple[Check, ...]
     standing: Ints
-    """By its figures, each row is PASS, TOO_CLOSE or FAIL; UNJUDGED if it failed or lacks one."""
+    """Each row is PASS, TOO_CLOSE or FAIL; UNJUDGED if it failed or lacks a figure."""
     front: Ints
     """The rows on the front of latency and the objective, among those within all other limits."""
     cheaper: int | None
@@ -91,8 +91,10 @@ def require_figures(results: Results, budget: Budget) -> None:
         )
 
 
-def judge(results: Results, budget: Budget, barred: Mask | None = None) -> Verdict:
-    """A `barred` row lacks the evidence for a pass, whatever its figures."""
+def judge(
+    results: Results, budget: Budget, doubted: Mask | bool = False, barred: Mask | bool = False
+) -> Verdict:
+    """Something speaks against a `doubted` row. A `barred` one stands well, but cannot win yet."""
     objective = budget.objective(results.columns)
     unknown = Column.of(np.full(len(results), np.nan), "estimated")
     aim = results.columns.get(objective, unknown)
@@ -109,7 +111,8 @@ def judge(results: Results, budget: Budget, barred: Mask | None = None) -> Verdi
             eligible &= against != FAIL
     latency = results.values("latency" if "latency" in results.columns else objective)
     on_front = front(np.where(eligible, latency, np.nan), aim.value)
-    earned = standing if barred is None else np.maximum(standing, np.where(barred, TOO_CLOSE, PASS))
+    standing = np.maximum(standing, np.where(doubted, TOO_CLOSE, PASS).astype(np.int8))
+    earned = np.maximum(standing, np.where(barred, TOO_CLOSE, PASS))
     level = int(earned.min(initial=UNJUDGED))
     if level == UNJUDGED:
         return Verdict("fail", budget, objective, None, (), standing, on_front, None)

@@ -98,6 +98,7 @@ def excerpt(run: Run) -> Json:
         "failure": codes.tolist(),
         "reasons": {c: clipped(results.failures[c], 500) for c in codes[codes >= 0].tolist()},
         "standing": verdict.standing[rows].tolist(),
+        "doubted": run.doubted[rows].tolist(),
         "barred": run.barred[rows].tolist(),
         "best": None if verdict.best is None else int(np.searchsorted(rows, verdict.best)),
         "objective": verdict.objective,

@@ -117,12 +117,14 @@ def trials_frame(run: Run, rows: Ints | None = None) -> "pd.DataFrame":
             knobs[f"achieved_{name}_mhz"] = np.where(np.isnan(real), knobs[f"{name}_mhz"], real)
     first = {
         "trial": rows,
-        "status": np.where(results.ok[rows], "ok", "failed"),
+        "status": np.where(results.ok[rows] & ~run.doubted[rows], "ok", "failed"),
         "provenance": np.array([*PROVENANCES, None], dtype=object)[rank],
     }
-    last = {
-        "reason": np.array([*results.failures, None], dtype=object)[results.failure_codes[rows]]
-    }
+    reasons = np.array([*results.failures, None], dtype=object)[results.failure_codes[rows]]
+    # Read back as a table, a row that something speaks against must not win.
+    for at in np.flatnonzero(run.doubted[rows] & results.ok[rows]):
+        reasons[at] = run.cases[rows[at]].objections[0]
+    last = {"reason": reasons}
     taken = {*first, *figures, *last}
     knobs = {f"knob.{name}" if name in taken else name: values for name, values in knobs.items()}
     return pd.DataFrame(first | knobs | figures | last)

@@ -61,7 +61,7 @@ class Run:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return judge(self.results, self.budget, self.barred)
+        return judge(self.results, self.budget, self.doubted, self.barred)
 
     @cached_property
     def cases(self) -> list[Case]:

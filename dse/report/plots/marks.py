@@ -28,7 +28,11 @@ def groups(run: Run) -> list[tuple[int, str, Style]]:
     return [
         (standings.FAIL, "Outside the budget", plot.OUTSIDE),
         (standings.UNJUDGED, f"Lacks {unknown}", plot.UNJUDGED),
-        (standings.TOO_CLOSE, "Too close to a limit", plot.TOO_CLOSE),
+        (
+            standings.TOO_CLOSE,
+            "Too close, or in doubt" if run.doubted.any() else "Too close to a limit",
+            plot.TOO_CLOSE,
+        ),
         (standings.PASS, "Meets the budget", plot.WITHIN),
     ]
 

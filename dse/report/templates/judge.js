@@ -41,7 +41,7 @@ const earned = (standing, row) => Math.max(standing[row], trials.barred[row] ? T
 function judge(limits) {
   const aim = figureOf(trials.objective);
   const standing = allRows().map((row) => (!aim || aim.value[row] === null ? UNJUDGED
-    : Math.max(PASS, ...limits.map((limit) => standingOf(row, limit, trials.margin)))));
+    : Math.max(trials.doubted[row] ? TOO_CLOSE : PASS, ...limits.map((limit) => standingOf(row, limit, trials.margin)))));
   const level = allRows().reduce((least, row) => Math.min(least, earned(standing, row)), UNJUDGED);
   if (level === UNJUDGED) return { standing, best: null, limits };
   const miss = (row) => Math.max(...limits.map((limit) => excess(figureOf(limit.figure).value[row], limit)));
