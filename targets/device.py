@@ -3,34 +3,27 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, PrivateAttr, field_validator, model_validator
 
 from power.errors import InputError, choices_hint
 from power.settings import Hertz, Section, Volts, read_section
-from targets.knobs import BACKENDS
-from targets.rated import (
-    ZERO,
-    Rated,
-    RatedBandwidth,
-    RatedBytes,
-    RatedFactor,
-    RatedHertz,
-    RatedJoules,
-    RatedNumber,
-    RatedSeconds,
-    RatedVolts,
-    RatedWatts,
-)
+from targets.knobs import BACKENDS, Config
+from targets.rated import Rated, rated
 from targets.tomlfile import parse_toml, read_text
 
 PROFILES = Path(__file__).parent / "profiles"
-_ETHOS_U = [
-    f"ethos-u{product}-{2**power}"
-    for product, powers in ((55, range(5, 9)), (65, range(8, 10)), (85, range(7, 12)))
-    for power in powers
-]
+RatedNumber = Annotated[Rated, rated(None)]
+RatedFactor = Annotated[Rated, rated(None, zero=False)]
+RatedSeconds = Annotated[Rated, rated("time")]
+RatedHertz = Annotated[Rated, rated("frequency", zero=False)]
+RatedVolts = Annotated[Rated, rated("voltage", zero=False)]
+RatedWatts = Annotated[Rated, rated("power")]
+RatedJoules = Annotated[Rated, rated("energy")]
+RatedBytes = Annotated[Rated, rated("size")]
+RatedBandwidth = Annotated[Rated, rated("bandwidth", zero=False)]
+ZERO = Rated(0.0)
 VelaTiming = Literal[
     "clock_scale", "burst_length", "read_latency", "write_latency", "max_reads", "max_writes",
     "ports_used",
@@ -67,9 +60,9 @@ class Power(Section):
     reference_voltage: Volts
     voltage_exponent: RatedNumber
     static: RatedWatts
-    """While awake, with unused domains off."""
+    """This is drawn while awake, with unused domains off."""
     idle_energy_per_cycle: RatedJoules
-    """Of a core that waits without sleeping."""
+    """A core that waits without sleeping uses this."""
     unused_domains: RatedWatts = ZERO
     """What idle SRAM banks and accelerators add while awake, if they are left on."""
 
@@ -77,7 +70,7 @@ class Power(Section):
 class SleepMode(Section):
     power: RatedWatts
     energy_per_cycle: RatedJoules = ZERO
-    """Of clocks that keep running."""
+    """Clocks that keep running use this."""
     static_share: RatedNumber = ZERO
     """The share of the awake static power that remains."""
     wake_time: RatedSeconds
@@ -87,13 +80,13 @@ class SleepMode(Section):
 
 class Backend(Section):
     energy_per_cycle: RatedJoules
-    """Of the whole chip while this backend works."""
+    """The whole chip uses this while the backend works."""
     cycles_per_mac: RatedNumber
     cycles_per_float_mac: RatedNumber | None = None
-    """If that differs from an int8 one."""
+    """Without it, a float MAC costs what an int8 one does."""
     cycles_per_element: RatedNumber
     cycles_per_quantize: RatedNumber | None = None
-    """To quantize or dequantize one element, if that differs from other work on one."""
+    """Without it, quantizing an element costs what any other work on one does."""
     cycles_per_operator: RatedNumber = ZERO
     """What the runtime spends on calling a kernel."""
 
@@ -102,7 +95,7 @@ class Memory(Section):
     size: RatedBytes
     read_only: bool = False
     bandwidth: RatedBandwidth | None = None
-    """Of a memory whose clock is fixed. One without it keeps up with the core."""
+    """Only a memory whose clock is fixed has this. One without it keeps up with the core."""
     vela: dict[VelaTiming, RatedNumber] = {}
     """Its timings as an Ethos-U sees them, named as in Vela's configuration."""
     energy_per_byte: RatedJoules = ZERO
@@ -139,22 +132,15 @@ class Npu(Section):
     clock: RatedHertz | None = None
     """Its highest clock, if it has one of its own: this offers the `npu_clock` knob."""
     clock_ratio: RatedFactor = Rated(1.0)
-    """Otherwise, its clock as a share of the core's."""
+    """Without a clock of its own, it runs at this share of the core's."""
     overlap: bool = False
     """Whether the CPU can work while it does: this offers the `overlap` knob."""
     cycle_scale: RatedFactor | None = None
-    """Real cycles for each one that Vela estimates."""
+    """Real cycles for each one that its compiler estimates."""
     memory_limit: RatedBytes | None = None
     """The most that it can address of tensors copied to it. Shared buffers are not limited."""
     per_tensor: bool = False
     """Whether its delegate is known to leave per-channel quantized operators on the CPU."""
-
-    @field_validator("kind")
-    @classmethod
-    def _known_ethos_u(cls, kind: str) -> str:
-        if kind.lower().startswith("ethos") and kind not in _ETHOS_U:
-            raise ValueError(f"{kind} is no Ethos-U; {choices_hint(kind, _ETHOS_U)}")
-        return kind
 
 
 class Device(Section):
@@ -177,7 +163,8 @@ class Device(Section):
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        for name in self.backends.keys() - set(BACKENDS):
+        if unknown := sorted(self.backends.keys() - set(BACKENDS)):
+            name = unknown[0]
             raise ValueError(f"backends.{name}: unknown backend; {choices_hint(name, BACKENDS)}")
         if not self.backends.keys() - {"npu", "dsp"}:
             raise ValueError("backends: add one that runs on the CPU, such as portable")
@@ -189,16 +176,23 @@ class Device(Section):
 
     @property
     def text(self) -> str:
-        """The profile as written, which a run keeps."""
+        """Return the profile as written, which a run keeps."""
         return self._text
 
     @property
     def cpu_backend(self) -> str:
-        """The best backend that runs on the CPU."""
+        """Name the best backend that runs on the CPU."""
         return next(name for name in BACKENDS[2:] if name in self.backends)
 
+    def npu_clock(self, config: Config) -> float:
+        """Return the NPU's clock, which is its highest if the configuration names none."""
+        if self.npu and self.npu.clock:
+            return float(config.get("npu_clock", self.npu.clock.value))
+        ratio = self.npu.clock_ratio.value if self.npu else 1.0
+        return float(config.get("core_clock", self.clock.highest)) * ratio
+
     def figures(self) -> dict[str, Rated]:
-        """Every marked figure, by its dotted key."""
+        """Return every marked figure, by its dotted key."""
         return dict(_marked(self, ""))
 
 
@@ -221,7 +215,7 @@ def parse_device(text: str, where: str) -> Device:
 
 
 def load_device(profile: str, folder: Path = Path(), where: str = "--device") -> Device:
-    """A built-in profile by name, or the user's own by a path relative to `folder`."""
+    """Load a built-in profile by name, or the user's own by a path relative to `folder`."""
     path = PROFILES / f"{profile.lower()}.toml"
     if profile.lower() not in profile_names():
         path = folder / profile

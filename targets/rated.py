@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import PlainValidator
 
@@ -16,7 +16,7 @@ SPREADS: dict[Basis, float] = {"published": 0.0, "fitted": 0.05, "assumed": 0.3}
 
 @dataclass(frozen=True)
 class Rated:
-    """Written `{ published = "120 us" }` or `{ assumed = 3.5, within = "50 %" }`."""
+    """A figure is written `{ published = "120 us" }` or `{ assumed = 3.5, within = "50 %" }`."""
 
     value: float
     basis: Basis = "published"
@@ -24,7 +24,7 @@ class Rated:
 
 
 def rated(dimension: Dimension | None, *, zero: bool = True) -> PlainValidator:
-    """Reads a marked figure. One without a mark counts as assumed."""
+    """Read a marked figure. One without a mark counts as assumed."""
 
     def read(written: Any) -> Rated:
         marked = dict(written) if isinstance(written, Mapping) else {"assumed": written}
@@ -45,15 +45,3 @@ def rated(dimension: Dimension | None, *, zero: bool = True) -> PlainValidator:
         return Rated(value, basis, spread)
 
     return PlainValidator(read)
-
-
-RatedNumber = Annotated[Rated, rated(None)]
-RatedFactor = Annotated[Rated, rated(None, zero=False)]
-RatedSeconds = Annotated[Rated, rated("time")]
-RatedHertz = Annotated[Rated, rated("frequency", zero=False)]
-RatedVolts = Annotated[Rated, rated("voltage", zero=False)]
-RatedWatts = Annotated[Rated, rated("power")]
-RatedJoules = Annotated[Rated, rated("energy")]
-RatedBytes = Annotated[Rated, rated("size")]
-RatedBandwidth = Annotated[Rated, rated("bandwidth", zero=False)]
-ZERO = Rated(0.0)

@@ -82,7 +82,7 @@ def _backend_clocks(batch: Batch, device: Device, core: Floats) -> dict[str, Flo
 def seconds(
     cycles: Floats, parts: tuple[tuple[str, str], ...], batch: Batch, device: Device
 ) -> Floats:
-    """The time that each part's cycles take on its backend."""
+    """Return the time that each part's cycles take on its backend."""
     rates = _backend_clocks(batch, device, batch.lookup("core_clock", float, device.clock.highest))
     return cycles / np.array([rates[backend] for _, backend in parts]).reshape(cycles.shape)
 

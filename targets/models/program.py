@@ -5,12 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from targets.costs import Stage
 
 MAX_OPERATORS = 50_000
+STAGE = "model"
+"""The one stage of a model that is not divided."""
 IO = "io"
-"""In place of a backend: a quantize or dequantize kernel, which `backend.io` chooses."""
+"""This stands for the backend of a quantize or dequantize kernel, which `backend.io` chooses."""
 
 SEAM = "between backends"
 """The origin of a layout conversion that joins two parts, or a part and the model's caller."""
@@ -20,6 +23,12 @@ _COPY = re.compile(
     r"(^|:)(view|reshape|(un)?squeeze|expand_dims|slice|select|split|cat|clone|alias|et_view)",
     re.IGNORECASE,
 )
+_LIBRARIES = {
+    "quantized_decomposed": IO,
+    "cortex_m": "cmsis_nn",
+    "cortex_m_ns": "cmsis_nn",
+    "cadence": "dsp",
+}
 _COPY_SHARE = 1 / 16  # a block copy, against arithmetic on each element
 
 
@@ -40,7 +49,7 @@ class Tensor:
 
     @property
     def has_layout(self) -> bool:
-        """Whether NCHW and NHWC differ for it."""
+        """Tell whether NCHW and NHWC differ for it."""
         return len(self.shape) == 4 and 1 < self.shape[1] < math.prod(self.shape[1:])
 
 
@@ -59,8 +68,10 @@ class Operator:
     origin: str = ""
     """The module that it came from."""
     per_channel: bool = False
+    has_floats: bool = False
+    is_custom: bool = False
     cycles: int = 0
-    """Of an operation in a command stream, which the profile's rates do not describe."""
+    """Only an operation in a command stream has these; the profile's rates do not describe it."""
 
     @property
     def quantizes(self) -> bool:
@@ -72,7 +83,7 @@ class Operator:
 
     @property
     def is_glue(self) -> bool:
-        """Whether lowering added it around the model's own operators."""
+        """Tell whether lowering added it around the model's own operators."""
         return self.converts or (self.quantizes and "::" in self.name and self.partition is None)
 
     @property
@@ -85,7 +96,7 @@ class Operator:
 
     @property
     def elements(self) -> float:
-        """Its work besides multiply-accumulates."""
+        """Count its work besides multiply-accumulates."""
         written = sum(tensor.elements for tensor in self.outputs)
         if self.macs or self.copies:
             return 0 if self.macs else written * _COPY_SHARE
@@ -93,7 +104,7 @@ class Operator:
 
 
 @dataclass(frozen=True)
-class Link:
+class Edge:
     """A tensor that one stage passes to another. The model's caller is the stage `""`."""
 
     source: str
@@ -103,11 +114,12 @@ class Link:
 
 @dataclass(frozen=True)
 class NpuGraph:
-    """What Vela is given: a file, and the stage of each layer that it will report."""
+    """A file that an NPU's compiler estimates, and the stage of each layer that it reports."""
 
     file: str
     stage: str
     layers: dict[str, str] = field(default_factory=dict)
+    weights: int = 0
 
 
 @dataclass(frozen=True)
@@ -119,6 +131,9 @@ class Program:
     overhead: int
     """Bytes of the file that are neither weights nor code for the NPU."""
     graphs: tuple[NpuGraph, ...] = ()
+    """If there are any, the NPU's compiler gives its cycles and memory, and not the profile."""
+    folder: Path = Path()
+    """Where the graphs are."""
     copies_io: bool = True
     """Whether a delegate's inputs and outputs are copied."""
     notes: tuple[str, ...] = ()
@@ -126,10 +141,17 @@ class Program:
     """The ExecuTorch kernels that it calls, like `aten::add.out`."""
     scratch: int = 0
     """Bytes that delegates without a graph need for themselves."""
+    sqnr_db: float = math.inf
+    """Only a program that was lowered from a float model has one."""
+    compiled_for: frozenset[str] = frozenset()
+    """The kinds of NPU whose commands a finished file holds."""
+    opaque: frozenset[str] = frozenset()
+    """The delegates whose work cannot be read."""
+    branches: bool = False
 
 
 def count_macs(name: str, inputs: Sequence[Tensor], output: Tensor, transposed: bool) -> int:
-    """The multiply-accumulates of an ATen, Cortex-M, Cadence or TensorFlow Lite operator."""
+    """Count the multiply-accumulates of an ATen, Cortex-M, Cadence or TensorFlow Lite operator."""
     name = name.lower().rpartition(":")[2]
     matrices = [tensor for tensor in inputs if len(tensor.shape) > 1 and tensor.elements]
     if len(matrices) < 2 or not output.elements or not output.shape:
@@ -154,13 +176,18 @@ def count_macs(name: str, inputs: Sequence[Tensor], output: Tensor, transposed: 
     return 0
 
 
+def kernel_backend(kernel: str) -> str:
+    """Tell which backend's library an ExecuTorch kernel is in."""
+    return _LIBRARIES.get(kernel.partition("::")[0], "portable")
+
+
 def weight_bytes(operators: Sequence[Operator]) -> int:
     constants = {tensor for op in operators for tensor in op.inputs if tensor.constant}
     return sum(tensor.size for tensor in constants)
 
 
 def live_bytes(operators: Sequence[Operator]) -> int:
-    """The most memory that the tensors of these operators take at once."""
+    """Return the most memory that the tensors of these operators take at once."""
     first: dict[Tensor, int] = {}
     last: dict[Tensor, int] = {}
     for step, op in enumerate(operators):

@@ -10,7 +10,6 @@ from power.errors import InputError
 
 MAX_BYTES = 2 << 30
 """What FlatBuffers' offsets can reach."""
-_MAX_READS = 5_000_000
 
 
 class DamagedError(ValueError):
@@ -20,33 +19,32 @@ class DamagedError(ValueError):
 class Buffer:
     """Tables may share their contents, so reads are counted: a small file can unfold endlessly."""
 
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: memoryview, max_reads: int = 5_000_000) -> None:
         self.data = data
-        self._reads = 0
+        self._reads_left = max_reads
 
     def read(self, code: str, at: int, count: int = 1) -> tuple[Any, ...]:
-        self._reads += count
-        if at < 0 or at + count * struct.calcsize(code) > len(self.data):
-            raise DamagedError("it points past its own end")
-        if self._reads > _MAX_READS:
+        self._reads_left -= count
+        part = part_of(self.data, at, count * struct.calcsize(code))
+        if self._reads_left < 0:
             raise DamagedError("it has too many parts")
-        return struct.unpack_from(f"<{count}{code}", self.data, at)
+        return struct.unpack(f"<{count}{code}", part)
 
-    def table(self, pointer: int = 0) -> "Table":
-        """The table that an offset points to; by default the root."""
-        return Table(self, pointer + self.read("I", pointer)[0])
+    def table(self, pointer: int = 0) -> "FlatTable":
+        """Return the table that an offset points to, by default the root."""
+        return FlatTable(self, pointer + self.read("I", pointer)[0])
 
 
-class Table:
+class FlatTable:
     def __init__(self, buffer: Buffer, at: int) -> None:
         self._buffer, self._at = buffer, at
         self._fields = at - buffer.read("i", at)[0]
         self._count = buffer.read("H", self._fields)[0] // 2 - 2
 
-    def number(self, field: int, code: str) -> int:
-        """`code` is as in `struct`. A field that is left out is zero."""
+    def number(self, field: int, code: str, default: int = 0) -> int:
+        """Read a scalar, whose `code` is as in `struct`."""
         at = self._place(field)
-        return int(self._buffer.read(code, at)[0]) if at else 0
+        return int(self._buffer.read(code, at)[0]) if at else default
 
     def numbers(self, field: int, code: str) -> tuple[int, ...]:
         return self._buffer.read(code, *self._vector(field))
@@ -62,11 +60,11 @@ class Table:
         text = bytes(self.blob(field)[:1000]).decode(errors="replace")
         return text if text.isprintable() else ascii(text)
 
-    def table(self, field: int) -> "Table | None":
+    def table(self, field: int) -> "FlatTable | None":
         at = self._place(field)
         return self._buffer.table(at) if at else None
 
-    def tables(self, field: int) -> list["Table"]:
+    def tables(self, field: int) -> list["FlatTable"]:
         at, count = self._vector(field)
         self._buffer.read("I", at, count)
         return [self._buffer.table(at + 4 * index) for index in range(count)]
@@ -85,7 +83,7 @@ class Table:
 
 
 def part_of(data: memoryview, at: int, size: int) -> memoryview:
-    if at + size > len(data):
+    if at < 0 or at + size > len(data):
         raise DamagedError("it points past its own end")
     return data[at : at + size]
 
@@ -99,7 +97,7 @@ def checked_shape(sizes: tuple[int, ...]) -> tuple[int, ...]:
 
 @contextlib.contextmanager
 def opened(path: Path, identifier: bytes, kind: str) -> Iterator[Buffer]:
-    """A file of one format. Any fault while it is read becomes one message."""
+    """Open a file of one format. Any fault while it is read becomes one message."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the 2 GiB that a model may be")
     data = path.read_bytes()
@@ -107,14 +105,8 @@ def opened(path: Path, identifier: bytes, kind: str) -> Iterator[Buffer]:
         raise InputError(f"{path}: is a Git LFS pointer, and not the model; run git lfs pull")
     if data[4:8] != identifier:
         raise InputError(f"{path}: is not {kind}; check what made it")
-    with damage_reported(path):
-        yield Buffer(memoryview(data))
-
-
-@contextlib.contextmanager
-def damage_reported(path: Path) -> Iterator[None]:
     try:
-        yield
+        yield Buffer(memoryview(data))
     except (DamagedError, IndexError, struct.error) as error:
         why = error if isinstance(error, DamagedError) else "it names a part that it lacks"
         raise InputError(f"{path}: is damaged or cut short: {why}; copy it again") from None

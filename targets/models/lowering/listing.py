@@ -9,21 +9,11 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
-from targets.models.kernels import backend_of
 from targets.models.lowering.stages import describe, read_mark
-from targets.models.lowering.stitch import Stitched
-from targets.models.program import IO, Operator, Tensor, count_macs
+from targets.models.lowering.stitch import Stitched, is_delegate, kernel_name
+from targets.models.program import IO, Operator, Tensor, count_macs, kernel_backend
 
 Tensors = dict[Node, list[Tensor]]
-
-
-def is_delegate(node: Node) -> bool:
-    return node.target is torch.ops.higher_order.executorch_call_delegate
-
-
-def kernel_name(node: Node) -> str:
-    schema = getattr(node.target, "_schema", None)
-    return str(schema.name) if schema else ""
 
 
 def list_operators(stitched: Stitched, backends: dict[str, str]) -> list[Operator]:
@@ -45,7 +35,7 @@ def list_operators(stitched: Stitched, backends: dict[str, str]) -> list[Operato
 
 
 def _calls(graph: Graph, tensors: Tensors, prefix: str) -> Iterator[Node]:
-    """The graph's calls, each once `tensors` has its results."""
+    """Yield the graph's calls, each once `tensors` has its results."""
     for node in graph.nodes:
         if node.target is operator.getitem:
             tensors[node] = tensors[node.args[0]][node.args[1] :][:1]
@@ -69,7 +59,7 @@ def _operator(node: Node, tensors: Tensors) -> Operator:
     return Operator(
         name,
         stage,
-        IO if IO in node.meta else backend_of(name),
+        IO if IO in node.meta else kernel_backend(name),
         tuple(inputs),
         tuple(outputs),
         count_macs(name, inputs, outputs[0], transposed) if outputs else 0,
@@ -80,7 +70,7 @@ def _operator(node: Node, tensors: Tensors) -> Operator:
 
 
 def _inside(call: Node, lowered: Any, outer: Tensors, partition: int) -> list[Operator]:
-    """A delegate's operators. Its quantize nodes only describe tensors, so they are left out."""
+    """List a delegate's operators, without its quantize nodes, which only describe tensors."""
     program = lowered.original_module
     given = iter(call.args[1:])
     prefix = f"{call.name}/"
@@ -106,7 +96,7 @@ def _inside(call: Node, lowered: Any, outer: Tensors, partition: int) -> list[Op
 
 
 def _with_stages(operators: list[Operator], first: str) -> list[Operator]:
-    """Gives added nodes a stage: quantizing goes with the user, the rest with the maker."""
+    """Give added nodes a stage: quantizing goes with the user, the rest with the maker."""
     made: dict[str, str] = {}
     stages = []
     for op in operators:
@@ -131,8 +121,4 @@ def _reason(op: Operator, asked: str) -> str:
         return ""
     if asked != "npu":
         return f"{asked} has no int8 kernel for it with these arguments"
-    if not op.reason or "BaseTOSASupportList" in op.reason:
-        return "the NPU's backend does not support this operator"
-    if "not marked as quantized" in op.reason:
-        return "Arm's quantizer leaves it in float"
-    return " ".join(op.reason.split())
+    return " ".join(op.reason.split()) or "the NPU's backend does not support this operator"

@@ -12,7 +12,7 @@ def sweep(run_of, knob, times):
 
 
 def test_the_published_cliff(cliff):
-    found = {finding.code: finding.message for finding in findings(cliff)}
+    found = {finding.code: finding for finding in findings(cliff)}
     assert "from input=224x224 to 320x320" in found["cliff"]
     assert "from 82 of 88 to 22 of 88" in found["cliff"]
     assert "at input=320x320: 87.38 ms with backend=npu, against 76.08" in found["npu_slower"]
@@ -31,7 +31,7 @@ def test_a_jump_in_latency_alone_is_a_cliff(run_of):
         side: (side / 100) ** 2 * (8 if side > 230 else 1) for side in (160, 192, 224, 256, 288)
     }
     [found] = findings(sweep(run_of, "resolution", times))
-    assert found.message.startswith("A cliff from resolution=224 to 256")
+    assert found.startswith("A cliff from resolution=224 to 256")
 
 
 def test_a_loss_of_delegation_alone_is_a_cliff(run_of):

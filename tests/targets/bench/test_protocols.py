@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from power import MeasurementError
 from targets.bench.agent import parse_reply, parse_run
 from targets.bench.mlperf import parse_infer, parse_log
-from targets.trial.outputs import OutputCheck, WrongOutputError, same_output
+from targets.trial.errors import WrongOutputError
+from targets.trial.outputs import OutputCheck, same_output
 from targets.trial.pattern import Pattern, clean, read_all
 from targets.trial.report import Report
 
@@ -38,7 +39,7 @@ def test_the_agents_cycles_become_seconds():
 def test_a_cycle_counter_that_wraps_or_stops_is_overruled(micros, latency):
     report = parse_run(parse_reply(REPLY, "@7") | {"micros": micros}, 9, 3000)
     assert report.latency.longest == pytest.approx(latency)
-    assert bool(report.warnings) == (latency > 3e-3) == ("time.encoder" not in report.times)
+    assert bool(report.notices) == (latency > 3e-3) == ("time.encoder" not in report.times)
 
 
 @given(st.integers(3, len(REPLY) - 1), st.sampled_from(["", "5", " ", "\ufffd"]))
@@ -95,8 +96,8 @@ def test_scores_have_a_tolerance_and_checksums_have_none():
 
 def test_without_a_reference_an_output_is_outvoted_by_other_clocks():
     check, small = OutputCheck([], 0.02, []), {"model": "small"}
-    assert check.warnings("aa", small | {"core_clock": 1e6}) == []
-    assert check.warnings("aa", small | {"core_clock": 2e6}) == []
+    assert check.check("aa", small | {"core_clock": 1e6}) == []
+    assert check.check("aa", small | {"core_clock": 2e6}) == []
     with pytest.raises(WrongOutputError, match="2 other configurations"):
-        check.warnings("bb", small | {"core_clock": 3e6})
-    assert "output_knobs" in check.warnings("cc", {"model": "large", "core_clock": 1e6})[0]
+        check.check("bb", small | {"core_clock": 3e6})
+    assert "output_knobs" in check.check("cc", {"model": "large", "core_clock": 1e6})[0]

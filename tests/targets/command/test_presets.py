@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from power.errors import InputError, MeasurementError
 from power.settings import read_section
-from targets.command import CommandSettings
 from targets.command.presets.etdump import read_etdump
 from targets.command.reading import read_output
+from targets.command.settings import CommandSettings
 from targets.command.timings import drift_of
 
 TIMES = """\
@@ -44,7 +44,7 @@ def test_benchmark_models_times_are_not_the_warm_ups():
     printed = read(TIMES, preset="tflite")
     assert timing(printed) == (3170.25e-6, 3400e-6, 300)
     assert printed.busy == pytest.approx(120 * 3300.5e-6 + 300 * 3170.25e-6)
-    assert printed.report.warnings == ()
+    assert printed.report.notices == ()
 
 
 def test_benchmark_model_with_one_slow_run():
@@ -56,7 +56,7 @@ def test_benchmark_model_on_a_chip_that_heats():
     output = TIMES.replace("curr=3165", "curr=3990").replace(
         "avg=3170.25 std=21", "avg=3600 std=230"
     )
-    assert "drifts" in read(output, preset="tflite").report.warnings[0]
+    assert "drifts" in read(output, preset="tflite").report.notices[0]
 
 
 @pytest.mark.parametrize(
@@ -77,12 +77,14 @@ def test_benchmark_model_on_a_chip_that_heats():
 )
 def test_what_an_external_delegate_took(said, counts):
     values = read(f"{said}\n{XNNPACK}{TIMES}", EXTERNAL, preset="tflite").report.values
+    values = {name: count for name, [count] in values.items()}
     assert (values.get("metrics.delegated"), values.get("metrics.operators")) == counts
 
 
 def test_one_node_of_a_converted_model_is_not_one_operator():
     said = "INFO: NeutronDelegate delegate: 1 nodes delegated out of 33 nodes with 1 partitions.\n"
     values = read(said + TIMES, EXTERNAL, preset="tflite").report.values
+    values = {name: count for name, [count] in values.items()}
     assert values == {"metrics.partitions": 1, "metrics.cpu_nodes": 32}
 
 
@@ -194,7 +196,7 @@ def test_patterns():
         output + "top1 0.9", results=["took {inference:us}", "top1 {metrics.top1}"], warmup=1
     )
     assert timing(printed) == (300e-6, 400e-6, 2)
-    assert printed.report.values == {"metrics.top1": 0.9}
+    assert printed.report.values == {"metrics.top1": [0.9]}
 
 
 def test_json_by_path_and_by_our_own_keys():
@@ -203,7 +205,7 @@ def test_json_by_path_and_by_our_own_keys():
     assert (timing(printed), printed.report.output) == ((2e-3, 3e-3, 2), "[0.5, 2]")
     lines = '{"latency_us": 10}\n{"latency_us": 30, "ram_kib": 2, "metrics": {"pesq": 3}}'
     assert timing(read(lines)) == (20e-6, 30e-6, 2)
-    assert read(lines).report.values == {"ram": 2048, "metrics.pesq": 3}
+    assert read(lines).report.values == {"ram": [2048], "metrics.pesq": [3]}
     with pytest.raises(InputError, match="add the unit"):
         read("", json={"latency": "runs.t"})
 

@@ -1,0 +1,241 @@
+"""Enters the costs of a program's operators, and of changing backend between stages."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+
+import numpy as np
+
+from targets.costs import Cost
+from targets.device import Device
+from targets.estimate import physics
+from targets.knobs import Batch, Config
+from targets.models.costing.ledger import Ledger, Need
+from targets.models.program import IO, SEAM, Edge, Operator, Program, live_bytes, weight_bytes
+from targets.models.request import Outline, is_channels_last
+
+_COARSE = 0.9
+"""How far cycles that were worked out from a command stream may be off."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """The stages whose costs are read from a program, and the backend that each was built for."""
+
+    program: Program
+    backends: Mapping[str, str]
+
+
+def _rated_backend(device: Device, backend: str) -> str:
+    """Choose whose rates apply, since a profile need not list every library of CPU kernels."""
+    if backend in device.backends:
+        return backend
+    return "portable" if "portable" in device.backends else device.cpu_backend
+
+
+def _counts(operators: Sequence[Operator]) -> dict[str, float]:
+    """Count their work in the units of a backend's rates."""
+    counts: dict[str, float] = defaultdict(float)
+    for op in operators:
+        counts["float_mac" if op.is_float else "mac"] += op.macs
+        counts["quantize" if op.quantizes else "element"] += op.elements
+        counts["operator"] += op.partition is None
+    return counts
+
+
+def operator_seconds(device: Device, config: Config, op: Operator) -> float | None:
+    """Return one operator's time off the NPU, without any waiting for memory."""
+    if op.backend == "npu":
+        return None
+    backend = _rated_backend(
+        device, str(config.get("backend.io")) if op.backend == IO else op.backend
+    )
+    cycles = np.array([[Ledger(device, (), {}).cycles(backend, _counts([op])).value]])
+    return float(physics.seconds(cycles, (("", backend),), Batch.of([config]), device)[0, 0])
+
+
+def _add_quantizing(ledger: Ledger, when: Config, backend: str, counts: dict[str, float]) -> None:
+    """Use a backend's own kernels, or for `IO` those that `backend.io` chooses."""
+    for chosen in ledger.each("backend.io") if backend == IO else [{}]:
+        worker = _rated_backend(ledger.device, str(chosen.get("backend.io", backend)))
+        ledger.work("io", worker, {**when, **chosen}, counts)
+
+
+def charge(
+    ledger: Ledger, when: Config, shares: Sequence[Share], outline: Outline | None = None
+) -> None:
+    """Enter each share's stages, apart from what an NPU's compiler estimates.
+
+    With an `outline` the shares are composed, so the seams between backends are worked out too.
+    """
+    planned = _add_seams(ledger, when, outline, shares) if outline else []
+    for share in shares:
+        program = share.program
+        for note in program.notes:
+            ledger.note(note)
+        operators = [op for op in program.operators if outline is None or op.origin != SEAM]
+        calls, needs = _calls(program), _planned(program)
+        for stage, backend in share.backends.items():
+            here = ledger.on(when, stage, backend)
+            own = [op for op in operators if op.stage == stage]
+            _add_operators(ledger, stage, here, own, estimated=bool(program.graphs))
+            ledger.store(stage, here, program.overhead * len(own) / len(program.operators))
+            if stage in calls:
+                ledger.hand_over(here, calls[stage][1], calls[stage][0])
+            planned.append((here, needs[stage]))
+    ledger.hold_largest(when, "arena", "tensors", planned)
+
+
+def _add_operators(
+    ledger: Ledger, stage: str, when: Config, operators: list[Operator], estimated: bool
+) -> None:
+    groups: dict[tuple[str, str], list[Operator]] = defaultdict(list)
+    for op in operators:
+        part = "conversion" if op.converts else "io" if op.is_glue else stage
+        groups[part, op.backend].append(op)
+    for (part, backend), group in groups.items():
+        if part == "io":
+            _add_quantizing(ledger, when, backend, _counts(group))
+            continue
+        worker = _rated_backend(ledger.device, backend)
+        count = len(group) if part == stage else 0
+        if backend == "npu" and estimated:
+            ledger.add(Cost(part, worker, when, operators=count))
+            continue
+        if cycles := sum(op.cycles for op in group):
+            scale, _, assumed = ledger.cycle_scale()
+            piece = Cost(part, worker, when, cycles * scale, operators=count, spread=_COARSE)
+            ledger.add(replace(piece, assumed=assumed))
+        else:
+            ledger.work(part, worker, when, _counts(group), count)
+        tensors = [t for op in group for t in (*op.inputs, *op.outputs)]
+        ledger.traffic(part, worker, when, "arena", sum(t.size for t in tensors if not t.constant))
+        ledger.traffic(part, worker, when, "weights", weight_bytes(group))
+    on_npu = [op for op in operators if op.backend == "npu"]
+    others = [op for op in operators if op.backend != "npu"]
+    ledger.hold(stage, "cpu", when, "weights", weight_bytes(others))
+    ledger.hold(stage, "npu", when, "weights", 0 if estimated else weight_bytes(on_npu))
+
+
+def _calls(program: Program) -> dict[str, tuple[int, float]]:
+    """Count each stage's calls to another processor, and the bytes that are copied for them."""
+    calls: Counter[str] = Counter()
+    copied: Counter[str] = Counter()
+    makers = {tensor.name: op for op in program.operators for tensor in op.outputs}
+    users: dict[str, set[int | None]] = defaultdict(set)
+    seen: set[int | None] = {None}
+    on_dsp = False
+    for op in program.operators:
+        calls[op.stage] += op.backend == "npu" and op.partition not in seen
+        calls[op.stage] += op.backend == "dsp" and not on_dsp
+        seen.add(op.partition)
+        on_dsp = on_dsp if op.copies else op.backend == "dsp"
+        for tensor in (tensor for tensor in op.inputs if not tensor.constant):
+            maker = makers.get(tensor.name)
+            enters = maker is None or maker is op or maker.partition != op.partition
+            if op.backend == "npu" and enters and op.partition not in users[tensor.name]:
+                copied[op.stage] += tensor.size
+            users[tensor.name].add(op.partition)
+    for op in (op for op in program.operators if op.backend == "npu"):
+        copied[op.stage] += sum(t.size for t in op.outputs if users[t.name] != {op.partition})
+    stages = {stage for stage in (*calls, *copied) if calls[stage] or copied[stage]}
+    return {stage: (calls[stage], copied[stage] if program.copies_io else 0) for stage in stages}
+
+
+def _planned(program: Program) -> dict[str, float]:
+    """Share out the arena by what each stage holds at once. The largest gets all of it."""
+    planned = [op for op in program.operators if op.partition is None or not program.graphs]
+    stages = [stage.name for stage in program.stages]
+    live = {name: live_bytes([op for op in planned if op.stage == name]) for name in stages}
+    peak = max(live.values())
+    size = program.arena + program.scratch
+    return {stage: size * (own / peak if peak else 1.0) for stage, own in live.items()}
+
+
+def _add_seams(
+    ledger: Ledger, when: Config, outline: Outline, shares: Sequence[Share]
+) -> list[Need]:
+    """Enter the time that changing backend takes, and return its memory. `when` has the layout."""
+    needs: list[Need] = []
+    order = [stage.name for stage in outline.stages]
+    programs = {pair: share.program for share in shares for pair in share.backends.items()}
+    for edge in outline.edges:
+        needs += _add_conversion(ledger, when, edge)
+        if edge.source and edge.target:
+            span = order[order.index(edge.source) : order.index(edge.target) + 1]
+            needs += _add_requantizing(ledger, when, edge, span, programs)
+            needs += _add_requantizing(ledger, when, edge, span[::-1], programs)
+    for before, stage in pairwise(order):
+        program = programs.get((stage, "npu"))
+        if program and _continues(program, stage):
+            for here in _left(ledger, when, [stage, before], "npu"):
+                ledger.hand_over(here, 0)
+    return needs
+
+
+def _add_conversion(ledger: Ledger, when: Config, edge: Edge) -> Iterator[Need]:
+    """The CPU reorders a tensor that one side has in NCHW and the other in NHWC."""
+    layout = str(when.get("layout", ""))
+
+    def sides(stage: str) -> list[tuple[Config, bool]]:
+        if not stage:
+            return [({}, layout == "channels_last")]
+        knob = f"backend.{stage}"
+        return [({knob: b}, is_channels_last(str(b), layout)) for b in ledger.space[knob]]
+
+    for (one, first), (other, second) in product(sides(edge.source), sides(edge.target)):
+        if edge.tensor.has_layout and first != second:
+            here, worker = {**when, **one, **other}, _rated_backend(ledger.device, "portable")
+            ledger.work(
+                "conversion", worker, here, {"element": edge.tensor.elements, "operator": 1}
+            )
+            yield here, 2 * edge.tensor.size
+
+
+def _add_requantizing(
+    ledger: Ledger,
+    when: Config,
+    edge: Edge,
+    span: list[str],
+    programs: Mapping[tuple[str, str], Program],
+) -> Iterator[Need]:
+    """Backends pass each other floats, so the first stage of `span` converts what was int8."""
+    size = edge.tensor.elements
+    for (stage, backend), program in programs.items():
+        if stage == span[0] and _is_int8(program, edge):
+            for here in _left(ledger, when, span, backend):
+                kernels = IO if backend == "npu" else backend
+                _add_quantizing(ledger, here, kernels, {"quantize": size, "operator": 1})
+                if backend == "npu":
+                    ledger.hand_over(here, size, times=0)
+                if backend == "npu" and edge.tensor.has_layout and when.get("layout") == "npu":
+                    ledger.work(stage, "npu", here, {"element": size})
+                yield here, size + edge.tensor.size
+
+
+def _left(ledger: Ledger, when: Config, span: list[str], backend: str) -> Iterator[Config]:
+    """Yield the ways in which stages that begin on a backend do not all stay on it, each once."""
+    here = dict(when)
+    for stage, following in pairwise(span):
+        here[f"backend.{stage}"] = backend
+        for other in ledger.space[f"backend.{following}"]:
+            if other != backend:
+                yield {**here, f"backend.{following}": other}
+
+
+def _is_int8(program: Program, edge: Edge) -> bool:
+    made = {t.name for op in program.operators if op.stage == edge.source for t in op.outputs}
+    return any(
+        tensor.name in made and tensor.itemsize == 1 and tensor.elements == edge.tensor.elements
+        for op in program.operators
+        if op.stage == edge.target
+        for tensor in op.inputs
+    )
+
+
+def _continues(program: Program, stage: str) -> bool:
+    """Tell whether the stage's first call to the NPU is one that an earlier stage made."""
+    on_npu = [op for op in program.operators if op.backend == "npu"]
+    first = next((op.partition for op in on_npu if op.stage == stage), None)
+    return next((op.stage for op in on_npu if op.partition == first), stage) != stage

@@ -1,0 +1,227 @@
+"""Collects a model's costs over a space: work, hand-overs, and what each memory has to hold."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+from power.quantities import show
+from targets.costs import Cost, Costs, Obstacle, Stage
+from targets.device import Device
+from targets.knobs import MEMORIES, Config, Knob, Value
+from targets.rated import SPREADS
+
+Need = tuple[Config, float]
+"""Bytes that are needed for a while, by every configuration with these values."""
+
+_INSTEAD = {"quantize": "element", "float_mac": "mac"}
+"""The rate that applies where a backend has none of its own."""
+
+
+class _Use(NamedTuple):
+    """Bytes that are taken by every configuration with the values in `when`."""
+
+    when: Config
+    size: float
+    purpose: tuple[str, ...]
+    """No configuration has two uses with one purpose."""
+
+
+class Total(NamedTuple):
+    value: float
+    spread: float
+    """It is a share of the value."""
+    assumed: tuple[str, ...]
+
+
+def device_knobs(device: Device, *, weights: bool = True, arena: bool = True) -> list[Knob]:
+    """List the memory and buffer knobs that a device offers, each with its default first."""
+    rams = tuple(name for name, memory in device.memories.items() if not memory.read_only)
+    offered = [
+        Knob("weights", tuple(device.memories) if weights else ()),
+        Knob("arena", rams if arena else ()),
+        Knob("buffers", ("copy", "shared") if device.handover.shared_buffers else ()),
+    ]
+    return [knob for knob in offered if knob.values]
+
+
+class Ledger:
+    """A knob that is not among `knobs` stays at its value in `fixed`, and out of every `when`."""
+
+    def __init__(self, device: Device, knobs: Iterable[Knob], fixed: Config) -> None:
+        self.device = device
+        self._searched = {knob.name: knob.values for knob in knobs}
+        self.space = {name: (value,) for name, value in fixed.items()} | self._searched
+        self._figures = device.figures()
+        self._pieces: list[Cost] = []
+        self._obstacles: list[Obstacle] = []
+        self._uses: dict[str, list[_Use]] = defaultdict(list)
+        self._notes: dict[str, None] = {}
+
+    def each(self, *names: str) -> Iterator[dict[str, Value]]:
+        """Yield every combination of values of those of these knobs that exist."""
+        present = [name for name in dict.fromkeys(names) if name in self.space]
+        for values in product(*(self.space[name] for name in present)):
+            yield dict(zip(present, values, strict=True))
+
+    def on(self, when: Config, stage: str, backend: str) -> Config:
+        """Add a stage's backend to `when`. A finished file leaves no such choice."""
+        knob = f"backend.{stage}"
+        return {**when, knob: backend} if knob in self.space else when
+
+    def occurs(self, when: Config) -> bool:
+        return all(value in self.space.get(name, ()) for name, value in when.items())
+
+    def note(self, sentence: str) -> None:
+        self._notes[sentence] = None
+
+    def total(self, amounts: dict[str, float]) -> Total:
+        """Sum amounts times profile figures, given by key."""
+        value = doubt = 0.0
+        assumed = []
+        for key, amount in amounts.items():
+            figure = self._figures[key]
+            value += amount * figure.value
+            doubt += amount * figure.value * figure.spread
+            if amount and figure.basis == "assumed":
+                assumed.append(key)
+        return Total(value, doubt / value if value else 0.0, tuple(assumed))
+
+    def cycles(self, backend: str, counts: Mapping[str, float]) -> Total:
+        amounts: dict[str, float] = defaultdict(float)
+        rate = f"backends.{backend}.cycles_per_"
+        for unit, count in counts.items():
+            amounts[rate + (unit if rate + unit in self._figures else _INSTEAD[unit])] += count
+        return self.total(amounts)
+
+    def cycle_scale(self) -> Total:
+        """Return the real cycles for each one that the NPU's compiler estimates."""
+        if "npu.cycle_scale" in self._figures:
+            return self.total({"npu.cycle_scale": 1})
+        return Total(1.0, SPREADS["assumed"], ("npu.cycle_scale",))
+
+    def add(self, piece: Cost) -> None:
+        if self.occurs(piece.when):
+            self._pieces.append(piece)
+
+    def refuse(self, when: Config, reason: str) -> None:
+        if self.occurs(when):
+            self._obstacles.append(Obstacle(when, str(reason)))
+
+    def work(
+        self, part: str, backend: str, when: Config, counts: Mapping[str, float], operators: int = 0
+    ) -> None:
+        """Enter work in the units of the backend's rates: `mac`, `element` and so on."""
+        cycles, spread, assumed = self.cycles(backend, counts)
+        self.add(
+            Cost(part, backend, when, cycles, operators=operators, spread=spread, assumed=assumed)
+        )
+
+    def hand_over(self, when: Config, size: float, times: int = 1) -> None:
+        """Pass `size` bytes between backends, which shared buffers do without a copy."""
+        for buffers in self.each("buffers"):
+            copied = 0 if buffers.get("buffers") == "shared" else size
+            cycles, spread, assumed = self.total(
+                {"handover.cycles": times, "handover.cycles_per_byte": copied}
+            )
+            cpu, here = self.device.cpu_backend, {**when, **buffers}
+            self.add(Cost("handover", cpu, here, cycles, spread=spread, assumed=assumed))
+
+    def traffic(
+        self, part: str, backend: str, when: Config, knob: str, size: float, *, timed: bool = True
+    ) -> None:
+        """Move `size` bytes to or from the memory that `knob` chooses."""
+        for place in self._places(when, knob) if size and knob in self.space else ():
+            key = f"memories.{place[knob]}"
+            here = {**when, **place}
+            joules, _, assumed = self.total({f"{key}.energy_per_byte": size})
+            if joules:
+                self.add(Cost(part, backend, here, memory_j=joules, assumed=assumed))
+            if timed and self.device.memories[str(place[knob])].bandwidth:
+                rate, spread, assumed = self.total({f"{key}.bandwidth": 1})
+                spread = max(spread, SPREADS["assumed"])  # Caches and prefetching hide some of it.
+                self.add(Cost(part, backend, here, 0, size / rate, spread=spread, assumed=assumed))
+
+    def hold(self, part: str, user: str, when: Config, knob: str, size: float) -> None:
+        """Keep bytes in the memory that `knob` chooses or names. The NPU uses `npu`, `scratch`."""
+        if not size or not self.occurs(when):
+            return
+        cpu, purpose = self.device.cpu_backend, (part, user, knob)
+        if knob == "weights":  # Those that are copied to RAM are in the image as well.
+            self.store(part, when, size, user)
+        for place in self._places(when, knob):
+            name, here = str(place.get(knob, knob)), {**when, **place}
+            if not (name in self.device.memories and self.device.memories[name].read_only):
+                self.add(Cost(part, cpu, here, ram=size))
+            self._uses[name].append(_Use(here, size, purpose))
+        if user in ("npu", "scratch"):
+            copied = {"buffers": "copy"} if "buffers" in self.space else {}
+            if self.occurs(copied):
+                self._uses["npu"].append(_Use({**when, **copied}, size, purpose))
+
+    def hold_largest(self, when: Config, knob: str, purpose: str, needs: Iterable[Need]) -> None:
+        """Hold memory that is used in turn, so a configuration takes the largest of its needs."""
+        possible = sorted((need for need in needs if self.occurs(need[0])), key=lambda n: -n[1])
+        for here, size in self._largest(when, possible):
+            self.hold("io", purpose, here, knob, size)
+
+    def store(self, part: str, when: Config, size: float, purpose: str = "program") -> None:
+        """Add bytes to the image."""
+        if size and self.occurs(when):
+            self.add(Cost(part, self.device.cpu_backend, when, flash=size))
+            self._uses["image"].append(_Use(when, size, (part, purpose)))
+
+    def _places(self, when: Config, knob: str) -> Iterable[Config]:
+        if knob not in MEMORIES:
+            return [{}]
+        return [{knob: when[knob]}] if knob in when else self.each(knob)
+
+    def _largest(self, chosen: Config, needs: list[Need]) -> Iterator[Need]:
+        """Settle one knob of the largest need at a time, until that need is certain."""
+        needs = [n for n in needs if all(chosen.get(k, v) == v for k, v in n[0].items())]
+        name = next((name for when, _ in needs[:1] for name in when if name not in chosen), None)
+        if name is None:
+            yield from ((chosen, size) for _, size in needs[:1])
+            return
+        for value in self.space[name]:
+            yield from self._largest({**chosen, name: value}, needs)
+
+    def close(self, stages: Sequence[Stage]) -> Costs:
+        for name, (title, size) in self._limits().items():
+            reason = f"the model does not fit in the {show(size, 'size')} of {title}"
+            for when in self._overflows(self._uses[name], size, {}):
+                self.refuse(when, reason)
+        return Costs(
+            tuple(stages),
+            tuple(replace(piece, when=self._kept(piece.when)) for piece in self._pieces),
+            tuple(Obstacle(self._kept(each.when), each.reason) for each in self._obstacles),
+            tuple(self._notes),
+        )
+
+    def _kept(self, when: Config) -> Config:
+        return {name: value for name, value in when.items() if name in self._searched}
+
+    def _limits(self) -> dict[str, tuple[str, float]]:
+        memories = self.device.memories
+        limits = {name: (name, memory.size.value) for name, memory in memories.items()}
+        stores = {name: memory.size.value for name, memory in memories.items() if memory.read_only}
+        if stores:
+            limits["image"] = (" and ".join(stores), sum(stores.values()))
+        if self.device.npu and self.device.npu.memory_limit:
+            limits["npu"] = ("memory that the NPU can address", self.device.npu.memory_limit.value)
+        return limits
+
+    def _overflows(self, uses: list[_Use], room: float, chosen: Config) -> Iterator[Config]:
+        """Yield settings under which `uses` exceed `room`, naming few more knobs than matter."""
+        room -= sum(use.size for use in uses if use.when.items() <= chosen.items())
+        undecided = [use for use in uses if not use.when.items() <= chosen.items()]
+        at_most = {use.purpose: use for use in sorted(undecided, key=lambda use: use.size)}
+        if room < 0:
+            yield chosen
+        elif sum(use.size for use in at_most.values()) > room:
+            largest = max(at_most.values(), key=lambda use: use.size)
+            name = next(name for name in largest.when if name not in chosen)
+            for value in self.space[name]:
+                possible = [use for use in undecided if use.when.get(name, value) == value]
+                yield from self._overflows(possible, room, {**chosen, name: value})
