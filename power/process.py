@@ -17,6 +17,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator
 
+from power import windows_job
 from power.errors import BenchError, InputError, choices_hint
 from power.quantities import show
 
@@ -34,9 +35,12 @@ _GUARD = 'read line; kill -s KILL -- "-$0"'
 def arguments(command: object) -> tuple[str, ...]:
     """Take a list of arguments as it is, or split a string at spaces outside quotes."""
     if isinstance(command, str):
+        lexer = shlex.shlex(command, posix=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        if sys.platform == "win32":
+            lexer.escape = ""  # a backslash belongs to a path
         try:
-            # Backslashes belong to paths on Windows.
-            words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+            words = list(lexer)
         except ValueError as error:
             raise InputError(f"{command[:80]!r} cannot be split: {str(error).lower()}") from None
         bare = set(re.sub(r"\"[^\"]*\"|'[^']*'", "x", command).split())
@@ -148,7 +152,6 @@ class Process:
     ) -> None:
         """Start the command. The start and the end of its output are added to `log`."""
         self._command, self._began = tuple(command), time.monotonic()
-        self._guard: subprocess.Popen[bytes] | None = None
         self._ended = False
         self._output = _Output(f"$ {shlex.join(command)}\n", log)
         try:
@@ -156,7 +159,9 @@ class Process:
         except BaseException:
             self._output.close()
             raise
-        if sys.platform != "win32":
+        if sys.platform == "win32":
+            self._job = windows_job.Job(self._child.pid)
+        else:
             self._guard = subprocess.Popen(
                 ["/bin/sh", "-c", _GUARD, str(self._child.pid)],
                 stdin=subprocess.PIPE,
@@ -180,6 +185,7 @@ class Process:
                 stdout=self._output.pipe,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                creationflags=windows_job.CREATE_SUSPENDED if sys.platform == "win32" else 0,
             )
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
@@ -210,17 +216,17 @@ class Process:
             return
         if sys.platform == "win32":
             if self.running:
-                tree = ["taskkill", "/F", "/T", "/PID", str(self._child.pid)]
-                subprocess.run(tree, capture_output=True, check=False)
+                self._job.terminate()
+                self._child.kill()  # in case it could not join the job
+            self._job.release()
         else:
             self._signal(signal.SIGTERM)  # a debug probe's tool needs a moment to let go
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._child.wait(1)
             self._signal(signal.SIGKILL)
-        self._child.wait()
-        if self._guard:
             self._guard.kill()
             self._guard.communicate()
+        self._child.wait()
         self._ended = True
         self._output.close()
 

@@ -75,17 +75,26 @@ class Link(ABC):
         return None
 
 
+def _started_apart(command: list[str]) -> "subprocess.Popen[bytes]":
+    """Start the reader out of reach of what ends this program, so that it can stop the meter."""
+    pipe = subprocess.PIPE
+    if sys.platform == "win32":
+        # Closing a console ends all that is attached to it, so the reader gets a hidden one.
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        with contextlib.suppress(PermissionError):  # this program's job may let no process leave
+            free = flags | subprocess.CREATE_BREAKAWAY_FROM_JOB
+            return subprocess.Popen(command, stdin=pipe, stdout=pipe, creationflags=free)
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, creationflags=flags)
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+
+
 class SerialLink(Link):
     """A process of its own reads this port without pause: see `reader.py`."""
 
     def __init__(self, port: str, baud: int) -> None:
         super().__init__(port)
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("reader.py")), port, str(baud)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,  # a signal to our group must leave it time to stop the meter
-        )
+        script = str(Path(__file__).with_name("reader.py"))
+        self._process = _started_apart([sys.executable, "-P", script, port, str(baud)])
         try:
             self._reply("cannot open the port", "`dse devices` lists the ports")
         except BaseException:

@@ -167,7 +167,7 @@ class SerialMeter(Meter):
 
     def ports(self, wanted: str) -> list[str]:
         """List the ports to try, since one USB device may have several."""
-        return [port.name for port in find_ports(wanted)]
+        return [port.name for port in find_ports(wanted, self.settings.kind)]
 
     def attach(self, link: Link) -> bool:
         """Set up the meter at the other end of a link. Return False if there is none."""

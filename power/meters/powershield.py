@@ -13,7 +13,7 @@ from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
 from power.meters.recording import Recording
 from power.meters.st_decoder import STRETCH, BinaryDecoder, StDecoder, TextDecoder
-from power.ports import find_ports
+from power.ports import find_ports, list_ports
 from power.quantities import show
 from power.settings import Hertz, Section, read_section
 from power.trace import Capture, Trace
@@ -22,8 +22,6 @@ _RATES = (1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000)
 _FASTEST_TEXT = 5000
 _CALIBRATION_S = 1.5
 _STOP_REPLY = re.compile(rb"(\r\n)?(PowerShield > )?ack stop")
-# The product's name, which both ports of a V3PWR may carry, also has PWR in it.
-_METER_PORT = re.compile("VCP-PWR|COM Port PWR", re.IGNORECASE)
 
 
 class _Options(Section):
@@ -186,12 +184,17 @@ class StlinkV3pwr(PowerShield):
 
     def ports(self, wanted: str) -> list[str]:
         """Its other port is the board's UART, which must not be written to."""
-        found = find_ports(wanted)
-        names = [p.name for p in found if _METER_PORT.search(p.description) or len(found) == 1]
-        if not names:
+        found = find_ports(wanted, self.settings.kind)
+        if names := [port.name for port in found if port.is_meter]:
+            return names
+        if len(found) > 1:
             choices = " or ".join(port.name for port in found)
             raise BenchError(f"{wanted}: its ports look alike; name the meter's, {choices}")
-        return names
+        number = found[0].serial_number
+        own = [port.name for port in list_ports() if port.is_meter and port.serial_number == number]
+        if number and own:
+            raise InputError(f"{wanted} is the V3PWR's port for the board's UART; name {own[0]}")
+        return [found[0].name]
 
     def take_control(self) -> str | None:
         reply = self.ask("powershield")

@@ -21,7 +21,8 @@ _START, _STOP, _METADATA = b"\x06", b"\x07", b"\x19"
 _POWER_OFF, _POWER_ON = b"\x0c\x00", b"\x0c\x01"
 _SET_MILLIVOLTS, _SET_MODE = b"\x0d", b"\x11"
 _AMPERE_MODE, _SOURCE_MODE = 1, 2
-_SETTLING_S = 0.1
+_REGULATION_S = 1.3
+"""The regulator takes up to 1.1 s. Until then it reports the old voltage and ignores a new one."""
 _CONSTANT = r"(r|gs|gi|o|s|i|ug)[0-4]"
 _UNCALIBRATED = Notice("uncalibrated", "the PPK2 has lost its calibration; nominal values are used")
 
@@ -72,22 +73,25 @@ class Ppk2(SerialMeter):
         if source or self._metadata.get("mode") == _SOURCE_MODE:
             self.link.write(_POWER_OFF)
         self.link.write(_SET_MODE + bytes([self._mode]))
-        self.link.write(_SET_MILLIVOLTS + millivolts.to_bytes(2, "big"))
-        time.sleep(_SETTLING_S)
-        self._confirm({"mode": self._mode} | ({"vdd": millivolts} if source else {}))
+        self._regulate({"mode": self._mode} | ({"vdd": millivolts} if source else {}), millivolts)
         # In ampere mode this closes the switch between the board and its own supply.
         self.link.write(_POWER_ON)
         self._table = calibration_table(self._metadata, self._voltage)
 
-    def _confirm(self, settings: dict[str, int]) -> None:
-        """No command is acknowledged, and it remembers its last use. Old firmware does not tell."""
-        told = self._ask_metadata()
-        for name, value in settings.items():
-            if not told or told.get(name, value) != value:
-                raise BenchError(
-                    f"{self.link.port}: the PPK2 did not take the {name} setting, so the board was "
-                    "not switched on; unplug the PPK2 and plug it in again"
-                )
+    def _regulate(self, wanted: dict[str, int], millivolts: int) -> None:
+        """Set the voltage, and read the settings back, since no command is acknowledged."""
+        for _ in range(2):  # it may still have been regulating for its last user
+            self.link.write(_SET_MILLIVOLTS + millivolts.to_bytes(2, "big"))
+            time.sleep(0 if self.simulated else _REGULATION_S)
+            told = self._ask_metadata()
+            # Old firmware reports neither setting.
+            wrong = [name for name, value in wanted.items() if told.get(name, value) != value]
+            if told and not wrong:
+                return
+        raise BenchError(
+            f"{self.link.port}: the PPK2 did not take the {(wrong or ['mode'])[0]} setting, so the "
+            "board was not switched on; unplug the PPK2 and plug it in again"
+        )
 
     def start(self, duration: float | None = None) -> None:
         if self._streaming:

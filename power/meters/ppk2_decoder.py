@@ -2,7 +2,8 @@
 
 The layout, the calibration formula and the spike filter follow src/device/serialDevice.ts in
 Nordic's pc-nrfconnect-ppk. A word is 32 bits, little-endian: ADC code in bits 0-13, range in
-14-16, a counter in 18-23 and the logic pins in 24-31. Nothing marks where a word starts.
+14-16, a counter in 18-23 and the logic pins in 24-31. Bit 17 may be either, and is not used.
+Nothing marks where a word starts.
 """
 
 import math
@@ -20,6 +21,9 @@ Bytes = NDArray[np.uint8]
 
 CODES = 1 << 14
 TOP_RANGE = 4
+_CODE_AND_RANGE = 0x1FFFF
+_SATURATED = TOP_RANGE * CODES + 2047
+"""The firmware sends no higher code, whatever the current. In a lower range it switches up."""
 COUNTER_STEPS = 64
 _DEFAULTS = {
     "r": (1031.64, 101.65, 10.15, 0.94, 0.043),
@@ -55,7 +59,7 @@ def _counters(words: Words) -> Bytes:
 
 def _follows(words: Words) -> Mask:
     """Tell for each word but the first if it and the one before are valid and consecutive."""
-    valid = (words & 0x3FFFF) < (TOP_RANGE + 1) * CODES
+    valid = (words & _CODE_AND_RANGE) < (TOP_RANGE + 1) * CODES
     return np.asarray((np.diff(_counters(words)) % COUNTER_STEPS == 1) & valid[1:] & valid[:-1])
 
 
@@ -183,7 +187,7 @@ class Decoder:
     def feed(self, data: bytes, *, final: bool = False) -> Samples:
         self._data += data
         words, places, sizes = self._take(final)
-        readings = words & 0x1FFFF
+        readings = words & _CODE_AND_RANGE
         current, pins = self._table.take(readings), words.view(np.uint8)[3::4]
         if self._filter and len(words):
             self._filter.apply(current, (readings >> 14).astype(np.uint8))
@@ -193,4 +197,4 @@ class Decoder:
             pins = hold(np.insert(pins, gaps, 0), ~np.isnan(current), self._pins)
         if len(pins):
             self._pins = int(pins[-1])
-        return Samples(current, pins, int(np.count_nonzero(readings == len(self._table) - 1)))
+        return Samples(current, pins, int(np.count_nonzero(readings >= _SATURATED)))

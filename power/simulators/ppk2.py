@@ -16,7 +16,7 @@ _CONSTANTS = {
     "UG": np.ones(5),
 }
 _RANGE_TOPS = [50e-6, 500e-6, 5e-3, 50e-3]
-_SATURATION = 1.2
+_HIGHEST_CODE = 2047
 _HYSTERESIS = 1.25
 _ARGUMENT_BYTES = {0x0C: 1, 0x0D: 2, 0x11: 1, 0x25: 5}
 
@@ -64,7 +64,6 @@ class Ppk2(Simulator):
         rest = np.maximum(current, 0) - k["S"] * self.voltage - k["I"]
         x = 2 * rest / (k["GI"] + np.sqrt(k["GI"] ** 2 + 4 * k["GS"] * rest))
         exact = (x * 163840 * k["R"] / 1.8 + k["O"]) / 4
-        codes = np.rint(exact + self.random.normal(0, 0.6, len(exact))).clip(0, 16383)
-        codes[current > _SATURATION] = 16383
+        codes = np.rint(exact + self.random.normal(0, 0.6, len(exact))).clip(0, _HIGHEST_CODE)
         words = codes.astype(int) | ranges << 14 | numbers % 64 << 18 | pins.astype(int) << 24
         return bytes(words.astype("<u4").tobytes())

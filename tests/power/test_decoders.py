@@ -114,6 +114,15 @@ def test_a_ppk2_stream_reads_the_same_however_it_is_split_or_shifted(lengths, sh
     assert np.array_equal(found, ppk2_decoded(table, [data])[-len(found) :])
 
 
+@given(sizes, st.integers(0, 3), st.integers(0, COUNT))
+def test_bit_17_of_a_ppk2_word_means_nothing(lengths, shift, set_from):
+    data, table = ppk2_stream()
+    words = np.frombuffer(data, "<u4").copy()
+    words[set_from:] |= 1 << 17
+    found = ppk2_decoded(table, pieces(words.tobytes()[shift:], lengths))
+    assert np.array_equal(found[2 - COUNT :], ppk2_decoded(table, [data])[2:])
+
+
 @given(cuts, sizes)
 def test_a_cut_ppk2_stream_keeps_its_times_and_invents_nothing(holes, lengths):
     data, table = ppk2_stream()

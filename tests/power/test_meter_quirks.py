@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 
 from power import BenchError, MeasurementError, MeterSettings, analyze, open_meter, read_capture
-from power.meters import driver_of, powershield
-from power.ports import Port
 from power.simulators import pulses, serve
 
 SOURCE = {"powers_board": True}
@@ -126,11 +124,3 @@ def test_a_powershield_that_ends_its_stream_unasked_is_over_range():
         server.simulator.encode = lambda *_: pieces.pop() if pieces else b""
         with pytest.raises(MeasurementError, match="stopped by itself"):
             meter.capture(0.1)
-
-
-def test_only_the_meters_port_of_a_v3pwr_is_written_to(monkeypatch):
-    names = {"uart": "ST-Link VCP Ctrl", "meter": "ST-Link VCP-PWR Ctrl"}
-    ports = [Port(name, f"STLINK-V3PWR - {text}", "1", None) for name, text in names.items()]
-    monkeypatch.setattr(powershield, "find_ports", lambda _: ports)
-    settings = MeterSettings(kind="stlink-v3pwr", voltage="3 V", **SOURCE)
-    assert driver_of(settings.kind)(settings).ports("1") == ["meter"]
