@@ -173,6 +173,8 @@ class Process:
         program = self._command[0]
         if sys.platform == "win32":  # which looks neither in `folder` nor for .bat files
             program = shutil.which(folder.absolute() / program) or shutil.which(program) or program
+        # Output is read as UTF-8, but on Windows Python writes to a pipe in the local code page.
+        environment = {"PYTHONIOENCODING": "utf-8", **os.environ}
         if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
             # A background job ignores Ctrl-C, and so would a child that we must interrupt.
             with contextlib.suppress(ValueError):  # only the main thread may set a handler
@@ -181,6 +183,7 @@ class Process:
             return subprocess.Popen(
                 [program, *self._command[1:]],
                 cwd=folder,
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._output.pipe,
                 stderr=subprocess.STDOUT,

@@ -13,6 +13,8 @@ from power.process import Outcome
 _JOINING = frozenset({"ssh", "dbclient", "plink", "adb"})
 """These join their arguments with spaces, for a shell on the other side to split again."""
 _SSH_LOST, _NOT_FOUND = 255, 127
+_OWN_STATUS = "; exit $(($? == 255 ? 254 : $?))"
+"""This keeps 255 for ssh itself: a program that returns -1 is no lost connection."""
 _ADB_LOST = re.compile(r"^(adb|error): (no devices|device|closed|more than one)", re.MULTILINE)
 # Between marks, since a prefix may print banners; as base64, since a terminal may change bytes.
 _READ = 'echo "<<<" && base64 < "$1" && echo ">>>"'
@@ -33,16 +35,13 @@ class Host:
         self._joins = bool(programs & _JOINING) if remote_shell is None else remote_shell
 
     def command(self, words: Sequence[str]) -> list[str]:
-        return [*self._prefix, *([shlex.join(words)] if self._joins else words)]
+        return [*self._prefix, *([shlex.join(words) + _OWN_STATUS] if self._joins else words)]
 
     def run(self, words: Sequence[str], log: Path | None = None) -> Outcome:
         done = process.run(self.command(words), timeout=self._timeout, folder=self._folder, log=log)
-        if self._joins and done.status:
-            # A benchmark that returns -1 has 255 too, but has printed more than ssh would.
-            silent = done.status == _SSH_LOST and len(done.output.splitlines()) <= 3
-            lost = not done.output.strip() or re.search(r"ssh|onnect|denied|key|pipe", done.output)
-            if (silent and lost) or _ADB_LOST.search(done.output):
-                raise ConnectionLostError(f"the board cannot be reached: {done.failure}")
+        is_lost = done.status == _SSH_LOST or (done.status and _ADB_LOST.search(done.output))
+        if self._joins and is_lost:
+            raise ConnectionLostError(f"the board cannot be reached: {done.failure}")
         if self._prefix and done.status == _NOT_FOUND:
             raise BenchError(f"{done.failure}; install {words[0]} there, or give its whole path")
         return done

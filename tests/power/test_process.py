@@ -77,3 +77,15 @@ def test_a_daemon_that_keeps_the_pipe_does_not_hold_up_the_command():
         start = f"subprocess.Popen({[sys.executable, '-c', wait]}, start_new_session=True)"
         script = f"import subprocess; {start}; print('started')"
         assert process.run([sys.executable, "-c", script], timeout=60).output.strip() == "started"
+
+
+def test_a_python_script_may_print_a_micro_sign(monkeypatch):
+    monkeypatch.delenv("PYTHONIOENCODING", raising=False)
+    command = [sys.executable, "-c", "print('2 \\xb5s')"]
+    assert process.run(command, timeout=60).output.strip() == "2 µs"
+
+
+def test_on_windows_a_backslash_belongs_to_a_path(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    words = process.arguments(r"""C:\a.exe 'b\c d' "e\" #f""")
+    assert words == ("C:\\a.exe", "b\\c d", "e\\", "#f")
