@@ -23,7 +23,7 @@ _METERED = figures_from("meter")
 _FEWEST_SAMPLES = 10
 _ABOUT_FRAMES = ("no_frames", "no_marker", "few_frames")
 ASSUMED_ACCURACY = 0.05
-"""Of a meter whose accuracy neither its driver nor the study states."""
+"""This is taken for a meter whose accuracy neither its driver nor the study states."""
 _UNSTATED = Notice(
     "meter_accuracy_assumed",
     f"the meter's accuracy is assumed to be {ASSUMED_ACCURACY:.0%}; meter.accuracy states it",
@@ -36,8 +36,6 @@ class Watts:
 
     analysis: Analysis
     intervals: dict[str, Interval]
-    inference: Timing | None = None
-    """As the marker shows it."""
     notices: tuple[Notice, ...] = ()
 
     @classmethod
@@ -47,36 +45,29 @@ class Watts:
             raise MeasurementError("the meter reads no current; check that the board is fed by it")
         said = (Notice.of(text, "meter") for text in analysis.warnings)
         unstated = [_UNSTATED] if analysis.accuracy is None else []
-        return cls(analysis, intervals, None, (*said, *unstated))
+        return cls(analysis, intervals, (*said, *unstated))
 
     @property
     def scatter(self) -> float:
         """The half width of the power's interval, as a share of it."""
         found = self.intervals.get("average_power") or self.intervals.get("active_power")
-        return (found.high - found.low) / 2 / found.value if found and found.value else 0.0
+        if not (found and found.value):
+            return 0.0
+        return ((found.high - found.low) / 2 - self.analysis.rounding) / found.value
+
+    @property
+    def noise(self) -> dict[str, float]:
+        found = self.intervals.get("average_power")
+        return {"average_power": (found.high - found.low) / 2} if found else {}
 
     def figures(self, provenance: Provenance) -> dict[str, Figure]:
         """A meter within `a` of the truth reads between truth * (1 - a) and truth * (1 + a)."""
         a = ASSUMED_ACCURACY if self.analysis.accuracy is None else self.analysis.accuracy
         figures = {}
         for name, found in self.intervals.items():
-            slack = _locking_slack(self.analysis) if name == "average_power" else 0.0
-            low, high = max(found.low - slack, 0.0), found.high + slack
+            low, high = max(found.low, 0.0), found.high
             figures[name] = Figure(found.value, low / (1 + a), high / (1 - a), provenance)
         return figures
-
-
-def _locking_slack(analysis: Analysis) -> float:
-    """Frames in step with the samples all gain or lose the same part of one.
-
-    No scatter shows that. It averages out as they slip against each other.
-    """
-    period, active, duration = analysis.period, analysis.active_power, analysis.duration
-    if not (period and active and duration):
-        return 0.0
-    step = duration / (analysis.samples + analysis.lost_samples)
-    slip = abs(period.value / step - round(period.value / step)) * len(analysis.frames)
-    return active.value * step / period.value / max(slip, 1.0)
 
 
 def abandon(meter: Meter) -> None:
@@ -86,7 +77,7 @@ def abandon(meter: Meter) -> None:
 
 
 def of_whole(trace: Trace, peak_window: float, period: float | None = None) -> Watts:
-    """The mean and the peak, whatever the waveform looks like."""
+    """Give the mean and the peak, whatever the waveform looks like."""
     whole = analyze_kept(
         replace(trace, marker=None), warm_up=len(trace), peak_window=peak_window, period=period
     )
@@ -97,7 +88,7 @@ def of_whole(trace: Trace, peak_window: float, period: float | None = None) -> W
 def of_steady_work(
     trace: Trace, inference: Timing, peak_window: float, period: float | None = None
 ) -> Watts:
-    """A trace that is all inference."""
+    """Give the figures of a trace that is all inference."""
     watts, time = of_whole(trace, peak_window, period), inference.mean_figure("measured")
     active = watts.intervals.get("average_power")
     if active is None:
@@ -109,7 +100,7 @@ def of_steady_work(
 def surely_busy(
     trace: Trace, busy: float, elapsed: float, unit: float, lead: float = 0.0
 ) -> Trace | None:
-    """Whole `unit`s of time that lie within a job of `busy` seconds, wherever it fell.
+    """Return whole `unit`s of time that lie within a job of `busy` seconds, wherever it fell.
 
     The job began at least `lead` seconds after the trace, and was over within `elapsed` seconds.
     None if too little is sure.
@@ -120,10 +111,10 @@ def surely_busy(
     return part if units >= 2 and len(part) >= _FEWEST_SAMPLES else None
 
 
-def idle_watts(meter: Meter, peak_window: float) -> Watts:
-    """Measure a board that is running nothing."""
+def idle_trace(meter: Meter) -> Trace:
+    """Capture a board that is running nothing."""
     seconds = max(_IDLE_S, _IDLE_SAMPLES / (meter.rate or math.inf))
-    return of_whole(meter.capture(seconds), peak_window)
+    return meter.capture(seconds)
 
 
 def with_idle(
