@@ -18,6 +18,7 @@ from power.quantities import show
 from power.survey import ALLOWED_LOSS, Survey
 from power.trace import Capture, Trace, blocks_of
 
+_SLOW_STEP = 5e-3
 POWER_FIGURES = ("average_power", "active_power", "sleep_power", "peak_power", "energy")
 
 
@@ -73,7 +74,9 @@ def analyze(
         survey.add(block)
         if block.marker is not None:
             marker.add(block.time, block.marker)
-    survey.refuse_loss(allowed_loss, "choose a part without gaps, or raise --allowed-loss")
+    survey.refuse_loss(
+        allowed_loss, "choose a part with --from and --to, or give --allowed-loss {share}"
+    )
     about = survey.about
     assert about is not None
     warnings = [
@@ -162,8 +165,12 @@ def _find_frames(
         problem = f"there are over {framing.MAX_FRAMES:,} frames (choose a part of the capture)"
     elif shortest < SAMPLES_TO_RESOLVE * survey.step * 0.999:
         problem = f"the meter is too slow to resolve the bursts, at one sample in {step}"
+    elif not edges.count:
+        problem = "no burst stands out from the noise (use a marker pin)"
+        if survey.step > _SLOW_STEP:
+            problem += f" (and with one sample in {step}, short ones would not)"
     elif not len(found):
-        problem = f"no whole frame shows (at one sample in {step}, short ones would not)"
+        problem = "no burst both starts and ends within the capture (capture for longer)"
     elif not marked and not framing.alike(found.lengths, 0.5):
         problem = "the bursts differ too much to be frames (use a marker pin)"
     else:

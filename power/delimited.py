@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 import charset_normalizer
 
@@ -103,23 +103,31 @@ def _joined(upper: Row, lower: Row, knows: Vocabulary) -> Row:
     return joined
 
 
+def _with_units(rows: dict[int, Row]) -> tuple[dict[int, Row], dict[int, int]]:
+    """Join each row of units to the names above it. Also return the last row of each such pair."""
+    joined, ends = dict(rows), {}
+    for above, index in pairwise(rows):
+        names, units = rows[above], rows[index]
+        if above in joined and _is_units(units) and width_of(names) >= min(width_of(units), 2):
+            symbols = (cell.strip("[]() ") if bare_unit(cell) else "" for cell in joined.pop(index))
+            pairs = zip_longest(names, symbols, fillvalue="")
+            joined[above] = [
+                f"{n} [{u}]" if u and not header_of(0, n).unit else n for n, u in pairs
+            ]
+            ends[above] = index
+    return joined, ends
+
+
 def _completed(
     rows: dict[int, Row], at: int, known: dict[int, int], knows: Vocabulary
 ) -> tuple[Row, int]:
-    """Add a second row of names, and a row of units, to the header in row `at`."""
-    names, below = rows[at], [index for index in rows if index > at]
-    second = rows[below[0]] if below and below[0] in known else []
+    """Add a second row of names to the header in row `at`, and return the last of the two."""
+    names, below = rows[at], next((index for index in rows if index > at), -1)
+    second = rows[below] if below in known else []
     fills = any(cell and not name for name, cell in zip_longest(names, second))
     if fills and not any(map(is_value, second)):
-        names, at = _joined(names, second, knows), below.pop(0)
-    elif known.get(at - 1):
-        names = _joined(rows[at - 1], names, knows)
-    if below and _is_units(rows[below[0]]):
-        at = below[0]
-        units = (cell.strip("[]() ") if bare_unit(cell) else "" for cell in rows[at])
-        pairs = zip_longest(names, units, fillvalue="")
-        names = [f"{n} [{u}]" if u and not header_of(0, n).unit else n for n, u in pairs]
-    return names, at + 1
+        return _joined(names, second, knows), below
+    return _joined(rows[at - 1], names, knows) if known.get(at - 1) else names, at
 
 
 def find_header(top: list[Row], knows: Vocabulary) -> tuple[Row, int]:
@@ -128,16 +136,16 @@ def find_header(top: list[Row], knows: Vocabulary) -> tuple[Row, int]:
     The header is the row with the most known names, if it is as wide as the data. Among equals it
     is the last one above the first data.
     """
-    rows = {index: row for index, row in enumerate(top[:HEADER_WITHIN]) if any(row)}
+    rows, ends = _with_units({n: row for n, row in enumerate(top[:HEADER_WITHIN]) if any(row)})
     data = [index for index, row in rows.items() if any(map(is_value, row))]
     usual = sorted((rows[n] for n in data), key=width_of)[len(data) // 2] if data else ["", ""]
     numbers = (n for n in data if all(map(is_value, filter(None, rows[n]))))
     first_numbers, scores = next(numbers, len(top)), {}
     known: dict[int, int] = {}
-    for above, (index, row) in zip([-1, *rows], rows.items(), strict=False):
+    for index, row in rows.items():
         words = [cell for cell in row if not is_blank(cell) and not is_value(cell)]
         values = sum(map(is_value, row))
-        if len(words) < max(values + 1, min(len(usual), 2)) or (above in known and _is_units(row)):
+        if len(words) < max(values + 1, min(len(usual), 2)):
             continue
         rows[index] = [_COMMENT.sub("", row[0]), *row[1:]]
         known[index] = count = sum(bool(knows(header_of(0, cell))) for cell in words[:300])
@@ -147,6 +155,6 @@ def find_header(top: list[Row], knows: Vocabulary) -> tuple[Row, int]:
             scores[index] = ((count - values) * fits + (count > 1), count, fits, -next_data)
     if not scores:
         return [], 0
-    return _completed(
-        rows, max(scores, key=lambda n: (*scores[n], n if data else -n)), known, knows
-    )
+    best = max(scores, key=lambda index: (*scores[index], index if data else -index))
+    names, last = _completed(rows, best, known, knows)
+    return names, ends.get(last, last) + 1

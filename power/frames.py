@@ -8,6 +8,8 @@ import numpy as np
 from power.trace import Floats, Mask, Trace, hold
 
 MAX_FRAMES = 2_000_000
+_LEAST_RISE = 1.04
+"""A smaller step than this may be a flickering last digit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ def thresholds(levels: Floats) -> tuple[float, float] | None:
     idle, busy = ordered[:split], float(np.median(ordered[split:]))
     floor, lower_quartile, middle = np.quantile(idle, [0.02, 0.25, 0.5])
     noise = min(middle - lower_quartile, (lower_quartile - floor) / 2) / 0.67
-    if busy < 1.2 * middle or busy - middle <= 5 * noise:
+    if busy < _LEAST_RISE * middle or busy - middle <= 5 * noise:
         return None
     # Close to the floor, so that an inference's quieter stages stay part of it.
     rise = min(floor + max(0.2 * (busy - floor), 8 * noise), (middle + busy) / 2 + noise)

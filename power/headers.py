@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from power.errors import InputError, choices_hint
-from power.quantities import Unit, find_unit
+from power.quantities import PER_INFERENCE, Unit, find_unit
 from power.text import printable
 
 QUANTITIES = ("time", "current", "power", "voltage")
@@ -16,6 +16,7 @@ _WORDS = {
     "current": {"current", "curr", "idd", "icc"},
     "power": {"power", "pwr"},
     "voltage": {"voltage", "volt", "vdd", "vcc", "vbus"},
+    "shunt": {"vshunt", "shuntvoltage"},
     "marker": {"marker"},
 }
 _NAMES = {"t": "time", "ts": "time", "i": "current", "p": "power", "u": "voltage", "v": "voltage"}
@@ -26,6 +27,9 @@ _SPELT_OUT = re.compile(
     r"(amps?|amperes?|watts|volts|secs|seconds|(?<=[munμ] )[avws])$"
 )
 _PREFIXES = {"milli": "m", "micro": "u", "nano": "n"}
+_IN_FULL = {"second": "s", "volt": "V", "ampere": "A", "watt": "W"}
+_PER_SECOND = re.compile(r"(inf\.?|inferences|frames|images|samples|ops|tokens)$", re.I)
+_CHANNEL = re.compile(r"(ch|chan|channel|c|analog) ?(\d|[a-h])( ?v)?|\d|ampl|math\d?|volts?", re.I)
 _ARDUINO = {"millis": "ms", "micros": "us"}
 _ASIDE = {"min", "max", "minimum", "maximum", "std", "peak", "range", "limit", "set", "delta", "dt"}
 _PREFERRED = ("main", "load", "bus")
@@ -38,7 +42,7 @@ class Header:
     name: str
     """The text without its unit."""
     role: str | None
-    """What a meter would log under it: one of QUANTITIES, `marker`, `shunt`, or None."""
+    """What a meter would log under it: one of QUANTITIES, `marker`, `shunt`, `energy` or None."""
     unit: Unit | None
 
     @cached_property
@@ -46,6 +50,11 @@ class Header:
         """The name's words leave out a unit, even one that is all there is."""
         bare = self.unit and bare_unit(self.name)
         return [] if bare else words_of(re.sub(r"±|\+/-", " uncertainty ", self.name))
+
+    @property
+    def is_channel(self) -> bool:
+        """Tell whether an oscilloscope would name an input so."""
+        return bool(_CHANNEL.fullmatch(self.name))
 
 
 def words_of(name: str) -> list[str]:
@@ -56,7 +65,8 @@ def words_of(name: str) -> list[str]:
 def bare_unit(text: str) -> Unit | None:
     """Return the unit of a cell that holds nothing else. `min` and `b` are taken for names."""
     named = text.lower() in ("min", "b", "h") or text == "a"
-    return None if named else find_unit(text.strip("[]() ").removeprefix("in "))
+    symbol = text.strip("[]() ").removeprefix("in ")
+    return None if named else find_unit(_IN_FULL.get(symbol.lower().removesuffix("s"), symbol))
 
 
 def split_header(text: str) -> tuple[str, Unit | None]:
@@ -65,14 +75,15 @@ def split_header(text: str) -> tuple[str, Unit | None]:
         return text, unit
     text = " ".join(unicodedata.normalize("NFKC", text[:300]).split())
     for match in reversed(list(_BRACKETED.finditer(text))):
-        if unit := find_unit(match[1].removeprefix("in ")):
+        if unit := bare_unit(match[0]):
             return " ".join(f"{text[: match.start()]} {text[match.end() :]}".split()), unit
-    name, symbol = parts.groups() if (parts := _SUFFIXED.fullmatch(text)) else ("", "")
-    # `latency_min` is a minimum, and `3 ms` is a value.
-    unit = (
-        None if symbol.lower() == "min" or re.search(r"(^|\s)[\d.]+$", name) else find_unit(symbol)
-    )
-    return (name, unit) if unit else (text, None)
+    parts = _SUFFIXED.fullmatch(PER_INFERENCE.sub("", text))
+    name, symbol = parts.groups() if parts else ("", "")
+    # `latency_min` is a minimum, `3 ms` is a value, and `frames/s` is a rate.
+    is_rate = symbol.lower() in ("s", "sec") and _PER_SECOND.search(name) and "/" in text
+    if symbol.lower() == "min" or re.search(r"(^|\s)[\d.]+$|[ _]per$", name) or is_rate:
+        return text, None
+    return (name, unit) if (unit := find_unit(symbol)) else (text, None)
 
 
 def _name_and_unit(text: str) -> tuple[str, Unit | None]:
@@ -94,7 +105,7 @@ def header_of(index: int, text: str) -> Header:
     named = [role for role, known in _WORDS.items() if known & words]
     role = named[-1] if named else _NAMES.get(name.lower())
     if unit and role != "marker":
-        role = unit.dimension if unit.dimension in QUANTITIES else None
+        role = unit.dimension if unit.dimension in (*QUANTITIES, "energy") else None
     if role == "voltage" and "shunt" in words:
         role = "shunt"
     return Header(index, text, name, None if _ASIDE & words else role, unit)
@@ -104,6 +115,7 @@ def named(headers: Sequence[Header], wanted: str, flag: str) -> Header:
     """Return the header that the user means: by its text, its words or its number from 1."""
     like = header_of(0, wanted)
     ways: tuple[Callable[[Header], object], ...] = (
+        lambda header: f"#{header.index + 1}" == wanted,
         lambda header: header.text.casefold() == like.text.casefold(),
         lambda header: like.words and header.words == like.words and header.unit == like.unit,
         lambda header: like.words and header.words == like.words and not like.unit,
@@ -113,6 +125,13 @@ def named(headers: Sequence[Header], wanted: str, flag: str) -> Header:
         return found[0]
     names = [header.text[:40] or str(header.index + 1) for header in headers[:20]]
     raise InputError(f'{flag}: no column "{wanted}" has values; {choices_hint(wanted, names)}')
+
+
+def reference(header: Header, headers: Sequence[Header]) -> str:
+    """Return what a flag can name a column by, so that `named` finds this one."""
+    alone = sum(other.text.casefold() == header.text.casefold() for other in headers) == 1
+    plain = header.text and len(header.text) < 80 and not re.search(r'["$`\\?]', header.text)
+    return header.text if alone and plain else f"#{header.index + 1}"
 
 
 def choose(headers: Sequence[Header], role: str) -> Header | None:
@@ -125,6 +144,6 @@ def choose(headers: Sequence[Header], role: str) -> Header | None:
         unit = found[0].unit.symbol if found[0].unit else "UNIT"
         raise InputError(
             f"{names} could each be the {role}; choose one, like "
-            f'--column "{found[0].index + 1}={role} [{unit}]"'
+            f'--column "{reference(found[0], headers)}={role} [{unit}]"'
         )
     return found[0] if found else None

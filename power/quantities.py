@@ -57,6 +57,8 @@ _SHOWN = [
 ]
 _ALSO_READ = [
     *_family("V", "voltage", _SMALL),
+    Unit("kJ", "energy", 1e3),
+    Unit("kW", "power", 1e3),
     *_family("B", "size", _LARGE),
     *_family("bytes", "size", _LARGE),
     *_family("cycles", "cycles", _LARGE),
@@ -69,6 +71,7 @@ _ALSO_READ = [
     Unit("uWh", "energy", 3.6e-3),
     Unit("mWh", "energy", 3.6),
     Unit("Wh", "energy", 3600.0),
+    Unit("ohms", "resistance", 1.0),
 ]
 # No dimension has both milli and mega, so letter case seldom matters.
 _UNITS = {unit.symbol.lower(): unit for unit in _ALSO_READ + _SHOWN}
@@ -79,12 +82,16 @@ _EXAMPLES: dict[Dimension, str] = {
     "resistance": "1 ohm",
 }  # fmt: skip
 _QUANTITY = re.compile(rf"\s*({NUMBER})\s*(\D\S*)?\s*")
+PER_INFERENCE = re.compile(
+    r"(?: ?/ ?|[ _]per[ _])(?:inf|infer|inference|invoke|frame|image|img|prediction)\.?$", re.I
+)
+"""Times and energies are of one inference anyway, so a unit may end like this."""
 _BITS = re.compile(r"[KMG]i?b(/s)?")
 
 
 def find_unit(symbol: str) -> Unit | None:
     """Return the unit with this symbol, in any letter case that leaves no doubt. `Mb` is bits."""
-    symbol = symbol.strip()
+    symbol = PER_INFERENCE.sub("", symbol.strip())
     if _BITS.fullmatch(symbol) or symbol in ("Mohm", "MOhm", "MΩ"):
         return None
     return _UNITS.get(symbol.casefold().replace("μ", "u").replace("ω", "ohm"))

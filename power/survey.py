@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from power.errors import MeasurementError
+from power.notice import Notice
 from power.quantities import show
 from power.trace import Floats, Trace, join
 
@@ -92,12 +93,16 @@ class Survey:
         return (self.gap_time + self.unplaced_time) / (self.duration + self.unplaced_time)
 
     def refuse_loss(self, allowed: float, advice: str) -> None:
+        """In the advice, `{share}` stands for a loss that would be enough to allow."""
         source = self.about.source if self.about is not None else "the capture"
+        notices = self.about.warnings if self.about is not None else ()
+        why = "".join(f"; {n}" for n in notices if Notice.of(n, "").code == "zero_readings")
         if not self.samples:
-            raise MeasurementError(f"{source}: there is no valid sample")
+            raise MeasurementError(f"{source}: there is no valid sample{why}")
+        advice = advice.replace("{share}", f"{min(math.floor(100 * self.lost_share) + 1, 100)}%")
         if self.lost_share > allowed:
             raise MeasurementError(
                 f"{source}: {self.lost_samples:,} samples were lost, "
                 f"{show(self.lost_share, 'share', 2)} of the capture, "
-                f"and {show(allowed, 'share')} is allowed; {advice}"
+                f"and {show(allowed, 'share')} is allowed; {advice}{why}"
             )

@@ -108,8 +108,8 @@ def timed(pieces: Iterable[Readings], gaps: str | None = None) -> Iterator[Trace
         if len(back := np.flatnonzero(np.diff(stamps) < 0)):
             raise InputError(
                 f"its time goes back by {stamps[back[0]] - stamps[back[0] + 1]:.6g} s, "
-                f"{stamps[back[0]]:.6g} s after the first sample; sort the rows by time, or split "
-                "the file where the logger restarted"
+                f"{stamps[back[0]]:.6g} s after the first sample; sort the rows by time, split "
+                "the file where the logger restarted, or give --rate to ignore the times"
             )
         if ready := int(np.searchsorted(stamps, stamps[-1])):
             yield timeline.block({k: v[:ready] for k, v in held.items()}, float(stamps[-1]))

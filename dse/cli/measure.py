@@ -21,6 +21,7 @@ def _flag(metavar: str, help_: str, *names: str) -> Any:
 
 Voltage = Annotated[str | None, _flag("V", "The board's supply, like 1.8V. There is no default.")]
 Marker = Annotated[str | None, _flag("NAME", "The pin or column that is high during inference.")]
+Shunt = Annotated[str | None, _flag("R", "The readings are volts across this, like 1ohm.")]
 WarmUp = Annotated[int | None, typer.Option(min=0, metavar="N", help="Frames to drop at first.")]
 PeakWindow = Annotated[str, _flag("T", "Peak power is the highest mean over this time.")]
 AllowedLoss = Annotated[str, _flag("SHARE", "A capture that lost more samples is refused.")]
@@ -75,6 +76,7 @@ def measure(
     voltage: Voltage = None,
     duration: Annotated[str, _flag("T", "How long to capture for.")] = "1s",
     marker: Marker = None,
+    shunt: Shunt = None,
     powers_board: Annotated[
         bool, typer.Option("--powers-board", help="Let the meter supply the voltage.")
     ] = False,
@@ -113,11 +115,13 @@ def measure(
         "allowed_loss": allowed_loss,
         "options": {name: _option(text) for name, text in pairs(option, "--option").items()},
     }
+    if _value(shunt, "resistance", "--shunt"):
+        given["shunt"] = shunt
     with open_meter(read_section(MeterSettings, given, "")) as instrument:
         time.sleep(wait or 0.0)
         capture = instrument.record(seconds)
     if out:
-        save_trace(capture, out)
+        save_trace(capture, out, marker=marker)
     print_analysis(analyser(capture), json)
 
 
@@ -127,6 +131,7 @@ def analyze(
     start: Annotated[str | None, _flag("T", "Counted from the first sample.", "--from")] = None,
     end: Annotated[str | None, _flag("T", "Likewise.", "--to")] = None,
     marker: Marker = None,
+    shunt: Shunt = None,
     unit: Annotated[list[str] | None, _flag("SYMBOL", "For a column without one, like mA.")] = None,
     column: Annotated[
         list[str] | None, _flag("HEADER=MEANING", 'Like "2=current [mA]". Repeatable.')
@@ -134,6 +139,7 @@ def analyze(
     rate: Annotated[str | None, _flag("F", "For a log without times, like 10kHz.")] = None,
     decimal: Annotated[str | None, _flag("MARK", "point or comma, where either fits.")] = None,
     gaps: Annotated[str | None, _flag("KIND", "Pauses in a log's times: lost or held.")] = None,
+    zeros: Annotated[str | None, _flag("KIND", "Runs of exact zeros: lost or real.")] = None,
     inferences: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="In each marker pulse.")
     ] = None,
@@ -164,6 +170,8 @@ def analyze(
         decimal=decimal,  # type: ignore[arg-type]
         gaps=gaps,  # type: ignore[arg-type]
         inferences=inferences,
+        shunt=_value(shunt, "resistance", "--shunt"),
+        zeros=zeros,  # type: ignore[arg-type]
     )
     try:
         print_analysis(analyze_log(capture) or analyser(samples), json)

@@ -10,6 +10,7 @@ from typing import Literal
 
 from power.captures.archive import MAX_CAPTURE_BYTES, open_archive, refuse_above
 from power.captures.hints import Hints, Specimen
+from power.captures.mending import without_zeros
 from power.errors import InputError
 from power.notice import Notice
 from power.trace import Capture, Trace
@@ -33,13 +34,17 @@ def read_capture(
     decimal: Literal["point", "comma"] | None = None,
     gaps: Literal["lost", "held"] | None = None,
     inferences: int | None = None,
+    shunt: float | None = None,
+    zeros: Literal["lost", "real"] | None = None,
 ) -> Capture:
     """Open a capture of any known format. Its faults are raised as InputError once it is read.
 
     `start` and `end` are seconds from its first sample. The other arguments tell what the file
     does not, as the flags of `dse analyze` do.
     """
-    hints = Hints(marker, rate, tuple(units), columns or {}, decimal, gaps, inferences)
+    hints = Hints(
+        marker, rate, tuple(units), columns or {}, decimal, gaps, inferences, shunt, zeros
+    )
 
     def read() -> Iterator[Trace]:
         try:
@@ -80,9 +85,14 @@ def _blocks(path: Path, hints: Hints) -> Iterator[Trace]:
             specimen = replace(specimen, members=frozenset(archive.namelist()))
     for name in _FORMATS:
         module = import_module(f"{__name__}.{name}")
-        if module.recognizes(specimen):
-            yield from module.read(path, hints)
-            return
+        if not module.recognizes(specimen):
+            continue
+        if hints.shunt and name != "text_log":
+            raise InputError("it holds a current or a power already; leave --shunt out")
+        # The meter's driver has already judged the zeros in a trace of our own.
+        real = hints.zeros == "real" or (name == "trace_file" and not hints.zeros)
+        blocks: Iterator[Trace] = module.read(path, hints)
+        return blocks if real else without_zeros(blocks)
     raise InputError(
         "it is no capture of a known format (.ppk2, .jls, .trace, MCU-Link, EnergyRunner, the "
         "MLPerf runner, or delimited text); export it as CSV"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from power.errors import InputError, choices_hint
 
-_CHOICES = {"decimal": ("point", "comma"), "gaps": ("lost", "held")}
+_CHOICES = {"decimal": ("point", "comma"), "gaps": ("lost", "held"), "zeros": ("lost", "real")}
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Hints:
     decimal: str | None = None
     gaps: str | None = None
     inferences: int | None = None
+    shunt: float | None = None
+    zeros: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

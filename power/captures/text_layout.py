@@ -1,10 +1,12 @@
 """Works out, from a text log's first lines, where its samples are and what its columns hold."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 
+from power.captures import makers
 from power.captures.hints import Hints
-from power.cells import CLOCK_TIME, numeral
+from power.cells import CLOCK_TIME, numeral, read_cell
 from power.delimited import (
     HEADER_WITHIN,
     Row,
@@ -15,16 +17,15 @@ from power.delimited import (
     width_of,
 )
 from power.errors import InputError, choices_hint
-from power.headers import QUANTITIES, Header, choose, header_of, named
+from power.headers import QUANTITIES, Header, choose, header_of, named, reference
 from power.notice import Notice
 from power.quantities import find_unit
 
 _COMMENT = re.compile(r"^\s*(#+|//|%)\s*")
-_SI = {"time": "s", "current": "A", "power": "W", "voltage": "V"}
 _EXAMPLES = {"time": "ms", "current": "mA", "power": "mW", "voltage": "V"}
-_OTII_FILE = re.compile(r"(.+) - .+")
 _PPK2_PINS = "d0-d7"
-_PYMONSOON = Notice("unit_corrected", "PyMonsoon's Time(ms) is read as the seconds it holds")
+_MOST_ACROSS_A_SHUNT = 1.0
+"""A channel with more volts than this is a supply or a logic level."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Layout:
     even: bool = False
     """The program that wrote the log is known to sample evenly."""
     warnings: tuple[str, ...] = ()
+    rate: float | None = None
+    """A log without times has this rate, by the user's word or by its own."""
 
 
 def _row(line: str, separator: str) -> Row:
@@ -49,41 +52,23 @@ def _row(line: str, separator: str) -> Row:
         return []
 
 
-def _by_maker(cells: Row, stem: str, commented: bool) -> tuple[Row, tuple[str, ...]]:
-    """Supply the units that a meter's own program leaves out, or gets wrong."""
-    names = [cell.lower() for cell in cells if cell]
-    if names[:1] == ["time(ms)"] and any(re.fullmatch(r"(main|usb|aux)\(ma\)", n) for n in names):
-        return ["time [s]", *cells[1:]], (_PYMONSOON,)
-    if names == ["timestamp", "value"] and (otii := _OTII_FILE.fullmatch(stem)):
-        role = header_of(0, otii[1]).role
-        if role == "voltage":
-            raise InputError(
-                "by its name this is an Otii export of volts, not of current or power; analyse "
-                "the file of the channel Main current, and give --voltage"
-            )
-        return ["time [s]", f"{role} [{_SI[role]}]" if role in _SI else cells[1]], ()
-    otii_table = any(re.match(r"(arc|ace)\b.*\bmain\b", name) for name in names)
-    joulescope = {"current", "voltage", "power", "charge", "energy"} <= set(names) or any(
-        re.fullmatch(r".+\.(current|power)", name) for name in names
-    )
-    if otii_table or (joulescope and commented):
-        headers = [header_of(0, cell) for cell in cells]
-        bare = [h.role if h.role in _SI and h.unit is None else None for h in headers]
-        return [f"{c} [{_SI[r]}]" if r else c for c, r in zip(cells, bare, strict=True)], ()
-    return cells, ()
-
-
 def _renamed(headers: list[Header], hints: Hints) -> list[Header]:
     """A role that the user gives a column is taken from every other."""
     given = {}
     for wanted, text in hints.columns.items():
         old = named(headers, wanted, "--column")
         new = header_of(old.index, text)
+        if text.lower().startswith("shunt"):
+            new = replace(new, role="shunt")
+        elif text.lower() == "energy":
+            new = replace(new, role="energy")
         if new.role is None and text.lower() != "ignore":
-            hint = choices_hint(text, [*QUANTITIES, "marker", "ignore"])
+            hint = choices_hint(text, [*QUANTITIES, "shunt", "energy", "marker", "ignore"])
             raise InputError(f"--column: {text} is no meaning of a column; {hint}")
-        same = old.unit and old.unit.dimension == new.role
-        given[old.index] = replace(new, unit=new.unit or (old.unit if same else None))
+        same = old.unit and old.unit.dimension == ("voltage" if new.role == "shunt" else new.role)
+        given[old.index] = replace(
+            new, text=old.text, unit=new.unit or (old.unit if same else None)
+        )
     taken = {header.role for header in given.values()}
     return [
         given.get(h.index) or (replace(h, role=None) if h.role in taken else h) for h in headers
@@ -94,13 +79,11 @@ def _with_units(headers: list[Header], sample: list[Row], hints: Hints) -> list[
     """Take missing units from the cells, as in `5.2 mA`, or else from the user."""
     headers = list(headers)
     for header, cell in zip(headers, sample[0], strict=False):
+        given = hints.columns.keys() & {header.text, str(header.index + 1), f"#{header.index + 1}"}
         if header.unit is None and (parts := numeral(cell)) and find_unit(parts.unit):
             told = header_of(header.index, f"{header.text} [{parts.unit}]")
             headers[header.index] = replace(told, text=header.text)
-        elif CLOCK_TIME.search(cell) and not hints.columns.keys() & {
-            header.text,
-            str(header.index + 1),
-        }:
+        elif CLOCK_TIME.search(cell) and not given:
             headers[header.index] = replace(header, role="time", unit=find_unit("s"))
     for symbol in hints.units:
         unit = find_unit(symbol)
@@ -110,7 +93,7 @@ def _with_units(headers: list[Header], sample: list[Row], hints: Hints) -> list[
         if mine and all(h.unit and h.unit.scale != unit.scale for h in mine):
             raise InputError(
                 f'--unit {symbol} contradicts the header "{mine[0].text}"; to overrule it, give '
-                f'--column "{mine[0].index + 1}={unit.dimension} [{symbol}]"'
+                f'--column "{reference(mine[0], headers)}={unit.dimension} [{symbol}]"'
             )
         if not mine:  # a column without a meaning, if it is clear which: time comes first
             mine = [h for h in headers if h.role is None and h.unit is None]
@@ -120,20 +103,69 @@ def _with_units(headers: list[Header], sample: list[Row], hints: Hints) -> list[
     return headers
 
 
-def _roles(headers: list[Header], sample: list[Row], hints: Hints) -> dict[str, Header]:
-    found = {role: choose(headers, role) for role in ("current", "power", "voltage", "marker")}
-    columns = {role: header for role, header in found.items() if header}
-    if not columns.keys() & {"current", "power"}:
-        names = ", ".join(f'"{h.text[:30]}"' for h in headers[:8] if h.text)
-        seen = f"no column of {names} is current or power" if names else "it has no header"
-        seen = "it holds volts, not current or power" if "voltage" in columns else seen
-        raise InputError(f'{seen}; name the column to use, like --column "2=current [mA]"')
-    if not any(columns[role].unit for role in columns.keys() & {"current", "power"}):
-        role = "current" if "current" in columns else "power"
+def _across_shunt(headers: list[Header], sample: list[Row]) -> Header:
+    """Find the one channel that can be the volts across a shunt."""
+    if not (shunt := choose(headers, "shunt")):
+        if any(h.role in ("current", "power") for h in headers):
+            raise InputError("it holds a current or a power already; leave --shunt out")
+        channels = [h for h in headers if h.role == "voltage"]
+        channels = channels or [h for h in headers if h.is_channel and not (h.role or h.unit)]
+
+        def is_small(header: Header) -> bool:
+            cells = (row[header.index] for row in sample if len(row) > header.index)
+            volts = [abs(read_cell(cell, header.unit, ".")[0]) for cell in cells]
+            return 0 < max(filter(math.isfinite, volts), default=0) <= _MOST_ACROSS_A_SHUNT
+
+        small = list(filter(is_small, channels))
+        if len(small) != 1:
+            likely = (small or channels or headers[::-1])[0]
+            symbol = likely.unit.symbol if likely in channels and likely.unit else "V"
+            raise InputError(
+                "it does not show which column holds the volts across the shunt; name it, like "
+                f'--column "{reference(likely, headers)}=shunt [{symbol}]"'
+            )
+        shunt = small[0]
+    if not shunt.unit and not shunt.is_channel:
         raise InputError(
-            f'"{columns[role].text}" has no unit; give it, like --unit {_EXAMPLES[role]}'
+            f'"{shunt.text}" has no unit; give it, like --column '
+            f'"{reference(shunt, headers)}=shunt [mV]"'
         )
-    columns = {role: h for role, h in columns.items() if h.unit or role == "marker"}
+    return replace(shunt, role="shunt", unit=shunt.unit or find_unit("V"))
+
+
+def _no_current(headers: list[Header]) -> InputError:
+    if any(h.role in ("voltage", "shunt") or h.is_channel for h in headers):
+        return InputError(
+            "it holds volts, not current or power; if they are across a shunt, or from a current "
+            "probe, give the volts per ampere, like --shunt 1ohm"
+        )
+    names = ", ".join(f'"{h.text[:30]}"' for h in headers[:8] if h.text)
+    seen = f"no column of {names} is current or power" if names else "it has no header"
+    last = reference(headers[min(1, len(headers) - 1)], headers)
+    return InputError(
+        f'{seen}; name the column and its unit, like --column "{last}=current [mA]", or for '
+        f'volts across a shunt, --column "{last}=shunt [V]" --shunt 1ohm'
+    )
+
+
+def _roles(headers: list[Header], sample: list[Row], hints: Hints) -> dict[str, Header]:
+    roles = ("current", "power", "voltage", "marker")
+    found: dict[str, Header | None] = {}
+    if hints.shunt:
+        found["shunt"] = shunt = _across_shunt(headers, sample)
+        # An oscilloscope's other channels could hold anything.
+        headers = [h for h in headers if h.role != "voltage" or not h.is_channel]
+        headers, roles = [h for h in headers if h.index != shunt.index], roles[2:]
+    totals = [h for h in headers if h.role == "energy" and h.unit]
+    found["energy"] = totals[0] if len(totals) == 1 and not hints.shunt else None
+    signals = [h for h in headers if h.role in ("current", "power")]
+    if not (signals or any(found.values())):
+        raise _no_current(headers)
+    found |= {role: choose(headers, role) for role in roles}
+    columns = {role: h for role, h in found.items() if h and (h.unit or role == "marker")}
+    if signals and not columns.keys() & {"current", "power", "shunt"}:
+        example = _EXAMPLES[str(signals[0].role)]
+        raise InputError(f'"{signals[0].text}" has no unit; give it, like --unit {example}')
     if (times := [h for h in headers if h.role == "time"]) and not hints.rate:
 
         def fineness(header: Header) -> tuple[bool, int]:
@@ -154,16 +186,20 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
         raise InputError("it has no rows of numbers, so it is no capture; name a meter's log")
     first, sample = places[0], [rows[n] for n in places]
     width = sorted(map(width_of, sample))[len(sample) // 2]
-    if cells and width > len(cells):
+    if cells and width > len(cells) and not hints.columns:
         raise InputError(
             f"line {first + 1} has {width} cells under {len(cells)} headers; if commas mark its "
-            "decimals too, save it with semicolons between the cells"
+            "decimals too, save it with semicolons between the cells; if not, name the columns, "
+            'like --column "#2=current [mA]"'
         )
+    cells += [""] * (width - len(cells))
     commented = any(map(_COMMENT.match, lines[:first]))
     even = "current(ua)" in (names := [cell.lower() for cell in cells]) and "timestamp(ms)" in names
-    originals = [header_of(n, cell) for n, cell in enumerate(cells or [""] * width)]
-    cells, warnings = (cells, ()) if hints.columns else _by_maker(cells, stem, commented)
-    headers = [header_of(n, cell) for n, cell in enumerate(cells or [""] * width)]
+    originals = [header_of(n, cell) for n, cell in enumerate(cells)]
+    warnings: list[Notice] = []
+    if hints.shunt or not hints.columns:
+        cells, warnings = makers.with_units(cells, stem, commented, bool(hints.shunt))
+    headers = [header_of(n, cell) for n, cell in enumerate(cells)]
     headers = _with_units(_renamed(headers, hints), sample, hints)
     pin = None
     if hints.marker:
@@ -172,4 +208,12 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
         index = named(originals, hints.marker if pin is None else _PPK2_PINS, "--marker").index
         headers = [h for h in headers if h.role != "marker" and h.index != index]
         headers.append(replace(originals[index], role="marker", unit=None))
-    return Layout(separator, first, _roles(headers, sample, hints), sample, pin, even, warnings)
+    columns, rate = _roles(headers, sample, hints), hints.rate
+    if not (rate or ("time" in columns and columns["time"].unit)):
+        rate = makers.stated_rate([row for row in rows[:first] if any(row)], lines[:first])
+    if rate:
+        columns.pop("time", None)
+    if "shunt" in columns and len(headers) > 2:
+        said = f'"{columns["shunt"].text}" is read as the volts across the shunt'
+        warnings.append(Notice("shunt_channel", said))
+    return Layout(separator, first, columns, sample, pin, even, tuple(warnings), rate)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from power.captures.hints import Hints, Specimen
+from power.captures.mending import BY_ENERGY, by_energy, peek, prefers_energy
 from power.captures.text_layout import Layout, layout_of
 from power.cells import CLOCK_TIME, MARKS, WHICH_MARK, decimal_mark, read_cell
 from power.delimited import encoding_of, text_of
@@ -131,7 +132,7 @@ class _Cells:
             readings[role] = np.where(np.abs(values) < 1e19, values, np.nan)
         if "time" in readings:
             kept = ~np.isnan(readings["time"])
-            signal = readings.get("current", readings.get("power", kept))
+            signal = readings.get("current", readings.get("power", readings.get("shunt", kept)))
             self.skipped += int(np.sum(~kept & ~np.isnan(signal)))
         else:
             kept = table.notna().any(axis=1).to_numpy()
@@ -159,13 +160,25 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
         raise InputError(f"it has over {_MAX_COLUMNS} columns; save a sample on each row")
     cells, time = _Cells(layout, hints), layout.columns.get("time")
     pieces = _pieces(path, encoding_of(head), layout, cells)
+    energy, warnings = layout.columns.get("energy"), layout.warnings
+    if shunt := hints.shunt:
+        pieces = (piece | {"current": piece["shunt"] / shunt} for piece in pieces)
+    if energy and energy.unit and time and time.unit:
+        first, pieces = peek(pieces)
+        if prefers_energy(first, energy.unit.scale):
+            pieces, warnings = by_energy(pieces), (*warnings, BY_ENERGY)
+    if BY_ENERGY not in warnings and not layout.columns.keys() & {"current", "power", "shunt"}:
+        raise InputError(
+            "it has no current or power, and its energy is no running total over known times; "
+            'name the columns, like --column "#1=time [s]" --column "#2=power [mW]"'
+        )
     gaps = hints.gaps or ("lost" if layout.even else None)
     untimed = _UNITLESS if time else _UNTIMED
-    for block in timed(pieces, gaps) if time else evenly(pieces, hints.rate or 1.0):
-        if not (time.unit if time else hints.rate):
+    for block in timed(pieces, gaps) if time else evenly(pieces, layout.rate or 1.0):
+        if not (time.unit if time else layout.rate):
             block = replace(block, clock="none").warned(Notice("no_time_base", untimed))
         if cells.skipped:
             block = block.warned(
                 Notice("rows_left_out", "rows with a reading but no time are left out")
             )
-        yield block.warned(*layout.warnings)
+        yield block.warned(*warnings)

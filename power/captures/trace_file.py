@@ -21,6 +21,7 @@ from power.trace import BLOCK_SAMPLES, Capture, Clock, Trace, blocks_of
 FORMAT = 1
 INDEX = "trace.json"
 _TYPES = {"current": "<f4", "power": "<f4", "marker": "?"}
+_UNNAMED = Notice("marker_unnamed", "it holds one pin but not its name, so that pin is the marker")
 _PICOSECONDS = 1e12
 """Durations are whole picoseconds, so that even sampling compresses to nothing."""
 
@@ -42,6 +43,7 @@ class _Block(Section):
 class _Index(Section):
     format: int
     blocks: list[_Block]
+    marker: str | None = None
 
 
 def _pieces(capture: Trace | Capture, limit: int | None) -> Iterator[Trace]:
@@ -59,8 +61,10 @@ def _pieces(capture: Trace | Capture, limit: int | None) -> Iterator[Trace]:
         room -= len(block)
 
 
-def save_trace(capture: Trace | Capture, path: Path, *, limit: int | None = None) -> None:
-    """Write the file whole or not at all, with at most the first `limit` samples."""
+def save_trace(
+    capture: Trace | Capture, path: Path, *, limit: int | None = None, marker: str | None = None
+) -> None:
+    """Write the file whole or not at all, with at most `limit` samples and its marker's name."""
     notes, partial = [], path.with_name(path.name + ".part")
     try:
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -73,7 +77,9 @@ def save_trace(capture: Trace | Capture, path: Path, *, limit: int | None = None
                 fields = {key: getattr(block, key, None) for key in _Block.model_fields}
                 codes = {text: text.code for text in block.warnings if isinstance(text, Notice)}
                 notes.append(fields | {"start": float(block.time[0]), "codes": codes})
-            archive.writestr(INDEX, json.dumps({"format": FORMAT, "blocks": notes}))
+            archive.writestr(
+                INDEX, json.dumps({"format": FORMAT, "blocks": notes, "marker": marker})
+            )
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -94,10 +100,14 @@ def read(path: Path, hints: Hints | None = None) -> Iterator[Trace]:
         if not isinstance(index, dict) or index.get("format") != FORMAT:
             raise InputError(f"it is not a trace of format {FORMAT}; upgrade mcu-dse")
         types = {name: kind for name, kind in _TYPES.items() if f"0/{name}" in archive.namelist()}
-        if hints and hints.marker and "marker" not in types:
+        index, wanted = read_section(_Index, index, INDEX), hints.marker if hints else None
+        if wanted and "marker" not in types:
             raise InputError("it was recorded without a marker; leave --marker out")
+        if wanted and wanted.casefold() != (index.marker or wanted).casefold():
+            raise InputError(f"it has no pin {wanted}, only the one of --marker {index.marker}")
+        doubts = [_UNNAMED] if wanted and not index.marker else []
         end = None
-        for n, note in enumerate(read_section(_Index, index, INDEX).blocks):
+        for n, note in enumerate(index.blocks):
             steps = _array(archive, f"{n}/durations", "<i8")
             arrays = {name: _array(archive, f"{n}/{name}", kind) for name, kind in types.items()}
             uneven = any(len(array) != len(steps) for array in arrays.values())
@@ -108,4 +118,4 @@ def read(path: Path, hints: Hints | None = None) -> Iterator[Trace]:
             end = time[-1]
             fields = note.model_dump(exclude={"start", "warnings", "codes"})
             warnings = (Notice(note.codes[w], w) if w in note.codes else w for w in note.warnings)
-            yield Trace(time, **arrays, **fields).warned(*warnings)
+            yield Trace(time, **arrays, **fields).warned(*warnings, *doubts)

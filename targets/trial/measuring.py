@@ -129,7 +129,8 @@ class Measuring(Target):
         return result
 
     def keep_trace(self, trace: Trace, folder: Path) -> None:
-        save_trace(trace, folder / FILES["trace"], limit=_KEPT_SAMPLES)
+        marker = self.context.meter.marker if self.context.meter else None
+        save_trace(trace, folder / FILES["trace"], limit=_KEPT_SAMPLES, marker=marker)
 
     def _compiled(self, config: Config, folder: Path, thorough: bool) -> Result:
         """Return what only the compiler can tell, and the model's file if that is wanted."""

@@ -1,0 +1,73 @@
+"""The child process in which pyjls runs, since a damaged file can crash it or loop it for ever.
+
+It is given a path and a marker's name, and pickles to its output the sample rate, each piece of
+readings and then None; or else a text that says what is wrong.
+"""
+
+import faulthandler
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_BLOCK_SAMPLES = 1 << 17
+_PATIENCE = 5.0
+_SLOWEST_BYTES_PER_S = 5e6
+"""An unclosed recording is read through before it opens."""
+
+
+def _at(reader: Any, signal: Any, times: Any) -> Any:
+    """Read a signal at the times of another, which may have another rate and start."""
+    places = np.floor(times * signal.sample_rate - signal.sample_id_offset).astype(np.int64)
+    places = places.clip(0, signal.length - 1)
+    first = int(places[0]) // 8 * 8
+    values = reader.fsr(signal.signal_id, first, int(places[-1]) + 1 - first)
+    if signal.data_type >> 8 & 0xFF == 1:  # its size in bits
+        values = np.unpackbits(values, bitorder="little")
+    found = np.asarray(values[places - first], float)
+    return np.where(np.isfinite(found), found, np.nan)
+
+
+def _messages(reader: Any, marker: str) -> Iterator[object]:
+    held = [signal for signal in reader.signals.values() if signal.length and signal.sample_rate]
+    signals = {signal.name: signal for signal in held}
+    main = signals.get("current") or signals.get("power")
+    if main is None:
+        yield "it has no samples of a signal named current or power; record one of them"
+    elif sum(signal.name == main.name for signal in held) > 1:
+        yield "it has several instruments; export the one that feeds the board"
+    elif marker and marker not in signals:
+        yield f"--marker: it has no signal {marker}; choose from {', '.join(signals)}"
+    else:
+        names = {role: role for role in ("current", "power", "voltage")} | {"marker": marker}
+        used = {role: signals[name] for role, name in names.items() if name in signals}
+        yield float(main.sample_rate)
+        for first in range(0, main.length, _BLOCK_SAMPLES):
+            numbers = np.arange(first, min(first + _BLOCK_SAMPLES, main.length))
+            times = (numbers + main.sample_id_offset + 0.5) / main.sample_rate
+            yield {role: _at(reader, signal, times) for role, signal in used.items()}
+        yield None
+
+
+def main(path: str, marker: str) -> None:
+    import pyjls
+
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # The library prints its complaints.
+    patience = _PATIENCE + Path(path).stat().st_size / _SLOWEST_BYTES_PER_S
+    # This watchdog needs no interpreter lock, and also works once the parent is gone.
+    faulthandler.dump_traceback_later(patience, exit=True)
+    with pyjls.Reader(path) as reader:
+        for message in _messages(reader, marker):
+            faulthandler.cancel_dump_traceback_later()
+            pickle.dump(message, output)
+            output.flush()
+            faulthandler.dump_traceback_later(patience, exit=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
