@@ -1,4 +1,4 @@
-"""What a cell of a table or a log holds: `28.3`, `~28,3`, `2.39 ms`, `2.39 ± 0.02`, `n/a`."""
+"""What a cell of a table or log holds: `28.3`, `~28,3`, `2.39 ms`, `2.39 ± 0.02`, `3 (avg)`."""
 
 import math
 import re
@@ -21,10 +21,11 @@ _GROUPED = {
 }
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _DIGITS = rf"(?:[-+]?\d*(?:[.,'’ ]\d+)*?[.,'’ ])??{NUMBER}"
-_UNIT = r"[^\W\d_]+(?:/s)?|%|°\w"
+_UNIT = r"[^\W\d_]+\.?(?:(?: ?/ ?| per )[^\W\d_]+\.?)?|%|°\w"
 _READING = re.compile(
     rf"(?:[~≈\u223c']|ca\.|approx\.?|about)? ?({_DIGITS}) ?({_UNIT})?"
     rf"(?: ?(?:±|\+/?-) ?({_DIGITS}) ?({_UNIT})?)? ?[*†]*"
+    r"(?: ?[(\[]([^()\[\]]*)[)\]]| ?(@.*))? ?[*†]*"
 )
 _BLANK = re.compile(
     r"[-–—:?.`= ]*|n/?a|n\.a\.|nan|null|none|tbd|todo|not measured|#n/a|#[a-z/0]+[!?]",
@@ -39,16 +40,19 @@ class Numeral(NamedTuple):
     unit: str
     spread: str
     spread_unit: str
+    remark: str
 
 
 def numeral(cell: str) -> Numeral | None:
     text = unicodedata.normalize("NFKC", cell).replace("−", "-")
     if len(text) >= 100 or not (match := _READING.fullmatch(text)):
         return None
-    digits, unit, spread, spread_unit = match.groups("")
+    digits, unit, spread, spread_unit, aside, condition = match.groups("")
+    if find_unit(aside) and not unit and aside.lower() != "min":
+        unit, aside = aside, ""
     # In `2.39 ± 0.02 ms` the unit is of both, but not in `2.39 ± 1 %`.
     shared = "" if spread_unit == "%" else spread_unit
-    return Numeral(digits, unit or shared, spread, spread_unit or unit)
+    return Numeral(digits, unit or shared, spread, spread_unit or unit, aside or condition)
 
 
 def is_value(cell: str) -> bool:
@@ -91,14 +95,14 @@ def read_cell(cell: str, unit: Unit | None, mark: DecimalMark) -> tuple[float, f
     """Return a cell's value and spread in SI. They are NaN unless it is a number of this kind."""
 
     def in_si(digits: str, symbol: str) -> float:
-        found, written = number(digits, mark), find_unit(symbol)
+        found, written = number(digits, mark), find_unit(symbol.rstrip("."))
         if found is not None and not (symbol and unit):
             return found * (unit.scale if unit else 1.0)
         if found is None or not (unit and written) or written.dimension != unit.dimension:
             return math.nan
         return written.in_si(found)
 
-    parts = numeral(cell) or Numeral("", "", "", "")
+    parts = numeral(cell) or Numeral("", "", "", "", "")
     value = in_si(parts.digits, parts.unit)
     if not parts.spread:
         return value, 0.0

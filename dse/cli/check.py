@@ -24,6 +24,7 @@ def check(
     offline: Annotated[bool, typer.Option("--offline", help="Leave the bench alone.")] = False,
     device: o.Device = None,
     column: o.Column = None,
+    cell: o.Cell = None,
     sheet: o.Sheet = None,
     voltage: o.Voltage = None,
     decimal: o.Decimal = None,
@@ -36,7 +37,7 @@ def check(
     from dse.study.file import load_study
     from dse.study.setup import set_up
 
-    loaded = load_study(study, None, device, o.table_keys(column, sheet, voltage, decimal))
+    loaded = load_study(study, None, device, o.table_keys(column, cell, sheet, voltage, decimal))
     setup = set_up(loaded, lambda line: print(line, file=sys.stderr))
     # After a fault of the bench the folder stays, since the message points to its logs.
     folder = Path(tempfile.mkdtemp(prefix="dse-check-"))

@@ -31,7 +31,14 @@ Column = Annotated[
     list[str] | None,
     typer.Option(metavar="HEADER=MEANING", help="How to read a table's column. Repeatable."),
 ]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="Of an xlsx table.")]
+Cell = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HEADER:TEXT=NEW", help="What to read in place of a cell. Repeatable."),
+]
+Sheet = Annotated[
+    str | None,
+    typer.Option("--sheet", "--table", metavar="NAME", help="Which sheet or table of the file."),
+]
 Voltage = Annotated[
     str | None, typer.Option(metavar="QUANTITY", help="The supply, for a table of currents.")
 ]
@@ -67,11 +74,16 @@ def with_budget_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def table_keys(
-    column: list[str] | None, sheet: str | None, voltage: str | None, decimal: str | None
+    column: list[str] | None,
+    cell: list[str] | None,
+    sheet: str | None,
+    voltage: str | None,
+    decimal: str | None,
 ) -> dict[str, Any]:
     """The flags that were given, as keys of a table's [target]."""
     columns = pairs(column, "--column", last=True)
     keys = {"columns": columns, "sheet": sheet, "voltage": voltage, "decimal": decimal}
+    keys["cells"] = pairs(cell, "--cell", last=True)
     return {key: value for key, value in keys.items() if value}
 
 

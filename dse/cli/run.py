@@ -29,6 +29,7 @@ def run(
     require: o.Require = None,
     device: o.Device = None,
     column: o.Column = None,
+    cell: o.Cell = None,
     sheet: o.Sheet = None,
     voltage: o.Voltage = None,
     decimal: o.Decimal = None,
@@ -53,7 +54,9 @@ def run(
 
     _rank(require)
     search = SearchOptions(out, trials, seed, sampler.lower(), storage, bench, retry_failed)
-    loaded = load_study(study, overrides, device, o.table_keys(column, sheet, voltage, decimal))
+    loaded = load_study(
+        study, overrides, device, o.table_keys(column, cell, sheet, voltage, decimal)
+    )
     try:
         with reporting(trials) as progress:
             finished = run_study(loaded, search, progress)

@@ -133,8 +133,11 @@ def load_study(
         raise InputError(f"{where}: target.kind: unknown kind {name}; {choices_hint(name, KINDS)}")
     kind, overrides = KINDS[name], overrides or Overrides()
     if table and not kind.has_rows:
-        raise InputError(f"{path}: --column, --sheet, --decimal and --voltage are only for tables")
+        raise InputError(f"{path}: flags such as --column and --sheet are only for tables")
     target = {**file.target, **(table or {}), "kind": name}
+    for key in ("columns", "cells"):  # Flags add to what the study says of these.
+        if isinstance(stated := file.target.get(key), dict):
+            target[key] = stated | target[key]
     workload = Workload(**dict(file.workload))
     return Study(
         path=path,

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from power.cells import DecimalMark, number
+from power.cells import DecimalMark, number, read_cell
 from power.errors import InputError, choices_hint
 from power.headers import Header, words_of
 from power.quantities import Dimension
@@ -16,7 +16,7 @@ from targets.costs import RESERVED_PARTS
 from targets.knobs import LAYOUTS, Config, Value, knobs_with
 from targets.rated import SPREADS, Basis
 from targets.table.fields import Field
-from targets.table.sheet import TOTALS, open_sheet
+from targets.table.sheet import TOTALS, Subject, open_sheet
 from targets.tomlfile import MAX_BYTES
 
 MAX_ROWS = 2000
@@ -44,6 +44,10 @@ _ALIASES = {
     "latency": "time", "duration": "time", "core_clock": "clock", "frequency": "clock",
     "note": "notes", "comment": "notes", "comments": "notes", "source": "notes",
 }  # fmt: skip
+_SUBJECT = Subject(
+    knows=lambda header: _meaning(header) in (*_AMOUNTS, *_WORDS),
+    is_wanted=lambda column: _meaning(column.header) == "stage",
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ def read_stage_table(path: Path, default_backend: str) -> list[Row]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the 1 MiB that a stage table may be")
     try:
-        sheet = open_sheet(path, None, lambda header: _meaning(header) in (*_AMOUNTS, *_WORDS))
+        sheet = open_sheet(path, None, _SUBJECT)
         amounts, texts = _columns(sheet.fields)
         question = "could have decimals or thousands; save the table with commas between cells"
         mark = sheet.mark(amounts.values(), question, default=sheet.separator == ",")
@@ -109,6 +113,8 @@ def _columns(fields: list[Field]) -> tuple[dict[str, Field], dict[str, Field]]:
     if "stage" not in names or not names & {"cycles", "time"}:
         raise InputError(_NEEDED)
     for column in fields:
+        if column.beyond:
+            raise column.fault(max(column.cells), "is beyond the last header; name that column")
         name, unit, where = _meaning(column.header), column.header.unit, column.header.text
         kind = amounts if (unit.dimension if unit else None) in _AMOUNTS.get(name, ()) else texts
         if kind is texts and (unit or (name in _AMOUNTS and name != "weights")):
@@ -123,7 +129,7 @@ def _columns(fields: list[Field]) -> tuple[dict[str, Field], dict[str, Field]]:
 
 
 def _numbers(column: Field, mark: DecimalMark) -> list[float]:
-    values: list[float] = column.numbers(column.header.unit, mark)[0].tolist()
+    values = [read_cell(cell, column.header.unit, mark)[0] for cell in column.cells]
     for value, cell in zip(values, column.cells, strict=True):
         if not 0 <= value < _LARGEST and cell.lower() not in _BLANKS:
             raise column.fault(cell, "is not a number of zero or more")

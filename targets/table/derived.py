@@ -35,8 +35,16 @@ def _average(period: float, *columns: Column) -> Column:
     return replace(Column.of(value, "estimated"), low=low, high=high)
 
 
-def derive(columns: dict[str, Column], period: float | None) -> list[str]:
-    """Add what follows from the other figures, where it is not stated, and say how."""
+def _reciprocal(rate: Column) -> Column:
+    value = np.where(rate.value > 0, 1 / rate.value, np.nan)
+    return Column(value, 1 / rate.high, 1 / np.maximum(rate.low, 1e-15), rate.provenance)
+
+
+def derive(columns: dict[str, Column], period: float | None, rate: str | None) -> list[str]:
+    """Add what follows from the other figures, where it is not stated, and say how.
+
+    `rate` names the figure that counts inferences in a second, if there is one.
+    """
     readings = []
 
     def fill(name: str, formula: Callable[..., Column], how: str, *inputs: str) -> None:
@@ -47,6 +55,8 @@ def derive(columns: dict[str, Column], period: float | None) -> list[str]:
             columns[name] = stated.patched(np.isnan(stated.value), found) if stated else found
             readings.append(f"{name} = {how}{', where it is blank' if stated else ''}")
 
+    if rate and not columns.keys() & {"latency", "inference"}:
+        fill("inference", _reciprocal, f"1 / {rate}, which is a mean and not the worst", rate)
     if "latency" not in columns and "wake" in columns:
         fill("latency", _sum, "inference + wake", "inference", "wake")
     elif "latency" not in columns:

@@ -1,33 +1,40 @@
 """One column of a table: its cells as text, as numbers in SI, or as the values of a knob."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 
 from power.cells import DecimalMark, Numeral, is_blank, number, numeral, read_cell
 from power.errors import InputError
-from power.headers import Header
-from power.quantities import Unit, find_unit
+from power.headers import Header, header_of
+from power.quantities import NUMBER, Unit, find_unit
 from power.text import printable
 from targets.knobs import BACKENDS, CLOCKS, LAYOUTS, Floats, Ints, Knob, Value, is_own
 
 _SAMPLE = 2000
+WRONG_OUTPUT = re.compile(
+    r"(wrong|incorrect|bad)[ _](output|result)|outputs?[ _](\w+ ){0,5}(differ|wrong|mismatch)", re.I
+)
 _FAILED = re.compile(
-    r"(fail|crash|error|time[d ]*out|oom|out of memory|hang|hung|hard ?fault|does ?n.?t|no fit)",
+    r"(?<![a-z])(?<!no )(?<!without )(fail|crash|error|time[d _]*out|oom\b|out of memory|hang|hung"
+    r"|(hard|bus|seg|usage|mem)? ?fault|does ?n.?t|no fit|n(ot?)? ?ok\b|invalid|abort|overflow"
+    r"|mismatch|wrong|incorrect|broken|ko\b|dnf\b)",
     re.IGNORECASE,
 )
+_VERSIONS = {"version", "ver", "rev", "revision", "release", "sdk"}
 _SETTINGS = (*BACKENDS, *LAYOUTS, "sram", "flash", "none", "sleep", "deep_sleep", "on", "off")
 
 
 def says_failed(cell: str) -> bool:
-    return bool(_FAILED.search(cell))
+    return bool(_FAILED.search(cell) or WRONG_OUTPUT.search(cell))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +43,12 @@ class Field:
     cells: Sequence[str]
     lines: Sequence[int]
     """These are the cells' rows in the file."""
+    beyond: bool = False
+    """It stands to the right of the last header."""
+    is_remark: bool = False
+    """It is not in the file, but made of the titles between rows or the remarks in cells."""
+    alias: str = ""
+    """Flags name it so, where its header would not do."""
 
     @cached_property
     def sample(self) -> list[str]:
@@ -49,9 +62,14 @@ class Field:
         found = list(filter(None, map(numeral, self.sample)))
         return found if 2 * len(found) >= len(self.sample) else []
 
+    @property
+    def is_wordy(self) -> bool:
+        spaces = sum(cell.count(" ") for cell in self.sample)
+        return not self.numerals and spaces > 3 * len(self.sample) > 0
+
     @cached_property
     def cell_units(self) -> set[Unit | None]:
-        return {find_unit(parts.unit) for parts in self.numerals}
+        return {find_unit(parts.unit.rstrip(".")) for parts in self.numerals}
 
     @property
     def unit(self) -> Unit | None:
@@ -63,6 +81,44 @@ class Field:
     def fault(self, cell: str, problem: str) -> InputError:
         place = f'row {self.lines[self.cells.index(cell)]}, column "{self.header.text}"'
         return InputError(f'{place}: "{printable(cell[:60])}" {problem}')
+
+    def naming(self, *meanings: str) -> str:
+        """Return the flags that would give the column each of these meanings."""
+        flags = (f'--column "{self.alias or self.header.text}={meaning}"' for meaning in meanings)
+        return f"{' or '.join(flags)} (in a study, under [target.columns])"
+
+    def replacing(self, cell: str, *texts: str) -> str:
+        """Return the flags that would read each of these texts in place of a cell."""
+        place = f"{self.alias or self.header.text}:{printable(cell[:200])}"
+        flags = (f'--cell "{place}={text}"' for text in texts)
+        return f"{' or '.join(flags)} (in a study, under [target.cells])"
+
+    def ask(self, problem: str, *meanings: str) -> InputError:
+        name = self.header.text or self.alias
+        return InputError(
+            f'column "{name}" {problem}; say what it is with {self.naming(*meanings)}'
+        )
+
+    def unreadable(self, cell: str, problem: str) -> InputError:
+        """Make the error for a cell that a flag can blank or correct."""
+        advice = f"correct it, or leave it out with {self.replacing(cell, '')}"
+        return self.fault(cell, f"{problem}; {advice}; after the = you can give the value")
+
+    def filled(self) -> "Field":
+        """Return the column with each blank replaced by the cell above it."""
+        return replace(self, cells=list(accumulate(self.cells, lambda above, cell: cell or above)))
+
+    def remarks(self) -> "Field | None":
+        """Return the remarks in its numbers' cells, as in `2.1 (int8)`, as a column."""
+        if not re.search(r"[(\[@]", "".join(self.cells)):
+            return None
+        texts = [parts.remark if (parts := numeral(cell)) else "" for cell in self.cells]
+        # A share or a factor only compares the number with another.
+        texts = ["" if re.search(r"[\d.] ?[%x×]|[x×] ?\d", text) else text for text in texts]
+        if not any(texts):
+            return None
+        name = " ".join(["remark on", *self.header.words])
+        return Field(header_of(1000 + self.header.index, name), texts, self.lines, is_remark=True)
 
     def numbers(self, unit: Unit | None, mark: DecimalMark) -> tuple[Floats, Floats]:
         """Return each cell's value and spread in SI. A blank or a report of failure is NaN."""
@@ -79,10 +135,17 @@ class Field:
         found, parts = read_cell(cell, unit, mark), numeral(cell)
         if np.isnan(sum(found)) and not is_blank(cell) and not says_failed(cell):
             if parts and parts.unit and unit:
-                raise self.fault(cell, f"is not a {unit.dimension}; write it in {unit.symbol}")
-            raise self.fault(cell, "is not a number; correct it, or leave it blank")
+                raise self.unreadable(cell, f"is not a {unit.dimension}")
+            raise self.unreadable(cell, "is not a number")
+        if parts and says_failed(parts.remark):
+            return math.nan, 0.0
+        others = re.findall(rf"(?<![\w.-]){NUMBER} ?([^\W\d]*|%)", parts.remark) if parts else []
+        if unit and any(
+            not one or ((u := find_unit(one)) and u.dimension == unit.dimension) for one in others
+        ):
+            raise self.unreadable(cell, f"holds more than one {unit.dimension}")
         if parts and not parts.unit and not self.header.unit and len(self.cell_units) > 2:
-            raise self.fault(cell, "has no unit, and the others differ in theirs; add it")
+            raise self.unreadable(cell, "has no unit, and the others differ in theirs")
         return found
 
     def knob(self, name: str, unit: Unit | None, mark: DecimalMark) -> tuple[Knob, Ints]:
@@ -101,8 +164,9 @@ class Field:
 
     def _setting(self, cell: str, name: str, unit: Unit | None, mark: DecimalMark) -> Value:
         if name in CLOCKS:
-            if not (hertz := self._number(cell, unit, mark)[0]) > 0:
-                raise self.fault(cell, "is not a clock; give every row its own")
+            if not (hertz := read_cell(cell, unit, mark)[0]) > 0:
+                flags = self.naming("knob") if cell else self.naming("fill", "knob")
+                raise self.fault(cell, f"is not a clock; correct it, or give {flags}")
             return float(f"{hertz:.12g}")
         # A spreadsheet puts an apostrophe before text that looks like a formula.
         text = unicodedata.normalize("NFC", re.sub(r"^'(?=[=+\-@])", "", cell))
@@ -113,7 +177,9 @@ class Field:
             return text.lower() == "true"
         parts = numeral(text)
         # A leading zero marks a label, such as the mask 0101.
-        if parts is None or parts.spread or re.match(r"0\d", text):
+        if parts is None or parts.spread or parts.remark or re.match(r"0\d", text):
+            return text
+        if _VERSIONS & set(self.header.words) and re.search(r"\.\d+0$", text):  # 1.10 is not 1.1
             return text
         found = None if parts.unit else number(parts.digits, mark)
         if parts.unit and unit:

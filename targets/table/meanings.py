@@ -1,63 +1,79 @@
 """Settles what every column means: by the user's map, by its header, or by its values."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from power.cells import number
 from power.errors import InputError, choices_hint
-from power.headers import header_of, named
-from power.quantities import find_unit
+from power.headers import header_of
+from power.quantities import find_unit, split
 from targets.figures import FIGURES, is_metric, unit_of
 from targets.knobs import CLOCKS, KNOBS
+from targets.table import vocabulary
 from targets.table.fields import Field
+from targets.table.outcomes import are_verdicts
 from targets.table.vocabulary import CONVERTED, Meaning, guess, knob, lacking_unit, metric, slug
 
 Meanings = dict[Field, Meaning]
 
-_WORDS = (*FIGURES, "period", *KNOBS, "backend", "knob", "metric", "ignore")
+_WORDS = (*FIGURES, "period", *KNOBS, "backend")
+_SWITCH = {"on", "off", "yes", "no", "true", "false", "enabled", "disabled"}
 
 
-def ask(field: Field, problem: str, *options: str) -> InputError:
-    """Make a question to the user, with the flags that answer it."""
-    flags = " or ".join(f'--column "{field.header.text}={option}"' for option in options)
-    return InputError(
-        f'column "{field.header.text}" {problem}; rename it, or say so with {flags} '
-        "(in a study, under [target.columns])"
-    )
-
-
-def settle(fields: Sequence[Field], stated: Mapping[str, str]) -> Meanings:
-    if not fields:
-        raise InputError(
-            "found no header; above the numbers, name each column and its unit, "
-            'as in "core_clock [MHz],latency [ms],average_power [mW]"'
-        )
-    headers = [field.header for field in fields]
-    mapped = {named(headers, name, "--column"): text for name, text in stated.items()}
+def settle(fields: Sequence[Field], stated: Mapping[Field, str]) -> Meanings:
     meanings = {
-        field: _stated(field, mapped[field.header]) if field.header in mapped else _guessed(field)
+        field: replace(_stated(field, stated[field]), stated=True)
+        if field in stated
+        else _guessed(field)
         for field in fields
     }
     _one_column_a_figure(meanings)
     _which_power(meanings)
     _by_values(meanings)
+    _keep_apart(meanings)
     names = Counter((m.role, m.name, m.variant) for m in meanings.values() if m.name)
     for field, meaning in meanings.items():
         if names[meaning.role, meaning.name, meaning.variant] > 1:
-            raise ask(field, f"is one of two that give {meaning.name}", "ignore")
+            other = f"{'knob' if meaning.role == 'knob' else 'metrics'}.other_{slug(field.header)}"
+            raise field.ask(f"is one of two that give {meaning.name}", other, "ignore")
     if not any(meaning.role == "figure" for meaning in meanings.values()):
-        raise ask(fields[-1], "is no result, and nor is any other", "latency [ms]")
+        likeliest = max(
+            fields, key=lambda f: (bool(f.numerals), _looks_measured(f), f.header.index)
+        )
+        raise likeliest.ask("is no result by its name, and nor is any other", "latency [ms]")
     return meanings
 
 
+def has_results(field: Field) -> bool:
+    meaning = guess(field.header, field.unit)
+    is_figure = meaning.role == "figure" and not is_metric(meaning.name)
+    return bool(field.numerals and (is_figure or lacking_unit(field.header) or _is_rate(field)))
+
+
+def _is_rate(field: Field) -> bool:
+    units = {parts.unit for parts in field.numerals} - {""}
+    return bool(field.numerals) and any(map(vocabulary.is_rate, units or [field.header.text]))
+
+
 def _stated(field: Field, text: str) -> Meaning:
-    said, unit = text.strip(), field.unit
+    said, _, condition = text.strip().partition(" at ")
+    unit = field.unit or guess(field.header, None).unit
     if said.endswith(("]", ")")):
         header = header_of(0, said)
         said, unit = header.name, header.unit or unit
     name = said.lower().replace("-", "_").replace(" ", "_")
-    plain = {"ignore": Meaning("note"), "metric": metric(field.header), "knob": knob(field.header)}
+    plain = {
+        "ignore": Meaning("note"),
+        "metric": metric(field.header),
+        "rate": replace(metric(field.header), is_rate=True, rank=99),
+        "knob": knob(field.header),
+        "status": Meaning("status"),
+        "failure": Meaning("fault"),
+    }
+    if name in ("latency", "inference") and _is_rate(field):
+        name = "rate"
     if name in plain:
         return plain[name]
     if is_metric(name):
@@ -65,34 +81,59 @@ def _stated(field: Field, text: str) -> Meaning:
     if name.startswith(("backend.", "knob.")) or name in {*KNOBS, "backend"} - set(CLOCKS):
         return Meaning("knob", said.removeprefix("knob."), field.header.unit)
     if name not in _WORDS:
-        hint = choices_hint(name, _WORDS)
-        raise InputError(f'column "{field.header.text}": {text} is no meaning; {hint}')
+        hint = choices_hint(name, [*_WORDS, *plain, "fill"])
+        raise InputError(f'--column "{field.header.text}": {text} is no meaning; {hint}')
     symbol, dimension, _ = unit_of("latency" if name == "period" else name)
     if name in CLOCKS:
         symbol, dimension = "MHz", "frequency"
     if dimension and not (unit and unit.dimension in (dimension, CONVERTED.get(dimension))):
-        raise ask(field, f"needs a unit of {dimension}", f"{name} [{symbol}]")
+        raise field.ask(f"needs a unit of {dimension}", f"{name} [{symbol}]")
     if name in CLOCKS:
         return Meaning("knob", name, unit)
-    return Meaning("period" if name == "period" else "figure", name, unit, rank=99)
+    meaning = Meaning("period" if name == "period" else "figure", name, unit, rank=99)
+    found = split(condition)
+    fits = found and meaning.converts("cycles" if found[1].dimension == "frequency" else "current")
+    if condition and not (found and fits and found[1].dimension in ("frequency", "voltage")):
+        raise InputError(f'--column: in "{text}", cycles are at a clock and a current at a voltage')
+    return replace(meaning, at=abs(found[0]) if found else None)
 
 
 def _guessed(field: Field) -> Meaning:
     header, numeric = field.header, bool(field.numerals)
     if not header.text:
-        labels = not numeric and all(field.cells)
+        if field.beyond and numeric:
+            raise field.ask(
+                "has numbers beyond the last header (if commas are both separator and decimal "
+                "mark, save the table with semicolons)",
+                "knob",
+                "ignore",
+            )
+        labels = not numeric and all(field.cells) and not field.beyond
         return Meaning("unknown", "name") if labels else Meaning("note")
-    unit = field.unit
+    if field.is_remark:
+        return Meaning("note")
+    unit, units = field.unit, {parts.unit for parts in field.numerals} - {""}
     meaning = guess(header, unit)
+    if _is_rate(field) and meaning.role != "knob":
+        return replace(metric(header), is_rate=True)
     if meaning.role == "unknown" and numeric and not unit and (usual := lacking_unit(header)):
         name = guess(header, find_unit(usual)).name
         likely = ("active_power", "average_power") if name == "power" else (name,)
         options = (f"{one} [{usual}]" for one in likely if one in _WORDS)
-        raise ask(field, "has no unit that is known", *options, "knob")
-    if slug(header) == "error" and not numeric:
-        return Meaning("reason")
-    if field.sample and not numeric and not unit and meaning == metric(header):
+        raise field.ask("has no unit that is known", *options, "knob")
+    is_flag = not numeric or (
+        {parts.digits for parts in field.numerals} <= {"0", "1"} and not units
+    )
+    if meaning.role == "fault" and not (is_flag or vocabulary.is_count(header)):
+        return metric(header)
+    if meaning.role == "status" and not (is_flag or "status" in header.words):
         return Meaning("unknown", slug(header))
+    if meaning.role == "unknown" and are_verdicts(field):
+        return Meaning("status")
+    if field.sample and not numeric and not unit and meaning == metric(header):
+        # Such as `AUC: 0.86`, which is no setting although it is text.
+        quoted = all(re.search(r"\d\.\d|\d ?%", cell) for cell in field.sample)
+        return Meaning("note") if quoted else Meaning("unknown", slug(header))
     return meaning
 
 
@@ -112,7 +153,7 @@ def _one_column_a_figure(meanings: Meanings) -> None:
             best = []
         if len(best) > 1:
             rival = f'and "{best[1].header.text}" could both be the {name.replace("_", " ")}'
-            raise ask(best[0], rival, "active_power" if name == "power" else name, "metric")
+            raise best[0].ask(rival, "active_power" if name == "power" else name, "metric")
         for field in fields:
             if field in best:
                 meanings[field] = replace(meanings[field], backend="", repeat="")
@@ -130,7 +171,7 @@ def _which_power(meanings: Meanings) -> None:
         if meaning.role == "figure" and meaning.name == "power":
             if len(free) == 2 and "period" not in taken:
                 doubt = "could be the power during inference, or its average over whole periods"
-                raise ask(field, doubt, "active_power", "average_power")
+                raise field.ask(doubt, "active_power", "average_power")
             meanings[field] = replace(meaning, name=free[0]) if free else metric(field.header)
 
 
@@ -142,25 +183,52 @@ def _looks_measured(field: Field) -> bool:
     return len(distinct) > max(1, min(len(digits) / 2, 50)) and 2 * odd > len(distinct)
 
 
+def _knobs(meanings: Meanings) -> list[Sequence[str]]:
+    return [field.cells for field, meaning in meanings.items() if meaning.role == "knob"]
+
+
+def _splits(field: Field, knobs: list[Sequence[str]]) -> bool:
+    """Tell whether a column differs between rows in which the knobs are the same."""
+    apart = len(set(zip(*knobs, strict=True))) or 1
+    return len(set(zip(field.cells, *knobs, strict=True))) > apart
+
+
 def _by_values(meanings: Meanings) -> None:
     """A column that its header does not explain is a knob, unless it looks like a result."""
     unknown = [field for field, meaning in meanings.items() if meaning.role == "unknown"]
-    doubtful = []
+    doubtful = [f for f in unknown if meanings[f].unit or _looks_measured(f) or f.is_wordy]
     for field in unknown:
-        sample = field.sample
-        if meanings[field].unit or _looks_measured(field):
-            doubtful.append(field)
-        elif not field.numerals and sum(cell.count(" ") for cell in sample) > 3 * len(sample) > 0:
-            meanings[field] = Meaning("note")
-        else:
+        if field not in doubtful:
             meanings[field] = replace(meanings[field], role="knob")
     for field in doubtful:
-        knobs = [other.cells for other, meaning in meanings.items() if meaning.role == "knob"]
-        apart = len(set(zip(*knobs, strict=True))) or 1
-        needed = len(set(zip(field.cells, *knobs, strict=True))) > apart
+        knobs = _knobs(meanings)
+        needed = _splits(field, knobs)
         if needed and (not knobs or not _looks_measured(field)):
             meanings[field] = knob(field.header)
-        elif needed and not meanings[field].unit:
-            raise ask(field, "could be a setting or a result", "knob", "metric")
+        elif needed:
+            raise field.ask("could be a setting or a result", "knob", "metric")
         else:
-            meanings[field] = metric(field.header)
+            meanings[field] = Meaning("note") if field.is_wordy else metric(field.header)
+
+
+def _could_be_setting(field: Field, meaning: Meaning) -> bool:
+    if meaning.stated:
+        return False
+    if meaning.role == "note":
+        return not vocabulary.marks_repeats(field.header, field.cells)
+    guessed = is_metric(meaning.name) and not is_metric(field.header.text)
+    return guessed and vocabulary.may_be_set(field.header) and not _looks_measured(field)
+
+
+def _keep_apart(meanings: Meanings) -> None:
+    """Rows are repeats only if nothing that could be a setting differs between them."""
+    suspects = [field for field, meaning in meanings.items() if _could_be_setting(field, meaning)]
+    for field in suspects:
+        knobs, is_note = _knobs(meanings), meanings[field].role == "note"
+        if not _splits(field, knobs):
+            continue
+        if is_note and {cell.lower() for cell in field.cells} <= _SWITCH:
+            meanings[field] = knob(field.header)
+        elif knobs:
+            problem = "differs between rows that would otherwise be repeats, and could be a setting"
+            raise field.ask(problem, "knob", "ignore" if is_note else "metric")

@@ -10,15 +10,17 @@ from power.digests import digest_of_bytes
 from power.errors import InputError
 from power.notice import Notice
 from power.quantities import show
-from power.text import counted
+from power.text import counted, printable
 from targets.knobs import Batch, Ints
 from targets.pooling import pool
 from targets.result import Column, Results
+from targets.table import vela
+from targets.table.corrections import as_told
 from targets.table.derived import derive
-from targets.table.meanings import settle
+from targets.table.meanings import Meanings, has_results, settle
 from targets.table.rows import Rows, batch_of, is_note, period_of
 from targets.table.settings import TableSettings
-from targets.table.sheet import open_sheet
+from targets.table.sheet import Subject, open_sheet
 from targets.table.vocabulary import is_known
 
 _NO_RESULTS = Notice("no_results", "no results in the table")
@@ -58,25 +60,53 @@ def read_table(settings: TableSettings, period: float | None = None) -> Table:
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def _read(settings: TableSettings, period: float | None) -> Table:
-    sheet = open_sheet(settings.path, settings.sheet, is_known, is_note)
-    meanings = settle(sheet.fields, settings.columns)
+    sheet = open_sheet(settings.path, settings.sheet, Subject(is_known, has_results, is_note))
+    fields, stated_meanings = as_told(sheet, settings)
+    by_vela = vela.is_summary([field.header.text for field in fields])
+    if by_vela:
+        by_maker = {field: vela.MEANINGS.get(field.header.text, "metric") for field in fields}
+        stated_meanings = by_maker | stated_meanings
+    meanings = settle(fields, stated_meanings)
     used = [field for field, meaning in meanings.items() if meaning.name]
     question = f"{WHICH_MARK} (in a study, decimal under [target])"
     mark = MARKS.get(settings.decimal) or sheet.mark(used, question)
     stated = period_of(meanings, mark)
-    rows = Rows(meanings, mark, batch_of(meanings, mark), settings.voltage)
+    rows = Rows(
+        meanings,
+        mark,
+        batch_of(meanings, mark),
+        settings.voltage,
+        "estimated" if by_vela else "imported",
+    )
     batch, columns, failures = rows.stacked()
     period = stated or (None if "average_power" in columns else period)
-    readings = [*map(rows.reading, meanings), *sheet.readings, *derive(columns, period)]
+    readings = [*map(rows.reading, fields), *sheet.readings]
+    readings += [
+        f'"{printable(old)}" is read as "{printable(new)}"' for old, new in settings.cells.items()
+    ]
+    if by_vela:
+        readings.append(vela.READING)
+    readings += derive(columns, period, _rate(meanings))
     results = _merged(batch, columns, failures)
     if stated:
         readings.append(f"period = {show(stated, 'time')}")
     if len(results) < len(batch):
         readings.append(
             f"{len(batch):,} measurements of {counted(len(results), 'configuration')}: "
-            "repeats give the worst latency, and means with 95 % intervals"
+            "repeats give the worst time, peak and size, means with 95 % intervals, and any failure"
         )
     return Table(results, stated, tuple(readings))
+
+
+def _rate(meanings: Meanings) -> str | None:
+    """Return the rate that gives the latency of a table without times."""
+    rates = {field: meaning for field, meaning in meanings.items() if meaning.is_rate}
+    rates = {field: one for field, one in rates.items() if one.stated} or rates
+    timed = any(meaning.name in ("latency", "inference") for meaning in meanings.values())
+    if len(rates) > 1 and not timed:
+        first = next(iter(rates))
+        raise first.ask("is one of several rates that could give the latency", "rate", "metric")
+    return next((meaning.name for meaning in rates.values()), None)
 
 
 def _groups(batch: Batch) -> tuple[Ints, Ints]:
@@ -91,13 +121,13 @@ def _groups(batch: Batch) -> tuple[Ints, Ints]:
 
 
 def _merged(batch: Batch, columns: dict[str, Column], failures: dict[int, Notice]) -> Results:
-    """A configuration has failed if as many of its repeats failed as gave results."""
+    """A configuration has failed if any of its repeats failed, or none gave results."""
     first, groups = _groups(batch)
     count, failed = len(first), np.array(list(failures), dtype=int)
     measured = np.any([~np.isnan(column.value) for column in columns.values()], axis=0)
     measured[failed] = False
     lost = np.bincount(groups[failed], minlength=count)
-    bad = lost >= np.bincount(groups[measured], minlength=count)
+    bad = (lost > 0) | (np.bincount(groups[measured], minlength=count) == 0)
     reasons = {int(groups[row]): text for row, text in reversed(failures.items())}
     listed: dict[str, int] = {}
     codes = np.full(count, -1, dtype=np.int32)

@@ -9,20 +9,22 @@ from power.cells import DecimalMark, numeral
 from power.delimited import Row
 from power.errors import InputError
 from power.notice import Notice
-from power.provenance import PROVENANCES
+from power.provenance import PROVENANCES, Provenance
 from power.quantities import show
+from power.text import clipped, counted, printable
 from targets.figures import DELEGATED, OPERATORS, is_metric, is_signed, kind_of
 from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob
 from targets.result import Column
 from targets.table.fields import Field, says_failed
-from targets.table.meanings import Meanings, ask
+from targets.table.meanings import Meanings
+from targets.table.outcomes import failure, stated_failures
 from targets.table.vocabulary import Meaning, knob, stated_in
 
 _SAME_PERIOD = 1.02
 _SUMMARIES = ("average", "avg", "mean", "median")
 _SHARE = re.compile(r"(\d{1,9}) ?(?:/|of|out of) ?(\d{1,9})", re.IGNORECASE)
-_WRONG_OUTPUT = re.compile(
-    r"(wrong|incorrect|bad)[ _](output|result)|outputs?[ _](\w+ ){0,5}(differ|wrong|mismatch)", re.I
+_GUESSED = re.compile(
+    r"\b(est|estimated?|predicted|projected|expected|calculated|extrapolated)\b", re.I
 )
 
 
@@ -51,30 +53,26 @@ def period_of(meanings: Meanings, mark: DecimalMark) -> float | None:
     return next((stated_in(field.header, "time") for field in averages), None)
 
 
-def _check_dittos(knobs: list[Field]) -> None:
+def _check_dittos(knobs: list[Field], meanings: Meanings) -> None:
     """Blanks that stand for the value above would make different configurations look alike."""
     for field in (field for field in knobs if field.cells[0] and "" in field.cells):
-        above = ""
-        filled = [(above := cell or above) for cell in field.cells]
+        if meanings[field].stated:
+            continue
+        filled = field.filled().cells
         written = list(zip(*(other.cells for other in knobs), strict=True))
         if len(set(zip(written, filled, strict=True))) > len(set(written)):
-            raise field.fault("", "could be a value or stand for the one above; fill in the blanks")
+            problem = "has blanks that could be a value of their own, or stand for the one above"
+            raise field.ask(problem, "fill", "knob")
 
 
 def batch_of(meanings: Meanings, mark: DecimalMark) -> Batch:
     fields, height = _of(meanings, "knob"), len(next(iter(meanings)).cells)
-    _check_dittos(fields)
+    _check_dittos(fields, meanings)
     knobs = [field.knob(meanings[field].name, meanings[field].unit, mark) for field in fields]
     if not knobs and not any(meaning.backend for meaning in meanings.values()):
         knobs = [(Knob("row", tuple(range(1, height + 1))), np.arange(height))]
     codes = np.array([codes for _, codes in knobs], dtype=np.int32).reshape(len(knobs), height)
     return Batch(tuple(knob for knob, _ in knobs), codes.T)
-
-
-def _failure(text: str) -> Notice:
-    return (
-        Notice("wrong_output", text) if _WRONG_OUTPUT.search(text) else Notice("row_failed", text)
-    )
 
 
 def _counts(field: Field) -> dict[str, Field]:
@@ -90,13 +88,14 @@ class Rows:
     mark: DecimalMark
     batch: Batch
     voltage: float | None
+    provenance: Provenance
 
     def stacked(self) -> tuple[Batch, dict[str, Column], dict[int, Notice]]:
         """Columns for each backend or repeat become rows, which is how other tables have them."""
         figures = {field: self.meanings[field] for field in _of(self.meanings, "figure")}
         variants = list(dict.fromkeys(m.variant for m in figures.values() if any(m.variant)))
         count, height = len(variants) or 1, len(self.batch)
-        stated, ranks = self._stated_failures(), self._ranks().repeat(count)
+        stated, ranks = stated_failures(self.meanings), self._ranks().repeat(count)
         parts: dict[str, Floats] = {}
         failures = {row * count + n: text for row, text in stated.items() for n in range(count)}
         for field, meaning in figures.items():
@@ -108,13 +107,13 @@ class Rows:
                 stack[:, :, layers] = read[:, :, None]
                 for row in np.flatnonzero(np.isnan(read[0])).tolist():
                     for layer in layers if says_failed(source.cells[row]) else ():
-                        failures.setdefault(row * count + layer, _failure(source.cells[row]))
+                        failures.setdefault(row * count + layer, failure(source.cells[row]))
         backends = [backend for backend, _ in variants]
         if DELEGATED in parts:
             parts[DELEGATED][:, :, [n for n, one in enumerate(backends) if one == "cpu"]] = 0
         columns = {}
         for name, (value, spread) in parts.items():
-            column = Column.of(value.ravel(), "imported", np.nan_to_num(spread.ravel()))
+            column = Column.of(value.ravel(), self.provenance, np.nan_to_num(spread.ravel()))
             columns[name] = replace(column, provenance=np.maximum(column.provenance, ranks))
         knobs, codes = self.batch.knobs, np.repeat(self.batch.codes, count, axis=0)
         if any(backends):
@@ -124,28 +123,22 @@ class Rows:
             codes = np.column_stack([codes, np.tile(chosen.codes[:, 0], height)])
         return Batch(knobs, codes), columns, failures
 
-    def _stated_failures(self) -> dict[int, Notice]:
-        reasons = [field.cells for field in _of(self.meanings, "reason")]
-        return {
-            row: _failure(next(filter(None, (texts[row] for texts in reasons)), status))
-            for field in _of(self.meanings, "status")
-            for row, status in enumerate(field.cells)
-            if status != "ok" and (says_failed(status) or _WRONG_OUTPUT.search(status))
-        }
-
     def _figure(
         self, name: str, field: Field, meaning: Meaning, failed: dict[int, Notice]
     ) -> Floats:
         """Return a column's values and spreads: in SI, or a metric's in its own unit."""
-        read = np.array(field.numbers(meaning.unit, self.mark))
+        mixed = len(field.cell_units - {None}) > 1
+        unit = meaning.unit or (field.unit if mixed else None)
+        read = np.array(field.numbers(unit, self.mark))
         if is_metric(name):
             written = np.array(field.numbers(None, self.mark))
-            read /= meaning.unit.scale if meaning.unit else 1.0
+            read /= unit.scale if unit else 1.0
             return np.where(np.isclose(read, written, atol=0), written, read)  # to the last digit
-        wrong = read[0] < 0 if kind_of(name).may_be_zero else read[0] <= 0
-        rows = [row for row in np.flatnonzero(wrong) if row not in failed]
+        if not kind_of(name).may_be_zero:
+            read[0, read[0] == 0] = np.nan
+        rows = [row for row in np.flatnonzero(read[0] < 0) if row not in failed]
         if rows and not is_signed(name):
-            raise field.fault(field.cells[rows[0]], "is not above zero; leave it blank")
+            raise field.unreadable(field.cells[rows[0]], "is not above zero")
         return np.asarray(read * self._factor(field)[0])
 
     def _factor(self, field: Field) -> tuple[Floats | float, str]:
@@ -155,15 +148,18 @@ class Rows:
             return self._volts(field)
         if not meaning.converts("cycles"):
             return 1.0, ""
+        if meaning.at:
+            return 1 / meaning.at, f" / {show(meaning.at, 'frequency')}"
         clocks = CLOCKS[::-1] if "npu" in field.header.words else CLOCKS
         if clock := next((name for name in clocks if name in self.batch.names), None):
             return 1 / self.batch.lookup(clock, float), f" / {clock}"
         if hertz := stated_in(field.header, "frequency"):
             return 1 / hertz, f" / {show(hertz, 'frequency')}"
-        raise ask(field, 'has cycles, but there is no column "core_clock [MHz]"', "metric")
+        problem = 'has cycles, but there is no column "core_clock [MHz]"'
+        raise field.ask(problem, f"{meaning.name} at 100 MHz", "metric")
 
     def _volts(self, field: Field) -> tuple[Floats | float, str]:
-        if volts := self.voltage or stated_in(field.header, "voltage"):
+        if volts := self.meanings[field].at or self.voltage or stated_in(field.header, "voltage"):
             return volts, f" x {volts:g} V"
         # A core's voltage is not that of the rail on which a board's current is measured.
         supplies = [
@@ -187,6 +183,9 @@ class Rows:
         for field in _of(self.meanings, "provenance"):
             known: dict[str, int] = {name: rank for rank, name in enumerate(PROVENANCES)}
             ranks[:] = [known.get(cell.lower(), 0) for cell in field.cells]
+        for field in (field for field in self.meanings if field.is_remark):
+            guessed = [bool(_GUESSED.search(cell)) for cell in field.cells]
+            ranks[guessed] = PROVENANCES.index("estimated")
         return ranks
 
     def reading(self, field: Field) -> str:
@@ -195,16 +194,22 @@ class Rows:
         said = {
             "figure": meaning.name,
             "knob": f"knob {meaning.name}",
-            "status": "status; a row that says it failed cannot win",
+            "status": "status; only a row that says it worked can win",
+            "fault": "failure; a row that has one cannot win",
             "note": "not used",
         }
         how = said.get(meaning.role, meaning.role)
         if meaning.unit:
             how += f" in {meaning.unit.symbol}{self._factor(field)[1]}"
+        if field.is_remark:
+            how += f', such as "{clipped(printable(max(field.cells)), 40)}"'
         if meaning.backend:
             how += f", with backend={meaning.backend}"
         if meaning.repeat:
             how += f", repeat {meaning.repeat}"
+        if meaning.role == "figure" and not kind_of(meaning.name).may_be_zero:
+            zeros = np.count_nonzero(field.numbers(meaning.unit, self.mark)[0] == 0)
+            how += f"; 0 is taken for not measured, in {counted(zeros, 'row')}" if zeros else ""
         if meaning.role == "knob" and "" in field.cells:
             how += "; a blank is a value of its own, not the one above"
-        return f'"{field.header.text}": {how}'
+        return f'"{field.header.text or field.alias}": {how}'

@@ -2,38 +2,63 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from itertools import islice, zip_longest
+from dataclasses import dataclass, field
+from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 
-from power.cells import DecimalMark, decimal_mark, is_blank, numeral
-from power.delimited import Row, Vocabulary, find_header, is_comment, rows_of, separator_of, text_of
+from power.cells import DecimalMark, decimal_mark, is_blank, is_value, numeral
+from power.delimited import (
+    HEADER_WITHIN,
+    Row,
+    Vocabulary,
+    find_header,
+    is_comment,
+    rows_of,
+    separator_of,
+    text_of,
+)
 from power.errors import InputError
 from power.headers import header_of
-from power.text import printable
+from power.text import clipped, printable
 from targets.table.fields import Field
 from targets.table.workbook import read_sheet
 
 MAX_BYTES = 256 * 2**20
+MAX_DOCUMENT_CHARACTERS = 2**20
 LIMITS = {"rows": 2**20, "columns": 256, "cells": 25_000_000}
 TOTALS = ("total", "totals", "sum", "whole model")
 _MOST_TURNED = 200
+_DOCUMENTS = (".md", ".markdown", ".html", ".htm")
+_MARKDOWN_RULE = re.compile(r"^[ \t]*[-:]*-[ \t:]*\||^[ \t]*\|[ \t:]*-[-: \t]*\|", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """It tells what a reader looks for in a file."""
+
+    knows: Vocabulary
+    is_wanted: Callable[[Field], bool]
+    """A table is of interest if it has such a column."""
+    is_note: Callable[[Row], bool] | None = None
+    """It is given a row's cells that are not empty, and says whether to leave the row out."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
     fields: list[Field]
     """There are none if no header was found."""
-    separator: str
-    readings: list[str]
+    separator: str = ""
+    readings: list[str] = field(default_factory=list)
     """These say where the table was found, and what was left out."""
+    sections: Field | None = None
+    """Where titles stand between the rows, this has the one above each row."""
 
     def mark(self, fields: Iterable[Field], question: str, default: bool = False) -> DecimalMark:
         """Return the decimal mark of these columns, or ask the question about one of its cells."""
         marked = {
-            cell: field
-            for field in fields
-            for cell in islice((cell for cell in field.cells if "." in cell or "," in cell), 2000)
+            cell: column
+            for column in fields
+            for cell in islice((cell for cell in column.cells if "." in cell or "," in cell), 2000)
             if numeral(cell)
         }
         if (mark := decimal_mark(marked, self.separator)) or default:
@@ -42,38 +67,31 @@ class Sheet:
         raise marked[cell].fault(cell, question)
 
 
-def open_sheet(
-    path: Path, name: str | None, knows: Vocabulary, is_note: Callable[[Row], bool] | None = None
-) -> Sheet:
-    """`is_note` is given the cells of a row that are not empty, and says whether to skip it."""
-    name, separator, rows = _rows(path, name)
-    readings = [f'from the sheet "{printable(name)}"'] if name else []
-    if _is_turned(rows, knows):
-        wide = [row for row in rows if sum(map(bool, row)) > 1]
-        rows = [list(column) for column in zip_longest(*wide, fillvalue="")]
-        readings.append("each column of the file is read as a row")
-    names, start = find_header(rows, knows)
-    if not names:
-        return Sheet([], separator, readings)
-    body, left_out = {}, []
-    for line, row in enumerate(rows[start:], start + 1):
-        filled = [cell for cell in row if cell]
-        if all(map(is_blank, filled)):
-            continue
-        if row == rows[start - 1] or _is_aside(filled[0]) or (is_note and is_note(filled)):
-            left_out.append(str(line))
-        else:
-            body[line] = row
-    if left_out:
-        more = ", ..." if len(left_out) > 8 else ""
-        readings.append(f"left out as notes: row {', '.join(left_out[:8])}{more}")
-    return Sheet(_fields(names, body), separator, readings)
+def open_sheet(path: Path, name: str | None, subject: Subject) -> Sheet:
+    """`name` is that of a workbook's sheet, or else a table's heading or number."""
+    data, separator, readings = _bytes(path), "", []
+    if data.startswith(b"PK\x03\x04"):
+        name, _, part = (name or "").partition(":")
+        title, rows = read_sheet(path, name or None, LIMITS["rows"], LIMITS["columns"])
+        _check_size(rows=len(rows) - 1)
+        readings.append(f'from the sheet "{printable(title)}"')
+        tables, name, prefix = _stacked(rows, subject.knows), part, f"{title}:"
+    else:
+        text, prefix = text_of(data).replace("\0", ""), ""
+        if not (tables := _in_document(text, path)):
+            separator = separator_of(text)
+            _check_size(rows=text.count("\n"), cells=text.count(separator))
+            tables = _stacked(rows_of(text, separator), subject.knows)
+    number = _chosen(tables, name, prefix, subject)
+    if len(tables) > 1:
+        readings.append(f"from table {_label(tables, number)}, of {len(tables)} in the file")
+    sheet = _sheet(tables[number][1], subject)
+    return Sheet(sheet.fields, separator, readings + sheet.readings, sheet.sections)
 
 
-def _rows(path: Path, name: str | None) -> tuple[str, str, list[Row]]:
-    """Return the sheet's name, the separator and the rows."""
+def _bytes(path: Path) -> bytes:
     if not path.is_file():
-        raise InputError("no such file; give the path of a CSV, TSV or xlsx file")
+        raise InputError("no such file; give the path of a CSV, TSV, Markdown or xlsx file")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"larger than {MAX_BYTES >> 20} MiB; split it")
     try:
@@ -82,22 +100,74 @@ def _rows(path: Path, name: str | None) -> tuple[str, str, list[Row]]:
         raise InputError(f"{error.strerror}; close it in other programs, or copy it") from None
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("an old or encrypted Excel file; save it as plain xlsx or CSV")
-    if data.startswith(b"PK\x03\x04"):
-        name, rows = read_sheet(path, name, LIMITS["rows"], LIMITS["columns"])
-        _check_size(rows=len(rows) - 1)
-        return name, "", rows
-    if name is not None:
-        raise InputError(f"only a workbook has sheets; leave out the sheet {name}")
-    text = text_of(data).replace("\0", "")
-    separator = separator_of(text)
-    _check_size(rows=text.count("\n"), cells=text.count(separator))
-    return "", separator, rows_of(text, separator)
+    return data
 
 
 def _check_size(**sizes: int) -> None:
     for noun, size in sizes.items():
         if size > LIMITS[noun]:
             raise InputError(f"has more than {LIMITS[noun]:,} {noun}; split it")
+
+
+Tables = list[tuple[str, list[Row]]]
+"""Each table has a heading and rows."""
+
+
+def _in_document(text: str, path: Path) -> Tables:
+    if path.suffix.lower() not in _DOCUMENTS and not _MARKDOWN_RULE.search(text[:100_000]):
+        return []
+    if len(text) > MAX_DOCUMENT_CHARACTERS:
+        raise InputError("a document may have 1 MiB; save its table as CSV")
+    from targets.table.document import tables_in
+
+    return tables_in(text)
+
+
+def _stacked(rows: list[Row], knows: Vocabulary) -> Tables:
+    """Part the rows where another header follows data. Each table keeps its rows' numbers."""
+    cuts, header, last_data = [0], None, -1
+    for index, row in enumerate(rows[:HEADER_WITHIN]):
+        if any(map(is_value, row)):
+            last_data = index
+            continue
+        known = [one for cell in row[:300] if cell and knows(one := header_of(0, cell))]
+        if len(known) > 1 and any(one.unit for one in known) and row != header:
+            if last_data >= cuts[-1]:
+                cuts.append(last_data + 1)
+                header = None
+            header = header or row
+    tables = []
+    for start, end in pairwise([*cuts, len(rows)]):
+        first = next((cells for row in rows[start:end] if (cells := list(filter(None, row)))), [])
+        blanks: list[Row] = [[]] * start
+        tables.append((first[0] if len(first) == 1 else "", blanks + rows[start:end]))
+    return tables
+
+
+def _label(tables: Tables, number: int) -> str:
+    heading = clipped(printable(tables[number][0]), 50)
+    return f'{number + 1} ("{heading}")' if heading else str(number + 1)
+
+
+def _chosen(tables: Tables, name: str | None, prefix: str, subject: Subject) -> int:
+    """Return the index of the table that the user names, or of the only one with results."""
+    found = list(range(len(tables)))
+    if name:
+        numbered = [n for n in found if str(n + 1) == name]
+        found = numbered or [n for n in found if name.casefold() == tables[n][0].casefold()]
+        found = found or [n for n, (text, _) in enumerate(tables) if name.lower() in text.lower()]
+    if len(found) > 1:
+        heads = {n: _sheet(tables[n][1][: 2 * HEADER_WITHIN], subject, strict=False) for n in found}
+        found = [n for n in found if any(map(subject.is_wanted, heads[n].fields))] or found
+    if len(found) == 1:
+        return found[0]
+    problem = "several tables could hold the results" if found else f"it has no table {name}"
+    choices = found or list(range(len(tables)))
+    listed = ", ".join(_label(tables, n) for n in choices[:20])
+    raise InputError(
+        f'{problem}; choose one, like --table "{prefix}{choices[0] + 1}" '
+        f"(in a study, sheet under [target]): {listed}"
+    )
 
 
 def _is_turned(rows: list[Row], knows: Vocabulary) -> bool:
@@ -109,28 +179,57 @@ def _is_turned(rows: list[Row], knows: Vocabulary) -> bool:
     return sum(bool(header.unit) for header in down) >= 2 and not any(map(knows, across))
 
 
-def _is_aside(first: str) -> bool:
-    """Tell whether a row's first cell makes it a total or a comment."""
-    if first.casefold().rstrip(":").replace("_", " ") in TOTALS:
-        return True
+def _is_total(first: str) -> bool:
+    return first.casefold().rstrip(":").replace("_", " ") in TOTALS
+
+
+def _is_comment(first: str) -> bool:
     return is_comment(first) and not re.fullmatch(r"#\d+", first) and not is_blank(first)
 
 
-def _fields(names: Row, body: dict[int, Row]) -> list[Field]:
-    if not body:
+def _sheet(rows: list[Row], subject: Subject, strict: bool = True) -> Sheet:
+    readings = []
+    if _is_turned(rows, subject.knows):
+        wide = [row for row in rows if sum(map(bool, row)) > 1]
+        rows = [list(column) for column in zip_longest(*wide, fillvalue="")]
+        readings.append("each column of the file is read as a row")
+    names, start = find_header(rows, subject.knows)
+    if not names:
+        return Sheet([])
+    body, titles, left_out, title = {}, [], [], ""
+    for line, row in enumerate(rows[start:], start + 1):
+        filled = [cell for cell in row if cell]
+        if all(map(is_blank, filled)):
+            continue
+        if len(filled) > 1 and filled[0] == filled[-1] and not numeral(filled[0]):
+            filled = list(dict.fromkeys(filled))  # One cell may span the row.
+        if row in rows[max(start - 2, 0) : start] or _is_total(filled[0]):
+            left_out.append(str(line))
+        elif _is_comment(filled[0]) or (subject.is_note and subject.is_note(filled)):
+            left_out.append(str(line))
+            title = title if any(map(numeral, filled[1:])) else filled[0]
+        else:
+            body[line] = row
+            titles.append(title)
+    if left_out:
+        more = ", ..." if len(left_out) > 8 else ""
+        readings.append(f"left out as notes: row {', '.join(left_out[:8])}{more}")
+    if strict and not body:
         raise InputError("has a header but no rows of numbers; add a row for each measurement")
-    width = max(len(names), *map(len, body.values()))
-    _check_size(columns=width, cells=width * len(body))
+    fields = _fields(names, body, strict)
+    sections = Field(header_of(LIMITS["columns"], "section"), titles, list(body))
+    return Sheet(fields, "", readings, sections if len(set(titles)) > 1 else None)
+
+
+def _fields(names: Row, body: dict[int, Row], strict: bool) -> list[Field]:
+    width = max([len(names), *map(len, body.values())])
+    if strict:
+        _check_size(columns=width, cells=width * len(body))
     lines = list(body)
+    named = max(n for n, name in enumerate(["#", *names]) if name)
     columns = zip_longest(names, zip_longest(*body.values(), fillvalue=""), fillvalue="")
-    fields = [
-        Field(header_of(n, str(name)), cells, lines) for n, (name, cells) in enumerate(columns)
+    return [
+        Field(header_of(n, str(name)), cells, lines, beyond=n >= named)
+        for n, (name, cells) in enumerate(columns)
+        if any(cells)
     ]
-    for field in fields[max(n for n, name in enumerate(["#", *names]) if name) :]:
-        if cell := next(filter(numeral, field.cells), None):
-            raise field.fault(
-                cell,
-                "is beyond the last header; name that column, or if commas are both separator "
-                "and decimal mark, save the table with semicolons",
-            )
-    return [field for field in fields if any(field.cells)]

@@ -1,15 +1,20 @@
 """What a column means, from the words and the unit of its header."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from power.cells import is_value
 from power.headers import Header, bare_unit, words_of
 from power.quantities import Dimension, Unit, find_unit, split
 from targets.figures import DELEGATED, FIGURES, OPERATORS, is_metric, unit_of
 from targets.knobs import KNOBS, MEMORIES
 
-Role = Literal["knob", "figure", "period", "status", "reason", "provenance", "note", "unknown"]
+Role = Literal[
+    "knob", "figure", "period", "status", "fault", "reason", "provenance", "note", "unknown"
+]
+"""A `status` says whether a row worked, and a `fault` whether or how it did not."""
 CONVERTED: dict[Dimension | None, Dimension] = {"time": "cycles", "power": "current"}
 """A figure of each of these dimensions can be worked out from a column of the other."""
 
@@ -25,6 +30,12 @@ class Meaning:
     """This is set where each backend has a column of its own."""
     repeat: str = ""
     """This is set where each repeat has a column of its own."""
+    at: float | None = None
+    """The user gave this clock for its cycles, or this voltage for its current."""
+    is_rate: bool = False
+    """It counts inferences in a second."""
+    stated: bool = False
+    """It is the user's word and no guess."""
 
     @property
     def variant(self) -> tuple[str, str]:
@@ -60,11 +71,18 @@ def _set(words: str) -> frozenset[str]:
 
 
 _NOTES = _set("note notes comment comments remark remarks description source url link")
-_BOOKKEEPING = _set(
-    "date timestamp datetime when author who tester engineer by file log commit serial "
-    "pass passed passes meets verdict ok"
+_BOOKKEEPING = _set("file filename log logfile commit hash git serial")
+_WHO_AND_WHEN = _set("date timestamp datetime when author who tester engineer by")
+_COUNTERS = _set(
+    "no nr id index row unnamed trial run repeat repetition rep iteration sample number 0"
 )
-_COUNTERS = _set("no nr id index row unnamed trial run repeat repetition rep iteration sample")
+_STATUSES = _set("status verdict outcome meets")
+_PASSES = _set("pass passed passes ok valid correct success works result")
+_FAULTS = _set(
+    "error errors failure failures failed crash crashed crashes fault faults missed misses"
+)
+_OF_A_TEST = _set("test check output outputs run build deadline deadlines budget is")
+_CONDITIONS = _set("temperature temp load duty fps params macs flops")
 _SETTINGS = _set("limit cap timeout threshold setting window hop cache buffer sparsity pruning")
 _STATISTICS = _set("min minimum best std stdev stddev sd sigma deviation variance jitter ci")
 _DOUBTS = _set("err error uncertainty tolerance margin slack headroom budget deadline")
@@ -78,6 +96,17 @@ _ACTIVE = _set("active during inference infer run running busy")
 _AVERAGE = _set("average avg mean over overall")
 _ASLEEP = _set("sleep idle standby sleeping asleep")
 _WORST = _set("max maximum worst peak")
+_QUANTITIES = (_TIMES | _ACTIVE | _AVERAGE | _ASLEEP | _WORST) | _set(
+    "latency wake wakeup period interval timeout window power pwr p energy e current i idd size "
+    "ram sram flash rom memory arena total battery charge"
+)
+_LIKE_A_NAME = re.compile(r"[pn]?[a-z]", re.IGNORECASE)
+_ABBREVIATIONS = _set("ma ua mv uv db ah kb mb gb")
+_RATE = re.compile(
+    r"\b(fps|ips|(inf|infer|inference|frame|image|img|prediction)s?\.? ?(/|per) ?s(ec|econd)?)\b"
+    r"|\b(throughput|inference rate)\W+(hz|1/s)\b",
+    re.IGNORECASE,
+)
 _FILLER = _set("with the on only using latency inference time power active average energy")
 _PROCESSORS = _set("cpu npu dsp gpu xnnpack portable")
 _KNOB_WORDS = {
@@ -85,7 +114,7 @@ _KNOB_WORDS = {
     "layout": _set("conversion"),
     **dict.fromkeys(MEMORIES, _set("weight tensor in location memory placement")),
 }
-_ROLES: dict[str, Role] = {"status": "status", "provenance": "provenance"}
+_ROLES: dict[str, Role] = {"reason": "reason", "provenance": "provenance"}
 _UNITLESS = {
     "latency": "ms", "time": "ms", "power": "mW", "current": "mA", "energy": "uJ",
     "clock": "MHz", "frequency": "MHz", "freq": "MHz", "period": "ms",
@@ -100,6 +129,51 @@ def lacking_unit(header: Header) -> str | None:
     return _UNITLESS.get(words[-1]) if words else None
 
 
+def without_false_unit(header: Header) -> Header:
+    """A unit that could be a name, as in `pa` or `input_w`, needs brackets or a quantity's name."""
+    if not header.unit or re.search(r"[\[(]", header.text):
+        return header
+    symbol = re.split(r"[\s/,_]", header.text)[-1]
+    doubtful = _LIKE_A_NAME.fullmatch(symbol) and symbol != "V"
+    if header.words:
+        doubtful = doubtful and symbol != "v" and not _QUANTITIES & set(header.words)
+    else:
+        doubtful = doubtful or (symbol.lower() in _ABBREVIATIONS and symbol != header.unit.symbol)
+    return replace(header, name=header.text, unit=None) if doubtful else header
+
+
+def is_rate(text: str) -> bool:
+    """Tell whether a header or a unit counts inferences in a second."""
+    return bool(_RATE.search(text.replace("_", " ")))
+
+
+def is_count(header: Header) -> bool:
+    """Tell whether a column of numbers counts faults, or codes them."""
+    return bool(set(header.words) & (_FAULTS - {"error"} | {"code", "returncode", "exit"}))
+
+
+def marks_repeats(header: Header, cells: Sequence[str]) -> bool:
+    """Tell whether a column only counts the measurements, or says when or by whom each was made."""
+    words = set(header.words)
+    if words & _WHO_AND_WHEN:
+        return True
+    if not header.text:  # The index that pandas writes.
+        return len(set(cells)) == len(cells) and all(cell.isdigit() for cell in cells)
+    counts = (
+        is_value(cell) or re.fullmatch(r"(#|r|run|rep|trial)[ _]?\d+|", cell, re.I)
+        for cell in cells
+    )
+    return words <= _COUNTERS and all(counts)
+
+
+def may_be_set(header: Header) -> bool:
+    """Tell whether a column that is taken for a metric could be a setting or a condition."""
+    words = set(header.words)
+    if words & _CONDITIONS:
+        return True
+    return not words & (_RESULTS | _STATISTICS | _DOUBTS | _QUANTITIES | {"cycles"})
+
+
 def is_known(header: Header) -> bool:
     return bool(lacking_unit(header)) or guess(header, header.unit).role not in ("unknown", "note")
 
@@ -111,7 +185,7 @@ def guess(header: Header, unit: Unit | None) -> Meaning:
         return knob(header)
     if is_metric(header.name.casefold()):
         return metric(header)
-    if "cycles" in words and unit is None:
+    if "cycles" in words and unit is None and not words & _set("wait per"):
         unit = find_unit("cycles")
     if words & _SETTINGS and not (unit and unit.dimension == "power" and words & _AVERAGE):
         found = knob(header)
@@ -209,12 +283,24 @@ def _clock(header: Header, words: set[str], unit: Unit) -> Meaning:
     return metric(header) if words & _RESULTS else knob(header)
 
 
+def _outcome(words: set[str]) -> Role | None:
+    if words & _FAULTS and words <= _FAULTS | _OF_A_TEST | _set("message msg reason count code"):
+        return "fault"
+    if words in ({"exit", "code"}, {"return", "code"}, {"returncode"}, {"exit", "status"}):
+        return "fault"
+    if words & _STATUSES or (words & _PASSES and words <= _PASSES | _OF_A_TEST | {"fail"}):
+        return "status"
+    return None
+
+
 def _plain(header: Header, words: set[str]) -> Meaning:
     """Guess at a column without a unit."""
-    if slug(header) in (*_ROLES, "reason", "failure"):
-        return Meaning(_ROLES.get(slug(header), "reason"))
-    if not words or words & (_NOTES | _BOOKKEEPING) or words <= _COUNTERS | {"number", "0"}:
-        return Meaning("note")
+    if slug(header) in _ROLES:
+        return Meaning(_ROLES[slug(header)])
+    if role := _outcome(words):
+        return Meaning(role)
+    if words & _NOTES or words <= _BOOKKEEPING | _WHO_AND_WHEN | _COUNTERS | {"name", "of", "at"}:
+        return Meaning("unknown", "name") if words == {"name"} else Meaning("note")
     if "backend" in words:
         stage = "_".join(word for word in header.words if word not in ("backend", "of", "for"))
         written = slug(header) if slug(header).startswith("backend.") else f"backend.{stage}"

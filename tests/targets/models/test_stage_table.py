@@ -39,7 +39,7 @@ def test_a_table_as_people_save_it(tmp_path, text, encoding):
         ("stage,time [ms]\na,1\n", "row 2: a time needs the clock"),
         ("stage,cycles\na,many\n", 'row 2, column "cycles": "many" is not a number'),
         ("stage,cycles\na,-5\n", "zero or more"),
-        ("stage,cycles\na,1e999\n", "not a number"),
+        ("stage,cycles\na,1e999\n", "zero or more"),
         ("stage,cycles\na,1\na,2\n", "row 3: a on npu has a row already"),
         ("stage,cycles\na,1,5\n", "beyond the last header"),
         ("stage;cycles\na;1,500\n", "decimals or thousands"),

@@ -1,0 +1,71 @@
+"""Applies what the user says of a table's columns and cells, before anything is guessed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from power.errors import InputError
+from power.headers import named, reference
+from power.text import printable
+from targets.table.fields import Field
+from targets.table.settings import TableSettings
+from targets.table.sheet import Sheet
+from targets.table.vocabulary import without_false_unit
+
+_THE_REST = "*"
+
+
+def as_told(sheet: Sheet, settings: TableSettings) -> tuple[list[Field], dict[Field, str]]:
+    """Return the columns, with those made of titles and remarks, and their stated meanings."""
+    if not sheet.fields:
+        raise InputError(
+            "found no header; above the numbers, name each column and its unit, "
+            'as in "core_clock [MHz],latency [ms],average_power [mW]"'
+        )
+    headers = [field.header for field in sheet.fields]
+    fields = [
+        replace(
+            field, header=without_false_unit(field.header), alias=reference(field.header, headers)
+        )
+        for field in sheet.fields
+    ]
+    for key, text in settings.cells.items():
+        fields = _replaced(fields, key, text)
+    fields += [remarks for field in fields if field.numerals and (remarks := field.remarks())]
+    if sheet.sections:
+        fields.append(replace(sheet.sections, is_remark=True))
+    return _with_meanings(fields, settings.columns)
+
+
+def _replaced(fields: list[Field], key: str, text: str) -> list[Field]:
+    """The key is a cell's text, which may follow the name of its column and a colon."""
+    scoped = [field for field in fields if key.casefold().startswith(f"{field.alias}:".casefold())]
+    changed = {}
+    for field in scoped or fields:
+        old = key[len(field.alias) + 1 :].strip() if scoped else key
+        new = {cell: text for cell in set(field.cells) if printable(cell[:200]).strip() == old}
+        if new:
+            changed[field] = replace(field, cells=[new.get(cell, cell) for cell in field.cells])
+    if not changed:
+        raise InputError(f'--cell: no cell is "{printable(key)}"; write it as the table has it')
+    return [changed.get(field, field) for field in fields]
+
+
+def _with_meanings(
+    fields: list[Field], columns: Mapping[str, str]
+) -> tuple[list[Field], dict[Field, str]]:
+    headers = [field.header for field in fields]
+    texts = {
+        named(headers, name, "--column"): text
+        for name, text in columns.items()
+        if name != _THE_REST
+    }
+    told, stated = [], {}
+    for field in fields:
+        text = texts.get(field.header, columns.get(_THE_REST, ""))
+        first, _, rest = text.partition(",")
+        if first.strip().lower() == "fill":
+            field, text = field.filled(), rest.strip()
+        told.append(field)
+        if text:
+            stated[field] = text
+    return told, stated

@@ -1,0 +1,89 @@
+"""The tables in a Markdown or HTML document, as the text that a reader sees in their cells."""
+
+import re
+from html.parser import HTMLParser
+
+from markdown_it import MarkdownIt
+
+from power.delimited import Row
+
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6", "summary", "caption")
+_UNREAD = ("sup", "s", "del", "strike", "style", "script")
+"""These hold footnote marks, and text that was struck out or is not shown."""
+_LONGEST_SPAN = 100
+
+
+class _Tables(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[tuple[str, list[Row]]] = []
+        self._heading = ""
+        self._text: list[str] = []
+        self._unread = self._in_table = False
+        self._span: tuple[int, int] | None = None
+        """The open cell spans this many rows and columns."""
+        self._above: dict[tuple[int, int], str] = {}
+        """These cells are covered by one from a row above."""
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag in ("tr", "td", "th"):
+            self._end_cell()
+        if tag in (*_HEADINGS, "td", "th") and not self._span:
+            self._text = []
+        if tag == "table":
+            self.found.append((self._heading, []))
+            self._in_table, self._above = True, {}
+        elif tag == "tr" and self._in_table:
+            self.found[-1][1].append([])
+            self._fill()
+        elif tag in ("td", "th") and self._in_table and self.found[-1][1]:
+            spans = (dict(attrs).get(name) or "" for name in ("rowspan", "colspan"))
+            down, across = (min(int(n[:9]), _LONGEST_SPAN) if n.isdecimal() else 1 for n in spans)
+            self._span = down, across
+        elif tag in ("br", "p", "li"):
+            self._text.append(" / " if self._span and self._is_number() else " ")
+        self._unread |= tag in _UNREAD
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in ("td", "th", "tr", "table"):
+            self._end_cell()
+        elif tag in _HEADINGS:
+            self._heading = self._read()
+        self._in_table &= tag != "table"
+        self._unread &= tag not in _UNREAD
+
+    def handle_data(self, data: str) -> None:
+        if not self._unread:
+            self._text.append(data)
+        elif data.strip(" -−+").isdigit() and self._read().endswith("10"):
+            self._text.append(f"^{data}")  # This is a power of ten and no footnote.
+
+    def _read(self) -> str:
+        return " ".join(re.sub(r"\[\^\w+\]", "", "".join(self._text)).split()).removesuffix(" /")
+
+    def _is_number(self) -> bool:
+        """A number on the next line must not pass for the thousands of this one."""
+        return self._read().isdigit()
+
+    def _end_cell(self) -> None:
+        if self._span is None or not self.found[-1][1]:
+            return
+        (down, across), self._span = self._span, None
+        rows, text = self.found[-1][1], self._read()
+        for column in range(len(rows[-1]), len(rows[-1]) + across):
+            self._above |= {(len(rows) + n, column): text for n in range(down)}
+        self._fill()
+
+    def _fill(self) -> None:
+        rows = self.found[-1][1]
+        while (len(rows), len(rows[-1])) in self._above:
+            rows[-1].append(self._above.pop((len(rows), len(rows[-1]))))
+
+
+def tables_in(text: str) -> list[tuple[str, list[Row]]]:
+    """Return each table's heading and rows. A merged cell is repeated in all that it covers."""
+    parser = _Tables()
+    if not re.match(r"\s*<(!doctype|html)", text, re.IGNORECASE):
+        text = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(text)
+    parser.feed(text)
+    return [(heading, rows) for heading, rows in parser.found if rows]
