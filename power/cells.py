@@ -95,6 +95,8 @@ def read_cell(cell: str, unit: Unit | None, mark: DecimalMark) -> tuple[float, f
     """Return a cell's value and spread in SI. They are NaN unless it is a number of this kind."""
 
     def in_si(digits: str, symbol: str) -> float:
+        if unit and symbol in ("k", "K", "M", "G"):  # As in a clock of `320M`.
+            symbol += {"frequency": "Hz", "cycles": "cycles"}.get(unit.dimension, "")
         found, written = number(digits, mark), find_unit(symbol.rstrip("."))
         if found is not None and not (symbol and unit):
             return found * (unit.scale if unit else 1.0)

@@ -125,7 +125,8 @@ def _completed(
     names, below = rows[at], next((index for index in rows if index > at), -1)
     second = rows[below] if below in known else []
     fills = any(cell and not name for name, cell in zip_longest(names, second))
-    if fills and not any(map(is_value, second)):
+    spans = any(name and name == after for name, after in pairwise(names))
+    if second and (fills or spans) and not any(map(is_value, second)):
         return _joined(names, second, knows), below
     return _joined(rows[at - 1], names, knows) if known.get(at - 1) else names, at
 
@@ -137,14 +138,15 @@ def find_header(top: list[Row], knows: Vocabulary) -> tuple[Row, int]:
     is the last one above the first data.
     """
     rows, ends = _with_units({n: row for n, row in enumerate(top[:HEADER_WITHIN]) if any(row)})
-    data = [index for index, row in rows.items() if any(map(is_value, row))]
+    data = [n for n, row in rows.items() if n not in ends and any(map(is_value, row))]
     usual = sorted((rows[n] for n in data), key=width_of)[len(data) // 2] if data else ["", ""]
     numbers = (n for n in data if all(map(is_value, filter(None, rows[n]))))
     first_numbers, scores = next(numbers, len(top)), {}
     known: dict[int, int] = {}
     for index, row in rows.items():
-        words = [cell for cell in row if not is_blank(cell) and not is_value(cell)]
-        values = sum(map(is_value, row))
+        filled = [cell for cell in row if not is_blank(cell)]
+        words = [cell for cell in filled if index in ends or not is_value(cell)]
+        values = len(filled) - len(words)
         if len(words) < max(values + 1, min(len(usual), 2)):
             continue
         rows[index] = [_COMMENT.sub("", row[0]), *row[1:]]

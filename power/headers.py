@@ -63,8 +63,8 @@ def words_of(name: str) -> list[str]:
 
 
 def bare_unit(text: str) -> Unit | None:
-    """Return the unit of a cell that holds nothing else. `min` and `b` are taken for names."""
-    named = text.lower() in ("min", "b", "h") or text == "a"
+    """Return the unit of a cell that holds nothing else. `min`, `b` and `pa` are names."""
+    named = text.lower() in ("min", "b", "h") or re.fullmatch(r"a|p[avwjs]|P[AVWJS]", text)
     symbol = text.strip("[]() ").removeprefix("in ")
     return None if named else find_unit(_IN_FULL.get(symbol.lower().removesuffix("s"), symbol))
 
@@ -83,6 +83,9 @@ def split_header(text: str) -> tuple[str, Unit | None]:
     is_rate = symbol.lower() in ("s", "sec") and _PER_SECOND.search(name) and "/" in text
     if symbol.lower() == "min" or re.search(r"(^|\s)[\d.]+$|[ _]per$", name) or is_rate:
         return text, None
+    is_letter = text.endswith(" A") or _CHANNEL.fullmatch(text.replace("_", " "))
+    if is_letter and symbol.lower() != "v" and not set(words_of(name)) & {"i", *_WORDS["current"]}:
+        return text, None  # `Channel A` is not in amperes.
     return (name, unit) if (unit := find_unit(symbol)) else (text, None)
 
 

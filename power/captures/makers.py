@@ -6,7 +6,7 @@ from itertools import pairwise
 from power.cells import number, read_cell
 from power.delimited import Row
 from power.errors import InputError
-from power.headers import header_of
+from power.headers import bare_unit, header_of
 from power.notice import Notice
 from power.quantities import NUMBER, find_unit
 
@@ -18,6 +18,13 @@ _STATED = re.compile(
     rf'[\s"]*[:=,;\t][\s",]*({NUMBER} ?(?:[kMG]?Hz|[munµ]?s\b)?)(?=[\s",;]*(?:$|[,;\t]))',
     re.IGNORECASE | re.MULTILINE,
 )
+
+
+def as_units(row: Row) -> Row:
+    """Rigol puts its start time and its step into the row of units, which this leaves out."""
+    if row[:1] != ["Sequence"]:
+        return row
+    return [cell if bare_unit(cell) else "" for cell in row]
 
 
 def with_units(cells: Row, stem: str, commented: bool, shunt: bool) -> tuple[Row, list[Notice]]:

@@ -73,16 +73,19 @@ def peek(pieces: Iterator[Readings]) -> tuple[Readings, Iterator[Readings]]:
 
 def without_zeros(blocks: Iterable[Trace]) -> Iterator[Trace]:
     """Turn runs of exact zeros into lost samples, unless idle noise shows zero to be a reading."""
-    is_reading = False
+    is_reading = was_lost = False
     for block in blocks:
         signal = block.signal
         changes = np.flatnonzero(np.diff(signal == 0, prepend=False, append=False))
         starts, ends = changes[::2], changes[1::2]
         long = ends - starts >= _SHORTEST_DROPOUT
         if len(starts):
+            long[0] |= was_lost and starts[0] == 0
             before = np.abs(signal[starts[~long] - 1])
             is_reading |= np.sum(before < 0.05 * np.fmax.reduce(signal)) >= 3
-        if is_reading or not long.any():
+        was_lost = bool(len(starts) and long[-1] and ends[-1] == len(signal))
+        # A total that stands still for some steps only shows its resolution.
+        if is_reading or not long.any() or BY_ENERGY in block.warnings:
             yield block
             continue
         lost = signal == 0

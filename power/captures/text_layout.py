@@ -22,7 +22,6 @@ from power.notice import Notice
 from power.quantities import find_unit
 
 _COMMENT = re.compile(r"^\s*(#+|//|%)\s*")
-_EXAMPLES = {"time": "ms", "current": "mA", "power": "mW", "voltage": "V"}
 _PPK2_PINS = "d0-d7"
 _MOST_ACROSS_A_SHUNT = 1.0
 """A channel with more volts than this is a supply or a logic level."""
@@ -103,6 +102,28 @@ def _with_units(headers: list[Header], sample: list[Row], hints: Hints) -> list[
     return headers
 
 
+def _sizes(header: Header, sample: list[Row]) -> list[float]:
+    cells = (row[header.index] for row in sample if len(row) > header.index)
+    return sorted(filter(math.isfinite, (abs(read_cell(c, header.unit, ".")[0]) for c in cells)))
+
+
+def _likely_unit(header: Header, sample: list[Row], base: str) -> str:
+    """Suggest the unit in which the readings would suit a microcontroller."""
+    largest = max(_sizes(header, sample), default=1)
+    return base if largest < 0.3 else f"m{base}" if largest < 1000 else f"u{base}"
+
+
+def _likely_signal(headers: list[Header], sample: list[Row]) -> tuple[Header, str]:
+    """Return the second column of numbers, and a flag that names the first as the time."""
+    numeric = [h for h in headers if 2 * len(_sizes(h, sample)) > len(sample)] or headers
+    rest = [h for h in numeric if h.role != "time"] or numeric
+    if len(rest) < 2 or any(h.role == "time" for h in headers):
+        return rest[0], ""
+    stamps = _sizes(rest[0], sample)
+    unit = "s" if stamps and (stamps[-1] - stamps[0]) / len(stamps) < 0.01 else "ms"
+    return rest[1], f' --column "{reference(rest[0], headers)}=time [{unit}]"'
+
+
 def _across_shunt(headers: list[Header], sample: list[Row]) -> Header:
     """Find the one channel that can be the volts across a shunt."""
     if not (shunt := choose(headers, "shunt")):
@@ -110,15 +131,10 @@ def _across_shunt(headers: list[Header], sample: list[Row]) -> Header:
             raise InputError("it holds a current or a power already; leave --shunt out")
         channels = [h for h in headers if h.role == "voltage"]
         channels = channels or [h for h in headers if h.is_channel and not (h.role or h.unit)]
-
-        def is_small(header: Header) -> bool:
-            cells = (row[header.index] for row in sample if len(row) > header.index)
-            volts = [abs(read_cell(cell, header.unit, ".")[0]) for cell in cells]
-            return 0 < max(filter(math.isfinite, volts), default=0) <= _MOST_ACROSS_A_SHUNT
-
-        small = list(filter(is_small, channels))
+        largest = {h: max(_sizes(h, sample), default=0) for h in channels}
+        small = [h for h in channels if 0 < largest[h] <= _MOST_ACROSS_A_SHUNT]
         if len(small) != 1:
-            likely = (small or channels or headers[::-1])[0]
+            likely = (small or channels or [_likely_signal(headers, sample)[0]])[0]
             symbol = likely.unit.symbol if likely in channels and likely.unit else "V"
             raise InputError(
                 "it does not show which column holds the volts across the shunt; name it, like "
@@ -133,7 +149,7 @@ def _across_shunt(headers: list[Header], sample: list[Row]) -> Header:
     return replace(shunt, role="shunt", unit=shunt.unit or find_unit("V"))
 
 
-def _no_current(headers: list[Header]) -> InputError:
+def _no_current(headers: list[Header], sample: list[Row]) -> InputError:
     if any(h.role in ("voltage", "shunt") or h.is_channel for h in headers):
         return InputError(
             "it holds volts, not current or power; if they are across a shunt, or from a current "
@@ -141,10 +157,11 @@ def _no_current(headers: list[Header]) -> InputError:
         )
     names = ", ".join(f'"{h.text[:30]}"' for h in headers[:8] if h.text)
     seen = f"no column of {names} is current or power" if names else "it has no header"
-    last = reference(headers[min(1, len(headers) - 1)], headers)
+    signal, time = _likely_signal(headers, sample)
+    name, unit = reference(signal, headers), _likely_unit(signal, sample, "A")
     return InputError(
-        f'{seen}; name the column and its unit, like --column "{last}=current [mA]", or for '
-        f'volts across a shunt, --column "{last}=shunt [V]" --shunt 1ohm'
+        f'{seen}; name the columns and their units, like --column "{name}=current [{unit}]"{time} '
+        f'(for volts across a shunt, "{name}=shunt [V]" with its ohms after --shunt)'
     )
 
 
@@ -160,11 +177,11 @@ def _roles(headers: list[Header], sample: list[Row], hints: Hints) -> dict[str, 
     found["energy"] = totals[0] if len(totals) == 1 and not hints.shunt else None
     signals = [h for h in headers if h.role in ("current", "power")]
     if not (signals or any(found.values())):
-        raise _no_current(headers)
+        raise _no_current(headers, sample)
     found |= {role: choose(headers, role) for role in roles}
     columns = {role: h for role, h in found.items() if h and (h.unit or role == "marker")}
     if signals and not columns.keys() & {"current", "power", "shunt"}:
-        example = _EXAMPLES[str(signals[0].role)]
+        example = _likely_unit(signals[0], sample, "A" if signals[0].role == "current" else "W")
         raise InputError(f'"{signals[0].text}" has no unit; give it, like --unit {example}')
     if (times := [h for h in headers if h.role == "time"]) and not hints.rate:
 
@@ -180,7 +197,7 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
     lines = head.split("\n")[:HEADER_WITHIN]
     separator = separator_of("\n".join(lines))
     rows = [_row(line, separator) for line in lines]
-    cells, below = find_header(rows, lambda header: header.role)
+    cells, below = find_header(list(map(makers.as_units, rows)), lambda header: header.role)
     places = [n for n in range(below, len(rows)) if is_sample(rows[n])]
     if not places:
         raise InputError("it has no rows of numbers, so it is no capture; name a meter's log")

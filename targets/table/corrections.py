@@ -16,10 +16,11 @@ _THE_REST = "*"
 
 def as_told(sheet: Sheet, settings: TableSettings) -> tuple[list[Field], dict[Field, str]]:
     """Return the columns, with those made of titles and remarks, and their stated meanings."""
-    if not sheet.fields:
+    if not sheet.fields or not (sheet.has_header or settings.columns):
+        last = f"column {max(len(sheet.fields), 1)}"
         raise InputError(
-            "found no header; above the numbers, name each column and its unit, "
-            'as in "core_clock [MHz],latency [ms],average_power [mW]"'
+            'found no header, such as "core_clock [MHz],latency [ms]"; add one above the numbers, '
+            f'or name the columns with flags, like --column "{last}=latency [ms]"'
         )
     headers = [field.header for field in sheet.fields]
     fields = [

@@ -29,7 +29,8 @@ _FAILED = re.compile(
     r"|mismatch|wrong|incorrect|broken|ko\b|dnf\b)",
     re.IGNORECASE,
 )
-_VERSIONS = {"version", "ver", "rev", "revision", "release", "sdk"}
+_COMPARISON = re.compile(r"[\d.] ?[%x×](?!\w)|(?<!\w)[x×] ?\d")
+VERSIONS = {"version", "ver", "rev", "revision", "release", "sdk"}
 _SETTINGS = (*BACKENDS, *LAYOUTS, "sram", "flash", "none", "sleep", "deep_sleep", "on", "off")
 
 
@@ -102,7 +103,7 @@ class Field:
     def unreadable(self, cell: str, problem: str) -> InputError:
         """Make the error for a cell that a flag can blank or correct."""
         advice = f"correct it, or leave it out with {self.replacing(cell, '')}"
-        return self.fault(cell, f"{problem}; {advice}; after the = you can give the value")
+        return self.fault(cell, f"{problem}; {advice}, or put its value after the =")
 
     def filled(self) -> "Field":
         """Return the column with each blank replaced by the cell above it."""
@@ -113,8 +114,7 @@ class Field:
         if not re.search(r"[(\[@]", "".join(self.cells)):
             return None
         texts = [parts.remark if (parts := numeral(cell)) else "" for cell in self.cells]
-        # A share or a factor only compares the number with another.
-        texts = ["" if re.search(r"[\d.] ?[%x×]|[x×] ?\d", text) else text for text in texts]
+        texts = ["" if _COMPARISON.search(text) or says_failed(text) else text for text in texts]
         if not any(texts):
             return None
         name = " ".join(["remark on", *self.header.words])
@@ -179,7 +179,7 @@ class Field:
         # A leading zero marks a label, such as the mask 0101.
         if parts is None or parts.spread or parts.remark or re.match(r"0\d", text):
             return text
-        if _VERSIONS & set(self.header.words) and re.search(r"\.\d+0$", text):  # 1.10 is not 1.1
+        if VERSIONS & set(self.header.words) and re.search(r"\.\d+0$", text):  # 1.10 is not 1.1
             return text
         found = None if parts.unit else number(parts.digits, mark)
         if parts.unit and unit:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from power.cells import number
 from power.errors import InputError, choices_hint
 from power.headers import header_of
-from power.quantities import find_unit, split
+from power.quantities import Unit, find_unit, split
 from targets.figures import FIGURES, is_metric, unit_of
 from targets.knobs import CLOCKS, KNOBS
 from targets.table import vocabulary
-from targets.table.fields import Field
+from targets.table.fields import VERSIONS, Field
 from targets.table.outcomes import are_verdicts
 from targets.table.vocabulary import CONVERTED, Meaning, guess, knob, lacking_unit, metric, slug
 
@@ -74,6 +74,10 @@ def _stated(field: Field, text: str) -> Meaning:
     }
     if name in ("latency", "inference") and _is_rate(field):
         name = "rate"
+    if name == "variant":
+        if (guessed := guess(field.header, unit)).role != "figure" or is_metric(guessed.name):
+            raise field.ask("needs a unit to be a variant", "variant [ms]")
+        return replace(guessed, backend=field.header.name, repeat="", is_variant=True)
     if name in plain:
         return plain[name]
     if is_metric(name):
@@ -81,8 +85,12 @@ def _stated(field: Field, text: str) -> Meaning:
     if name.startswith(("backend.", "knob.")) or name in {*KNOBS, "backend"} - set(CLOCKS):
         return Meaning("knob", said.removeprefix("knob."), field.header.unit)
     if name not in _WORDS:
-        hint = choices_hint(name, [*_WORDS, *plain, "fill"])
+        hint = choices_hint(name, [*_WORDS, *plain, "variant", "fill"])
         raise InputError(f'--column "{field.header.text}": {text} is no meaning; {hint}')
+    return _stated_quantity(field, name, unit, condition)
+
+
+def _stated_quantity(field: Field, name: str, unit: Unit | None, condition: str) -> Meaning:
     symbol, dimension, _ = unit_of("latency" if name == "period" else name)
     if name in CLOCKS:
         symbol, dimension = "MHz", "frequency"
@@ -94,7 +102,7 @@ def _stated(field: Field, text: str) -> Meaning:
     found = split(condition)
     fits = found and meaning.converts("cycles" if found[1].dimension == "frequency" else "current")
     if condition and not (found and fits and found[1].dimension in ("frequency", "voltage")):
-        raise InputError(f'--column: in "{text}", cycles are at a clock and a current at a voltage')
+        raise InputError(f"--column: at {condition}: cycles are at a clock, a current at a voltage")
     return replace(meaning, at=abs(found[0]) if found else None)
 
 
@@ -112,6 +120,8 @@ def _guessed(field: Field) -> Meaning:
         return Meaning("unknown", "name") if labels else Meaning("note")
     if field.is_remark:
         return Meaning("note")
+    if VERSIONS & set(header.words) and not field.unit:
+        return knob(header)
     unit, units = field.unit, {parts.unit for parts in field.numerals} - {""}
     meaning = guess(header, unit)
     if _is_rate(field) and meaning.role != "knob":
@@ -153,7 +163,9 @@ def _one_column_a_figure(meanings: Meanings) -> None:
             best = []
         if len(best) > 1:
             rival = f'and "{best[1].header.text}" could both be the {name.replace("_", " ")}'
-            raise best[0].ask(rival, "active_power" if name == "power" else name, "metric")
+            each = " ".join(f'--column "{one.alias}=variant"' for one in best)
+            error = best[0].ask(rival, "active_power" if name == "power" else name, "metric")
+            raise InputError(f"{error}; if each is of another build or processor, give {each}")
         for field in fields:
             if field in best:
                 meanings[field] = replace(meanings[field], backend="", repeat="")

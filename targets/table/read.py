@@ -11,6 +11,7 @@ from power.errors import InputError
 from power.notice import Notice
 from power.quantities import show
 from power.text import counted, printable
+from targets.figures import is_metric
 from targets.knobs import Batch, Ints
 from targets.pooling import pool
 from targets.result import Column, Results
@@ -87,6 +88,11 @@ def _read(settings: TableSettings, period: float | None) -> Table:
     if by_vela:
         readings.append(vela.READING)
     readings += derive(columns, period, _rate(meanings))
+    likely = next((field for field, meaning in meanings.items() if is_metric(meaning.name)), None)
+    if likely and "latency" not in columns:
+        readings.append(
+            f"no column is a latency; one would be with {likely.naming('latency [ms]')}"
+        )
     results = _merged(batch, columns, failures)
     if stated:
         readings.append(f"period = {show(stated, 'time')}")

@@ -118,6 +118,7 @@ class Rows:
         knobs, codes = self.batch.knobs, np.repeat(self.batch.codes, count, axis=0)
         if any(backends):
             name = "processor" if "backend" in self.batch.names else "backend"
+            name = "variant" if any(meaning.is_variant for meaning in figures.values()) else name
             chosen = Batch.of([{name: backend} for backend in backends])
             knobs += chosen.knobs
             codes = np.column_stack([codes, np.tile(chosen.codes[:, 0], height)])
@@ -204,7 +205,7 @@ class Rows:
         if field.is_remark:
             how += f', such as "{clipped(printable(max(field.cells)), 40)}"'
         if meaning.backend:
-            how += f", with backend={meaning.backend}"
+            how += f", with {'variant' if meaning.is_variant else 'backend'}={meaning.backend}"
         if meaning.repeat:
             how += f", repeat {meaning.repeat}"
         if meaning.role == "figure" and not kind_of(meaning.name).may_be_zero:

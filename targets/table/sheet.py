@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 
@@ -46,12 +46,13 @@ class Subject:
 @dataclass(frozen=True, eq=False)
 class Sheet:
     fields: list[Field]
-    """There are none if no header was found."""
     separator: str = ""
     readings: list[str] = field(default_factory=list)
     """These say where the table was found, and what was left out."""
     sections: Field | None = None
     """Where titles stand between the rows, this has the one above each row."""
+    has_header: bool = True
+    """Without one, the columns are named by their numbers."""
 
     def mark(self, fields: Iterable[Field], question: str, default: bool = False) -> DecimalMark:
         """Return the decimal mark of these columns, or ask the question about one of its cells."""
@@ -86,7 +87,7 @@ def open_sheet(path: Path, name: str | None, subject: Subject) -> Sheet:
     if len(tables) > 1:
         readings.append(f"from table {_label(tables, number)}, of {len(tables)} in the file")
     sheet = _sheet(tables[number][1], subject)
-    return Sheet(sheet.fields, separator, readings + sheet.readings, sheet.sections)
+    return replace(sheet, separator=separator, readings=readings + sheet.readings)
 
 
 def _bytes(path: Path) -> bytes:
@@ -120,7 +121,10 @@ def _in_document(text: str, path: Path) -> Tables:
         raise InputError("a document may have 1 MiB; save its table as CSV")
     from targets.table.document import tables_in
 
-    return tables_in(text)
+    tables = tables_in(text)
+    if not tables and "|" not in text:
+        raise InputError("this document has no table; name one that has, or a CSV file")
+    return tables
 
 
 def _stacked(rows: list[Row], knows: Vocabulary) -> Tables:
@@ -158,7 +162,9 @@ def _chosen(tables: Tables, name: str | None, prefix: str, subject: Subject) -> 
         found = found or [n for n, (text, _) in enumerate(tables) if name.lower() in text.lower()]
     if len(found) > 1:
         heads = {n: _sheet(tables[n][1][: 2 * HEADER_WITHIN], subject, strict=False) for n in found}
-        found = [n for n in found if any(map(subject.is_wanted, heads[n].fields))] or found
+        numeric = [n for n in found if any(column.numerals for column in heads[n].fields)]
+        wanted = [n for n in found if any(map(subject.is_wanted, heads[n].fields))]
+        found = wanted or numeric or found
     if len(found) == 1:
         return found[0]
     problem = "several tables could hold the results" if found else f"it has no table {name}"
@@ -194,8 +200,14 @@ def _sheet(rows: list[Row], subject: Subject, strict: bool = True) -> Sheet:
         rows = [list(column) for column in zip_longest(*wide, fillvalue="")]
         readings.append("each column of the file is read as a row")
     names, start = find_header(rows, subject.knows)
+    has_header = bool(names)
     if not names:
-        return Sheet([])
+        start = next(
+            (n for n, row in enumerate(rows[:HEADER_WITHIN]) if any(map(is_value, row))), -1
+        )
+        if start < 0:
+            return Sheet([], has_header=False)
+        names = [f"column {n + 1}" for n in range(len(rows[start]))]
     body, titles, left_out, title = {}, [], [], ""
     for line, row in enumerate(rows[start:], start + 1):
         filled = [cell for cell in row if cell]
@@ -218,7 +230,7 @@ def _sheet(rows: list[Row], subject: Subject, strict: bool = True) -> Sheet:
         raise InputError("has a header but no rows of numbers; add a row for each measurement")
     fields = _fields(names, body, strict)
     sections = Field(header_of(LIMITS["columns"], "section"), titles, list(body))
-    return Sheet(fields, "", readings, sections if len(set(titles)) > 1 else None)
+    return Sheet(fields, "", readings, sections if len(set(titles)) > 1 else None, has_header)
 
 
 def _fields(names: Row, body: dict[int, Row], strict: bool) -> list[Field]:

@@ -32,6 +32,8 @@ class Meaning:
     """This is set where each repeat has a column of its own."""
     at: float | None = None
     """The user gave this clock for its cycles, or this voltage for its current."""
+    is_variant: bool = False
+    """What stands for its backend is any value of the user's own."""
     is_rate: bool = False
     """It counts inferences in a second."""
     stated: bool = False

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from power.errors import InputError
-from power.settings import read_section
 from targets.figures import FIGURES, FigureKind
 from targets.table import TableSettings, read_table
 
@@ -20,19 +19,6 @@ HEADERS = [
 ]
 ROWS = [[325, 1.41, 72.34, 34.06], [192, 2.39, 28.3, 22.6], [155, 2.97, 23.12, 22.9]]
 TALK = "\n".join(",".join(map(str, row)) for row in [HEADERS, *ROWS]) + "\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, period=None, **settings):
-        path = tmp_path / "table.csv"
-        if isinstance(content, openpyxl.Workbook):
-            content.save(path := tmp_path / "table.xlsx")
-        else:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(read_section(TableSettings, {"path": path, **settings}, ""), period)
-
-    return read
 
 
 def values(table, figure):

@@ -1,0 +1,162 @@
+"""Logs of oscilloscopes, energy counters and faulty sensors. The values follow from arithmetic."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from dse.cli.main import app
+from power import InputError, MeasurementError, Trace, analyze, read_capture
+from power.captures import text_log
+from power.captures.trace_file import save_trace
+
+STEP = 1e-5
+BUSY = (np.arange(900) - 30) % 150 < 60
+AMPERES = np.where(BUSY, 20e-3, 2e-3)
+MEAN = 0.4 * 20e-3 + 0.6 * 2e-3
+
+
+def rows(template, amperes=AMPERES):
+    lines = (
+        template.format(n=n, s=(n - 100) * STEP, ms=n * STEP * 1e3, a=a, ma=a * 1e3, pin=3.3 * pin)
+        for n, (a, pin) in enumerate(zip(amperes, BUSY, strict=True))
+    )
+    return "\n".join(lines) + "\n"
+
+
+@pytest.fixture
+def figures(tmp_path):
+    def of(content, allowed_loss=0.01, **hints):
+        (tmp_path / "log.csv").write_text(content)
+        return analyze(read_capture(tmp_path / "log.csv", **hints), allowed_loss=allowed_loss)
+
+    return of
+
+
+SCOPES = {
+    "channels by number": "x-axis,1,2\nsecond,Volt,Volt\n" + rows("{s:.5f},{a},{pin}"),
+    "shunt on the second": "x-axis,1,2\nsecond,Volt,Volt\n" + rows("{s:.5f},{pin},{a}"),
+    "a sequence": "X,CH1,Start,Increment,\nSequence,Volt,-1e-3,1e-5\n" + rows("{n},{a},"),
+    "a sequence of two": "X,CH1,CH2,Start,Increment,\nSequence,Volt,Volt,-1e-3,1e-5,\n"
+    + rows("{n},{a},{pin},"),
+    "a step in the header": "CH1(V),t0 =-1e-3, tInc = 1e-05,\n" + rows("{a},,"),
+    "a preamble": "Model,MSO\nSample Interval,1e-05\nVertical Units,V\n\nTIME,CH1\n"
+    + rows("{s:.5f},{a}"),
+    "source and units": "Record Length,900\nSource,CH1\nSecond,Volt\n" + rows("{s:.5f},{a}"),
+    "millivolts": "Time,Channel A\n(ms),(mV)\n\n" + rows("{ms:.2f},{ma}"),
+    "an amplitude": "Segments,1,SegmentSize,900\nTime,Ampl\n" + rows("{s:.5f},{a}"),
+    "a sketch": "time_ms,bus_V,shunt_mV\n" + rows("{ms:.2f},3.0,{ma}"),
+}
+
+
+@pytest.mark.parametrize("scope", SCOPES)
+def test_volts_across_a_shunt(figures, scope):
+    with pytest.raises(InputError, match="--shunt 1ohm"):
+        figures(SCOPES[scope])
+    found = figures(SCOPES[scope], shunt=0.5, voltage=3.0)
+    assert (found.mean_current, found.latency.value) == pytest.approx((2 * MEAN, 0.6e-3))
+    assert found.active_power.value == pytest.approx(3 * 40e-3)
+
+
+def test_an_oscilloscopes_channel_can_be_the_marker(figures):
+    assert figures(SCOPES["channels by number"], shunt=1, marker="2").from_marker
+
+
+def energy_log(held, places=3):
+    totals = np.append(0, np.cumsum(3 * AMPERES * STEP * 1e6))
+    current = AMPERES[: len(AMPERES) // held * held].reshape(-1, held).mean(axis=1).repeat(held)
+    lines = (f"{10 * n},{a * 1e9:.0f},3000,{totals[n]:.{places}f}\n" for n, a in enumerate(current))
+    return "Time (us),Current (nA),Voltage (mV),Energy (uJ)\n" + "".join(lines)
+
+
+@pytest.mark.parametrize("piece", [1 << 22, 5000])
+def test_an_energy_column_overrules_a_held_current(figures, monkeypatch, piece):
+    monkeypatch.setattr(text_log, "_PIECE_CHARACTERS", piece)
+    found = figures(energy_log(held=25))
+    assert (found.latency.value, found.energy.value) == pytest.approx((0.6e-3, 36e-6))
+    assert [text.code for text in found.warnings] == ["energy_column"]
+
+
+def test_a_coarse_energy_column_does_not_overrule_a_true_current(figures):
+    found = figures(energy_log(held=1, places=0))
+    assert (found.latency.value, found.warnings) == (pytest.approx(0.6e-3), ())
+
+
+STUCK = "time_ms,current_mA\n" + rows("{ms:.2f},{ma}", np.where(np.arange(900) < 600, AMPERES, 0))
+
+
+def test_runs_of_zeros_are_lost_samples(figures):
+    with pytest.raises(MeasurementError, match=r"300 samples were lost.*--zeros real"):
+        figures(STUCK)
+    assert figures(STUCK, zeros="real").mean_current == pytest.approx(MEAN * 2 / 3)
+
+
+def test_zero_is_a_reading_where_idle_noise_touches_it(figures):
+    idle = np.random.default_rng(0).choice([0, 1e-4], 900)
+    found = figures("time_ms,mA\n" + rows("{ms:.2f},{ma}", np.where(BUSY, 20e-3, idle)))
+    assert (found.lost_samples, found.frames_found) == (0, 6)
+
+
+def test_bursts_a_tenth_above_a_quiet_idle_are_found():
+    noise = np.random.default_rng(0).normal(0, 1e-4, 900)
+    found = analyze(Trace.at_rate(1 / STEP, power=np.where(BUSY, 55e-3, 50e-3) + noise))
+    assert (found.frames_found, found.energy.value) == (6, pytest.approx(33e-6, rel=0.01))
+
+
+@pytest.mark.parametrize(
+    ("power", "reason"),
+    [(np.full(900, 5e-3), "stands out"), (np.where(np.arange(900) < 400, 5e-3, 9e-3), "and ends")],
+)
+def test_the_reason_for_no_frames_is_the_true_one(power, reason):
+    (warning,) = analyze(Trace.at_rate(1 / STEP, power=power)).warnings
+    assert reason in warning
+    assert "sample" not in warning
+
+
+def test_a_trace_file_knows_its_markers_name(tmp_path):
+    trace, path = Trace.at_rate(1 / STEP, current=AMPERES, marker=BUSY), tmp_path / "a.trace"
+    save_trace(trace, path, marker="D0")
+    assert analyze(read_capture(path, marker="d0")).from_marker
+    with pytest.raises(InputError, match="no pin D5, only the one of --marker D0"):
+        analyze(read_capture(path, marker="D5"))
+    save_trace(trace, path)
+    assert analyze(read_capture(path, marker="D5")).warnings[0].code == "marker_unnamed"
+
+
+@pytest.mark.parametrize("fault", ["os.abort()", "while True: print('flood')"])
+def test_a_library_that_crashes_or_loops_gives_one_message(tmp_path, monkeypatch, capfd, fault):
+    (tmp_path / "pyjls.py").write_text(f"import os\ndef Reader(path):\n    {fault}\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (tmp_path / "a.jls").write_bytes(b"jlsfmt\r\n \n \x1a  \xb2\x1c" + bytes(100))
+    with pytest.raises(InputError, match="damaged or cut short"):
+        analyze(read_capture(tmp_path / "a.jls"))
+    assert capfd.readouterr() == ("", "")
+
+
+REFUSALS = {
+    "volts": SCOPES["a sequence"],
+    "two small channels": "TIME,CH1,CH2\n" + rows("{s:.5f},{a},0.01"),
+    "milliamperes without a unit": "time_ms,current\n" + rows("{ms:.2f},{ma}"),
+    "amperes without a unit": "time_ms,current\n" + rows("{ms:.2f},{a}"),
+    "no meaning": '"Timestamp","Value"\n' + rows("{s:.5f},{a}"),
+    "no header": rows("{s:.5f},{a}"),
+    "settings beside the samples": rows(",,,{s:.5f},{a},"),
+    "two currents": "time_ms,I1 [mA],I2 [mA]\n" + rows("{ms:.2f},{ma},1"),
+    "zeros": STUCK,
+    "a comma": "time_us;mA\n" + rows("{n};{ma:.3f}"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSALS)
+def test_following_each_refusals_advice_gives_the_right_current(tmp_path, case):
+    (tmp_path / "log.csv").write_text(REFUSALS[case])
+    arguments = ["analyze", str(tmp_path / "log.csv")]
+    while error := (done := CliRunner().invoke(app, arguments)).exception:
+        assert isinstance(error, InputError)
+        assert len(arguments) < 8
+        flags = re.search(r'(--(?!from|to)[a-z-]+ ("[^"]*"|[\w%]+) ?)+', str(error))
+        arguments += shlex.split(flags[0])
+    assert len(arguments) > 2
+    assert re.search(r"mean current +9.2 mA", done.stdout)

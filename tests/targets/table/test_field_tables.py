@@ -1,0 +1,243 @@
+"""Tables as the field keeps them: odd settings, status words, documents, and refusals."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from dse.cli.options import table_keys
+from power.errors import InputError
+
+NAN = float("nan")
+
+
+def ms(table):
+    return pytest.approx(list(1e3 * table.results.values("latency")), nan_ok=True, rel=1e-4)
+
+
+def markdown(*rows):
+    lines = [rows[0], ",".join(["---"] * (rows[0].count(",") + 1)), *rows[1:]]
+    return "".join(f"| {line.replace(',', ' | ')} |\n" for line in lines) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("uart_log", "off", "on"),
+        ("log level", "0", "3"),
+        ("log", "off", "on"),
+        ("model file", "a.tflite", "b.tflite"),
+        ("two_pass", "yes", "no"),
+        ("placement", "weights in flash and arena in SRAM", "all of it in the external PSRAM"),
+        ("pa", "1", "2"),
+        ("MA", "4", "8"),
+        ("A", "1", "2"),
+        ("input_w", "96", "128"),
+        ("sdk version", "2.1", "2.10"),
+        ("wait cycles", "1", "2"),
+        ("threads", "2 (pinned)", "2"),
+    ],
+)
+def test_a_setting_keeps_rows_apart_whatever_its_name(read, header, first, second):
+    table = read(f"clock [MHz],{header},latency [ms]\n96,{first},2.6\n96,{second},3.9\n")
+    assert (len(table.results.batch.knobs), list(table.results.columns)) == (2, ["latency"])
+    assert ms(table) == [2.6, 3.9]
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [("run", "1", "2"), ("date", "2024-03-01", "2024-03-02"), ("accuracy", "91", "92")],
+)
+def test_rows_that_differ_only_in_bookkeeping_or_results_are_repeats(read, header, first, second):
+    assert ms(read(f"clock [MHz],{header},latency [ms]\n96,{first},2.6\n96,{second},3.9\n")) == [
+        3.9
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [
+        ("status", "no errors", "NOK"),
+        ("status", "unchanged", "wrong output"),
+        ("Test status", "OK", "invalid"),
+        ("verdict", "PASS", "FAIL"),
+        ("pass", "yes", "no"),
+        ("output ok", "1", "0"),
+        ("result", "✅", "❌"),
+        ("smoke", "passed", "failed"),
+        ("crashed", "no", "yes"),
+        ("error", "", "HardFault"),
+        ("exit_code", "0", "139"),
+        ("deadline misses", "0", "3"),
+    ],
+)
+def test_only_a_good_status_lets_a_row_win(read, header, good, bad):
+    table = read(f"build,{header},latency [ms]\na,{good},3\nb,{bad},2\n")
+    assert (list(table.results.ok), table.results.batch.names) == ([True, False], ["build"])
+
+
+@pytest.mark.parametrize("last", ["failed,2", "ok,crashed", "ok,2 (wrong output)"])
+def test_one_failed_repeat_fails_the_configuration(read, last):
+    table = read(f"build,status,latency [ms]\na,ok,2\na,ok,2\na,{last}\nb,ok,3\n")
+    assert ms(table) == [NAN, 3]
+
+
+def test_a_readme_gives_its_one_table_of_results(read):
+    options = markdown("Option,Default,Meaning", "`--baud`,9600,of the port")
+    results = markdown(
+        "**Model**,Latency (&mu;s),Clock",
+        "[small](a.md),**2100** (avg),160&nbsp;MHz",
+        "large<sup>1</sup>,~~1000~~ 2900[^2],80M",
+    )
+    table = read(
+        f"# Notes\n\n{options}## Timing\n\n{results}Run it, then wait.\n", name="README.md"
+    )
+    assert ms(table) == [2.1, 2.9]
+    assert table.results.batch.config(1) == {"model": "large", "core_clock": 80e6}
+
+
+def test_an_html_table_has_merged_cells(read):
+    html = """<table><tr><th rowspan=2>Board<th rowspan=2>Mode<th colspan=2>Power [mW]
+    <tr><th>active<th>sleep<tr><td rowspan=2>a<td>fast<td>30<td>1<tr><td>slow<td>20<td>2</table>"""
+    results = read(html, name="README.md").results
+    assert results.batch.config(1) == {"board": "a", "mode": "slow"}
+    assert list(results.values("sleep_power")) == pytest.approx([1e-3, 2e-3])
+
+
+def test_thousands_in_a_document_are_no_separators(read):
+    text = "| mode | latency [us] | active power [mW] |\n|-|-|-|\n| a | 13,333 | 2.60 |\n"
+    assert ms(read(text, name="t.md")) == [13.333]
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    [
+        ("throughput [inf/s]", "400"),
+        ("inferences/s", "400"),
+        ("frames_per_second", "400"),
+        ("FPS", "400"),
+        ("Speed", "400 inf./sec"),
+    ],
+)
+def test_a_rate_gives_the_latency_unless_a_time_does(read, header, cell):
+    assert ms(read(f"board,{header}\na,{cell}\n")) == [2.5]
+    assert ms(read(f"board,{header},latency_ms\na,{cell},3\n")) == [3]
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    [
+        ("energy [uJ/inf]", "480"),
+        ("energy_uj_per_inference", "480"),
+        ("Energy", "0.48 mJ/inf."),
+        ("energy (kJ)", "4.8e-7"),
+    ],
+)
+def test_ways_to_state_an_energy(read, header, cell):
+    assert read(f"board,{header}\na,{cell}\n").results.values("energy") == pytest.approx([480e-6])
+
+
+def test_zero_means_not_measured(read):
+    table = read("board,latency [ms],energy [uJ],wake [us]\na,2,0,0\nb,3,140,0\n")
+    assert list(table.results.values("energy")) == pytest.approx([NAN, 140e-6], nan_ok=True)
+    assert list(table.results.values("wake")) == [0, 0]
+
+
+def test_a_cell_that_says_it_is_estimated_is_an_estimate(read):
+    results = read("board,latency [ms]\na,2 (estimated)\nb,3\n").results
+    provenances = [results.result(row).figures["latency"].provenance for row in (0, 1)]
+    assert provenances == ["estimated", "imported"]
+
+
+def test_velas_summary_is_an_estimate(read):
+    names = "network,accelerator_configuration,core_clock,inference_time,sram_memory_used,nn_macs"
+    results = read(f"{names}\nkws,Ethos_U55_128,500000000.0,0.00018,21.5,2664792\n").results
+    figures = results.result(0).figures
+    assert results.batch.config(0)["core_clock"] == 500e6
+    assert (figures["latency"].value, figures["ram"].value) == (0.00018, 21.5 * 1024)
+    assert figures["latency"].provenance == "estimated"
+
+
+TWO = "clock_mhz,latency_ms\n100,2\n200,1\n"
+TWO_TABLES = "".join(
+    f"## {name}\n\n" + markdown("clock_mhz,latency_ms", f"100,{time}")
+    for name, time in (("Small", 2), ("Large", 24))
+)
+REFUSALS = {
+    "two tables in a document": (TWO_TABLES, 0, [2]),
+    "two tables in a CSV file": (TWO + "\nclock_mhz,latency_us,energy_uj\n100,9,1\n", 0, [2, 1]),
+    "titles between rows": ("m,latency_ms\nint8\na,2\nfloat\na,9\n", 0, [2, 9]),
+    "a header said twice": (f"Small\n{TWO}\nLarge\n{TWO.replace(',2', ',8')}", 0, [2, 1, 8, 1]),
+    "notes that differ": ("m,notes,latency_ms\na,cache,2\na,no cache,9\n", 0, [2, 9]),
+    "notes on repeats": ("m,notes,latency_ms\na,,2\na,again,3\n", 1, [3]),
+    "commits": ("m,commit,latency_ms\na,f00d,2\na,beef,9\n", 0, [2, 9]),
+    "temperatures": ("m,temp,latency_ms\na,25,2\na,85,9\n", 0, [2, 9]),
+    "remarks that differ": ("m,latency_ms\na,2 (int8)\na,9 (float)\n", 0, [2, 9]),
+    "a note of a crash": ("m,notes,latency_ms\na,crashed once,2\nb,,3\n", 0, [NAN, 3]),
+    "an unknown status": ("m,status,latency_ms\na,flaky,2\nb,ok,3\n", 1, [NAN, 3]),
+    "a blank status": ("m,status,latency_ms\na,,2\nb,failed,3\n", 0, [2, NAN]),
+    "a word for a number": ("m,latency_ms\na,2\nb,slow\nc,3\n", 0, [2, NAN, 3]),
+    "two numbers in a cell": ("m,latency_ms\na,2 (max 9)\nb,3\n", 0, [NAN, 3]),
+    "a negative time": ("m,latency_ms\na,-1\nb,3\n", 0, [NAN, 3]),
+    "another unit": ("m,latency_ms\na,2 kB\nb,3\n", 0, [NAN, 3]),
+    "no unit": ("m,latency\na,2\n", 0, [2]),
+    "no result": ("m,kws\n1,2\n", 0, [2]),
+    "no header": ("100,2\n200,1\n", 0, [2, 1]),
+    "cycles without a clock": ("m,cycles\na,200000\n", 0, [2]),
+    "dittos": ("b,m,latency_ms\nx,a,1\n,b,2\ny,a,3\n,b,4\n", 0, [1, 2, 3, 4]),
+    "a ditto for a clock": ("clock_mhz,m,latency_ms\n100,a,1\n,b,2\n", 0, [1, 2]),
+    "two latencies": ("m,p99 latency [ms],p50 latency [ms]\na,3,2\n", 0, [3]),
+    "two rates": ("m,npu fps,cpu fps\na,500,50\n", 0, [2]),
+    "which power": ("m,latency_ms,power_mw\na,2,5\n", 0, [2]),
+    "a current": ("m,latency_ms,active_ma\na,2,5\n", 0, [2]),
+    "a comma": ("m;latency_ms\na;2,390\n", 1, [2.39]),
+    "a column without a header": ("m,latency_ms\na,2,7\nb,3,8\n", 1, [2, 3]),
+    "a header that is there twice": ("m,m,latency_ms\na,x,2\na,y,3\n", 0, [2, 3]),
+}
+
+
+def advice(message):
+    return re.findall(r'--(column|cell|table|decimal|voltage) ("[^"]*"|\w[\w.]*)', message)
+
+
+def following(*flags):
+    given = {"column": [], "cell": [], "table": [], "voltage": [], "decimal": []}
+    for name, value in flags:
+        given[name] += shlex.split(value)
+    column, cell, *single = given.values()
+    return table_keys(column, cell, *(values[0] if values else None for values in single))
+
+
+@pytest.mark.parametrize("case", REFUSALS)
+def test_following_a_refusals_advice_gives_the_right_latencies(read, case):
+    text, choice, latencies = REFUSALS[case]
+    with pytest.raises(InputError) as refusal:
+        read(text)
+    assert ms(read(text, **following(advice(str(refusal.value))[choice]))) == latencies
+
+
+def test_a_column_for_each_build_becomes_a_knob_on_request(read):
+    text = "chip,plain,with kernels\na,1400ms,70ms\n"
+    with pytest.raises(InputError) as refusal:
+        read(text)
+    table = read(text, **following(*advice(str(refusal.value))[2:]))
+    assert ms(table) == [1400, 70]
+    assert table.results.batch.config(1) == {"chip": "a", "variant": "with kernels"}
+
+
+def test_a_table_is_chosen_by_its_heading_and_other_columns_by_a_star(read):
+    assert ms(read(TWO_TABLES, sheet="large")) == [24]
+    table = read("m,x,y,t\na,1,2,3\n", columns={"m": "knob", "t": "latency [ms]", "*": "ignore"})
+    assert (table.results.batch.names, ms(table)) == (["m"], [3])
+
+
+def test_the_flags_reach_the_reader_and_an_export_reads_back(dse, tmp_path):
+    rows = ("build,pa,status,latency_ms", "a,1,flaky,1", "b,2,ok,2", "c,1,ok,2.5")
+    (tmp_path / "README.md").write_text(f"{TWO_TABLES}## Builds\n\n{markdown(*rows)}")
+    flags = ["--latency", "3ms", "--json"]
+    told = ["--table", "Builds", "--cell", "status:flaky=failed"]
+    first = dse("run", "README.md", *flags, *told, "--out", "first")
+    dse("export", "first", "--all", "-o", "all.csv")
+    for done in (first, dse("run", "all.csv", *flags)):
+        assert json.loads(done.stdout)["best"]["config"] == {"build": "b", "pa": 2}
