@@ -147,8 +147,8 @@ def of_frames(
         figures["period"] = ratio(periods, slack=step / len(periods))
         average = mean_of(survey, amount.sum(axis=1)[whole], periods, lost.sum(axis=1)[whole])
         rise = max(power.value - survey.lowest, 0.0)
-        figures["rounding"] = float(rise * rounding / periods.mean())
-        figures["average_power"] = average.widened(figures["rounding"])
+        figures["rounding"] = slack = float(rise * rounding / periods.mean())
+        figures["average_power"] = average.widened(slack)
         if np.median(pauses[whole]) >= max(SAMPLES_TO_RESOLVE * step, 4 * settling):
             asleep, gaps = amount[whole, _SLEEP], lost[whole, _SLEEP]
             sleep = ratio(asleep, pauses[whole] / 2 - gaps)

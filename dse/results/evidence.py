@@ -23,7 +23,7 @@ class Need:
 
 NEEDS: dict[Subject, Need] = {
     "sign_off": Need("sign-off", "not_signed_off"),
-    "record": Need("clean record", "bad_news"),
+    "record": Need("clean record"),
     "lines": Need("every line", "unread_lines", always_stated=True),
     "worst_frame": Need("worst frame"),
     "clock": Need("clock"),

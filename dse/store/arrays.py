@@ -2,8 +2,10 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,14 @@ from dse.results.plan import Record
 from dse.store.files import pack, replacing, unpack
 from dse.store.schema import StoredHeader
 from power.errors import InputError
+from power.provenance import PROVENANCES
 from targets.knobs import Batch
 from targets.result import Column, Results
+
+_UNREADABLE = (
+    OSError, EOFError, LookupError, TypeError, ValueError, RuntimeError, SyntaxError, TokenError,
+    zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
 
 
 def save_arrays(path: Path, series: str, results: Results, builds: Sequence[Record]) -> None:
@@ -50,10 +58,27 @@ def load_arrays(path: Path, series: str) -> tuple[Results, list[Record]]:
                 columns[name] = Column(value, low, high, file[f"provenance{index}"])
             batch = Batch(header["knobs"], file["codes"])
             results = Results(batch, columns, file["failure_codes"], header["failures"])
+            _check(results)
     except InputError:
         raise
-    except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+    except _UNREADABLE:
         raise InputError(f"{path}: missing or damaged; run the study again") from None
     if header["series"] != series:
         raise InputError(f"{path}: the run was cut short after its study changed; run it again")
     return results, list(header["builds"])
+
+
+def _check(results: Results) -> None:
+    """Raise ValueError unless the arrays have one length, and every index is in its range."""
+    batch, columns = results.batch, results.columns.values()
+    indexes = [(results.failure_codes, -1, len(results.failures))]
+    indexes += [(column.provenance, 0, len(PROVENANCES)) for column in columns]
+    for knob, codes in zip(batch.knobs, batch.codes.T, strict=True):
+        indexes.append((codes, 0, len(knob.values)))
+    numbers = [array for c in columns for array in (c.value, c.low, c.high)]
+    if not all(array.shape == (len(batch),) and array.dtype.kind == "f" for array in numbers):
+        raise ValueError("a figure's array is not as it was written")
+    for array, least, end in indexes:
+        fits = array.shape == (len(batch),) and array.dtype.kind in "iu"
+        if not (fits and least <= array.min() and array.max() < end):
+            raise ValueError("an index is out of range")

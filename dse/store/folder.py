@@ -54,4 +54,18 @@ def load_run(folder: Path, overrides: Overrides | None = None) -> Run:
         from dse.store.database import read_records  # Optuna takes most of a second to import.
 
         run = Run.of_records(folder, plan, read_records(folder / DATABASE_FILE, plan.series))
+    if not _is_consistent(run):
+        raise files.damaged(folder / PLAN_FILE)
     return run.under(overrides or Overrides())
+
+
+def _is_consistent(run: Run) -> bool:
+    """Tell whether the plan's parts speak of the same knobs and backends."""
+    plan, names = run.plan, [knob.name for knob in run.plan.knobs]
+    backends = {piece.backend for piece in plan.costs.pieces} if plan.costs else set()
+    return (
+        run.results.batch.names == names
+        and all(name in names for rule in plan.rules for name in rule)
+        and backends <= set(run.device.backends if run.device else ())
+        and (run.estimate is not None or not plan.kind.computes)
+    )

@@ -3,23 +3,25 @@
 The classes in memory may change freely: each schema says how it is made from one, and back.
 """
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from dse.judging.budget import Budget, Limit
 from dse.results.plan import Plan, Record, Task
 from power.notice import Notice
 from targets.costs import Cost, Costs, Obstacle, Stage
-from targets.evidence import Evidence
+from targets.evidence import Evidence, Subject
 from targets.kinds import KINDS
-from targets.knobs import Knob
+from targets.knobs import CLOCKS, Knob
 from targets.result import Figure, Result
 from targets.workload import Workload
 
 FORMAT = 2
 
 _Value = str | int | float | bool
+_Finite = Annotated[float, Field(gt=-1e200, lt=1e200)]
+_Amount = Annotated[float, Field(ge=0, lt=1e100)]
 _Role = Literal["search", "seed", "reference", "sign_off", "build"]
 
 
@@ -54,12 +56,18 @@ class _Notice(Stored):
 
 class _Knob(Stored):
     name: str
-    values: tuple[_Value, ...]
+    values: tuple[_Value, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _clocks_are_hertz(self) -> Self:
+        if self.name in CLOCKS and not all(0 < float(value) < 1e15 for value in self.values):
+            raise ValueError("a clock is no frequency")
+        return self
 
 
 class _Limit(Stored):
     figure: str
-    value: float
+    value: _Finite
     floor: bool
     is_period: bool
 
@@ -67,14 +75,14 @@ class _Limit(Stored):
 class _Budget(Stored):
     limits: tuple[_Limit, ...]
     minimize: str | None
-    margin: float
+    margin: float = Field(ge=0, lt=1)
 
 
 class _Workload(Stored):
-    period: float | None
-    other_work: float
-    always_on: float
-    peak_window: float
+    period: _Amount | None
+    other_work: _Amount
+    always_on: _Amount
+    peak_window: _Amount
 
 
 class _Stage(Stored):
@@ -86,13 +94,13 @@ class _Cost(Stored):
     part: str
     backend: str
     when: dict[str, _Value]
-    cycles: float
-    memory_s: float
-    memory_j: float
-    ram: float
-    flash: float
+    cycles: _Amount
+    memory_s: _Amount
+    memory_j: _Amount
+    ram: _Amount
+    flash: _Amount
     operators: int
-    spread: float
+    spread: _Amount
     assumed: tuple[str, ...]
 
 
@@ -109,14 +117,14 @@ class _Costs(Stored):
 
 
 class _Figure(Stored):
-    value: float
+    value: _Finite
     low: float
     high: float
     provenance: Literal["measured", "imported", "simulated", "estimated"]
 
 
 class _Evidence(Stored):
-    subject: str
+    subject: Subject
     state: Literal["checked", "missing", "unchecked"]
     text: str
 
@@ -179,7 +187,7 @@ class StoredPlan(Stored):
     rules: tuple[dict[str, tuple[_Value, ...]], ...]
     conditions: dict[str, str]
     period_binds: bool
-    judged_period: float | None = None
+    judged_period: _Amount | None = None
     profile: str | None
     costs: _Costs | None
     compiled: bool

@@ -18,7 +18,7 @@ from targets.evidence import Evidence
 from targets.knobs import Config
 from targets.result import Figure
 from targets.trial.errors import CrashError
-from targets.trial.liveness import ALIVE
+from targets.trial.liveness import of_meter
 from targets.trial.report import Report
 from targets.trial.watts import abandon, idle_trace, of_whole, with_idle
 from targets.workload import Workload
@@ -76,7 +76,9 @@ class Measurement:
             found = [self.rhythm.evidence(period)]
         else:
             found = [Evidence("period", "unchecked", "the frames ran back to back")]
-        return [*found, ALIVE, self.seen.frames] if self.seen else found
+        if self.seen is None or self.trace is None:
+            return found
+        return [*found, of_meter(self.trace), self.seen.frames]
 
 
 @dataclass(frozen=True)

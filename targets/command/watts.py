@@ -11,7 +11,7 @@ from targets.command.timings import Printed
 from targets.figures import POWERS
 from targets.result import Result
 from targets.trial import watts as metering
-from targets.trial.liveness import ALIVE, against_idle, refuse_stuck
+from targets.trial.liveness import against_idle, of_meter, refuse_stuck
 from targets.workload import Workload
 
 _BLOCKS = 10
@@ -48,7 +48,7 @@ def power_figures(
         )
         found = metering.with_idle(found, time, resting, workload.period)
     refuse_stuck(part, None)
-    evidence = ALIVE, against_idle(part, idle, should_vary=False)
+    evidence = of_meter(trace), against_idle(part, idle, should_vary=False)
     result = Result(found, notices=watts.notices, evidence=evidence, noise=watts.noise)
     if sure is not None or "active_power" not in found:
         return result, part

@@ -7,11 +7,13 @@ from power.quantities import show
 from power.trace import Floats, Trace
 from targets.evidence import Evidence
 
-ALIVE = Evidence("meter", "checked", "the meter's readings kept changing")
 _CONTRAST = 0.02
 _SURE = 5
 """Two levels differ if they are so many standard errors apart."""
 _FEWEST_STUCK = 20
+_FEWEST_FLAT = 15
+_FINEST_STEP = 5e-4
+"""Less noise than this share of a reading may hide in its last digit."""
 _UNSEEN = Evidence(
     "frames",
     "missing",
@@ -61,6 +63,20 @@ def refuse_stuck(busy: Trace, period: float | None) -> None:
     lively = period is not None or np.mean(np.diff(rest) != 0) > 0.5
     if lively and abs(rest.mean() - values[first]) > _CONTRAST * abs(rest.mean()):
         raise _stuck(seconds)
+
+
+def of_meter(trace: Trace) -> Evidence:
+    """Real current is as noisy at its highest as at its lowest. A sensor's full scale is not."""
+    values = known(trace.signal)
+    top, floor = values.max(), np.quantile(values, 0.1)
+    high, low = values[values > (top + floor) / 2], values[values <= (top + floor) / 2]
+    flat = np.count_nonzero(values == top)
+    if flat >= max(_FEWEST_FLAT, 0.5 * len(high)) and noise_of(low) > _FINEST_STEP * top:
+        text = (
+            "the highest readings are all equal, as at a sensor's full scale; use a smaller shunt"
+        )
+        return Evidence("meter", "missing", text)
+    return Evidence("meter", "checked", "the meter's readings neither stuck nor hit a ceiling")
 
 
 def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence:

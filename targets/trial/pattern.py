@@ -22,6 +22,7 @@ _FIELD = re.compile(r"\{\{|\}\}|\{([A-Za-z_][\w.-]*)(?::([^{}\s]+))?\}")
 _COLOURS = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[78])")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _MAX_GAPS = 4
+_GAP = "(?#gap)"
 _NO_MORE_DIGITS = rf"(?![.,'_:]?\d|[eE][-+]?\d|{DAMAGE})"
 _NO_OTHER_UNIT = r"(?![^\W\d_]|\s?(?:min(?:ute)?s|minute|secs?|second|hours?|ticks?)\b)"
 _GARBLED = (
@@ -77,7 +78,13 @@ def to_si(name: str, text: str, config: Config) -> float:
 def _literal(text: str) -> str:
     """Any amount of white space stands for any other."""
     pieces = (r"\s*".join(map(re.escape, re.split(r"\s+", part))) for part in text.split("..."))
-    return ".*?".join(pieces)
+    return _GAP.join(pieces)
+
+
+def _compiled(source: str) -> re.Pattern[str]:
+    """A gap ends where the text after it first matches. Never trying further keeps this quick."""
+    first, *others = source.removeprefix(_GAP).split(_GAP)
+    return re.compile(first + "".join(f"(?>.*?{piece})" for piece in others), re.IGNORECASE)
 
 
 def _units_like(symbol: str) -> str:
@@ -154,8 +161,8 @@ class Pattern:
         for field, before, after in zip(self.fields, literals, literals[1:], strict=False):
             parts.append(field.regex(before, after) + _literal(after))
         source = "".join(parts) + (r"\b" if re.search(r"\w$", literals[-1]) else "")
-        self._regex = re.compile(source.removeprefix(".*?"), re.IGNORECASE)
-        self._near = re.compile(self._near_miss(parts, literals).removeprefix(".*?"), re.IGNORECASE)
+        self._regex = _compiled(source)
+        self._near = _compiled(self._near_miss(parts, literals))
 
     def _near_miss(self, parts: list[str], literals: list[str]) -> str:
         """Match the pattern as far as its first figure, with anything like a value there."""
@@ -165,7 +172,8 @@ class Pattern:
         field, before = self.fields[at], "".join(literals[: at + 1])
         units = _units_like(field.symbol or unit_of(field.name)[0])
         if not re.search(r"[^\W\d_]{2}", before):
-            return rf"{_GARBLED}\S{{0,30}}\s*(?:{units})?" + _literal(literals[at + 1] or units)
+            after = _literal(literals[at + 1])
+            return rf"{_GARBLED}\S{{0,30}}\s*(?:{units}){'' if field.spelt or not after else '?'}{after}"
         cut_short = "" if "..." in before else r"|\s*$"
         odd = rf"{NUMBER}(?:\s*(?:{units}|min|sec|hour|tick|{DAMAGE}){cut_short})"
         return "".join(parts[: at + 1]) + rf"\s*(?:{_GARBLED}|{odd})"
@@ -204,7 +212,10 @@ def joined(*several: Readings) -> Readings:
 def check_patterns(key: str, texts: Iterable[str], knobs: Iterable[str] = ()) -> None:
     try:
         for text in texts:
-            for field in Pattern(text).fields:
+            fields = Pattern(text).fields
+            if sum(field.name == "output" for field in fields) > 1:
+                raise InputError("a pattern reads {output} once; that can hold several words")
+            for field in fields:
                 check_reading(field.name, field.symbol, knobs)
     except InputError as error:
         raise InputError(f"target.{key}: {error}") from None

@@ -43,7 +43,7 @@ class Watts:
         intervals = {name: found for name in names if (found := getattr(analysis, name, None))}
         if any(found.high <= 0 for name, found in intervals.items() if name != "sleep_power"):
             raise MeasurementError("the meter reads no current; check that the board is fed by it")
-        said = (Notice.of(text, "meter") for text in analysis.warnings)
+        said = (Notice.of(text, "meter_warning") for text in analysis.warnings)
         unstated = [_UNSTATED] if analysis.accuracy is None else []
         return cls(analysis, intervals, (*said, *unstated))
 
