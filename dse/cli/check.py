@@ -1,4 +1,4 @@
-"""`dse check`: validates a study, counts its work, and tries one configuration on its bench."""
+"""`dse check` and `dse inspect`: a study, its bench and its model, looked at before a run."""
 
 import math
 import shutil
@@ -102,3 +102,28 @@ def _checked(
         say(f"  {line}")
     judged = [problem.objective, *(limit.figure for limit in plan.budget.limits)]
     return found | {"point": point(config, result, judged), "transcript": text}
+
+
+def inspect(
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="file.py:function, a .pt2, .pte or .tflite file, a stage table, or a study.",
+        ),
+    ],
+    device: o.Device = None,
+    settings: o.Settings = None,
+    operators: Annotated[bool, typer.Option("--operators", help="List every operator.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show where each operator of a model runs, why, and what it costs."""
+    from dse.inspection import inspection, views
+
+    found = inspection.inspect(inspection.subject_of(model, device), o.pairs(settings, "--set"))
+    if found.compiled.program is None and found.compiled.costs is None:
+        raise BenchError(f"{model}: {found.failure}")
+    if as_json:
+        print_json(views.as_data(found, operators))
+    else:
+        print(views.as_text(found, operators))

@@ -20,7 +20,7 @@ _POOR_FIT = 0.1
 
 def _load(folder: Path, device: str | None, overrides: "Overrides | None" = None) -> "Run":
     from dse.store.folder import load_run
-    from dse.study.offered import device_knobs, offered_beside
+    from dse.study.knobs import device_knobs, offered_beside
     from targets.device import load_device
 
     run = load_run(folder, overrides)

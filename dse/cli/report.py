@@ -114,7 +114,7 @@ def compare(
     """List what moved between two runs, and overlay their fronts."""
     from dse.report.comparison import Comparison
     from dse.report.export import PICTURES, check_destination, save_plot
-    from dse.report.plots.overlay import overlay
+    from dse.report.plots.pareto import overlay
     from power.quantities import parse
 
     share = None if threshold is None else parse(threshold, "share", "--threshold")

@@ -16,10 +16,9 @@ from dse.sampler.prior import Prior
 from dse.sampler.prior_terms import EXPONENT, TIME, Factor
 from power.errors import InputError
 from power.quantities import Dimension, show
-from targets.device import Device
+from targets.device import Device, Rated
 from targets.figures import HEADLINE
 from targets.knobs import Floats
-from targets.rated import Rated
 from targets.result import Results
 
 _FOLDS = 30

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from dse.inspection.advice import advice, warnings
-from dse.inspection.inspection import Inspection
+from dse.inspection.inspection import Inspection, advice, warnings
 from dse.report.points import point
 from dse.report.terminal import aligned
 from dse.report.wording import show_in_full

@@ -1,4 +1,4 @@
-"""The study file's [space]: knobs, their values, and the rules that exclude combinations."""
+"""The study file's [space]: the values that are on offer, those it names, and its rules."""
 
 import difflib
 import math
@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from dse.space import MAX_SIZE, Rule, Space
-from dse.study.offered import clock_range, device_knobs, step_tops
 from power.errors import InputError, choices_hint
 from power.quantities import parse
 from power.settings import flattened
@@ -19,7 +20,9 @@ from targets.knobs import (
     KNOBS,
     LAYOUTS,
     MEMORIES,
+    Batch,
     Knob,
+    Mask,
     Value,
     is_own,
     show_value,
@@ -30,6 +33,7 @@ MAX_VALUES = 10_000
 MAX_KNOBS = 64
 _RANGE = ("from", "to", "step")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
+_CLOCK_VALUES = 70
 
 
 def _dotted(table: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
@@ -227,3 +231,61 @@ def _number(name: str, written: Any, where: str) -> float:
     if isinstance(written, bool) or not isinstance(written, int | float) or not _is_finite(written):
         raise InputError(f"{where}: {written!r:.60} is not a number; list such values one by one")
     return written
+
+
+def clock_range(name: str, device: Device) -> tuple[float, float] | None:
+    if name == "core_clock":
+        return device.clock.lowest, device.clock.highest
+    return (0.0, device.npu.clock.value) if device.npu and device.npu.clock else None
+
+
+def step_tops(device: Device, low: float, high: float) -> list[float]:
+    """The fastest clock of each voltage step in a range: where the least energy usually is."""
+    return [step.up_to.value for step in device.clock.steps if low <= step.up_to.value <= high]
+
+
+def device_knobs(device: Device) -> tuple[Knob, ...]:
+    low, high = device.clock.lowest, device.clock.highest
+    rough = max(high - low, 1.0) / _CLOCK_VALUES
+    decade = 10 ** math.floor(math.log10(rough))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= rough)
+    grid = (float(step * n) for n in range(math.ceil(low / step), math.floor(high / step) + 1))
+    values: dict[str, tuple[Value, ...]] = {
+        "core_clock": tuple(sorted({*grid, *step_tops(device, low, high)}))
+    }
+    if device.npu and device.npu.clock:
+        values["npu_clock"] = (device.npu.clock.value / 2, device.npu.clock.value)
+    if device.cpu.cores > 1:
+        values["cpu_cores"] = tuple(range(1, device.cpu.cores + 1))
+    if device.npu and device.npu.overlap:
+        values["overlap"] = ("off", "on")
+    values["sleep"] = ("none", *device.sleep)
+    if device.power.unused_domains.value:
+        values["unused_domains"] = ("on", "off")
+    return tuple(Knob(name, choices) for name, choices in values.items())
+
+
+def within(batch: Batch, stated: Mapping[str, Knob]) -> Mask:
+    """Find the rows that the study's [space] admits. A number need only lie between its ends."""
+    kept = np.ones(len(batch), dtype=bool)
+    for name, knob in stated.items():
+
+        def admits(value: Value, knob: Knob = knob) -> bool:
+            if knob.is_numeric and not isinstance(value, str):
+                return float(knob.values[0]) <= value <= float(knob.values[-1])
+            return value in knob.values
+
+        kept &= batch.lookup(name, admits)
+    return kept
+
+
+def offered_beside(
+    knobs: tuple[Knob, ...], of_device: Mapping[str, Knob], stated: Mapping[str, Knob]
+) -> tuple[Knob, ...]:
+    """Give a table's knobs the values that the study states, or else add the device's."""
+    offered = []
+    for knob in knobs:
+        more = of_device.get(knob.name, knob).values
+        both = Knob(knob.name, tuple(dict.fromkeys((*knob.values, *more))))
+        offered.append(stated.get(knob.name) or both.in_order())
+    return tuple(offered)

@@ -9,8 +9,7 @@ import numpy as np
 
 from dse.space import Space
 from dse.study.file import Study
-from dse.study.knobs import KnobReader
-from dse.study.offered import offered_beside, within
+from dse.study.knobs import KnobReader, offered_beside, within
 from power.errors import InputError, choices_hint
 from power.notice import Notice
 from targets.costs import Costs

@@ -1,7 +1,9 @@
 """The estimate: physics on a model's costs, with intervals from what the profile is unsure of."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,6 @@ from targets.costs import Costs
 from targets.device import Device
 from targets.estimate import physics
 from targets.estimate.tally import Tally, Work
-from targets.estimate.variants import slower_work, varied_devices
 from targets.knobs import Batch, Config, Floats, Knob
 from targets.result import Column, Figure, Result, Results
 from targets.workload import Workload
@@ -96,7 +97,7 @@ class Estimate:
 
     @cached_property
     def _devices(self) -> dict[str, Device]:
-        return varied_devices(self.device, self._tally, self.knobs, self.workload)
+        return _varied_devices(self.device, self._tally, self.knobs, self.workload)
 
     def _figures(self, batch: Batch, work: Work, device: Device) -> dict[str, Floats]:
         t = physics.terms(batch, device, work, self.costs.stages, self.workload)
@@ -112,9 +113,61 @@ class Estimate:
         """
         devices = (d for key, d in self._devices.items() if not key.startswith(_OPERATING_POINTS))
         causes = [(work, device) for device in devices]
-        causes += [(slower, self.device) for slower in slower_work(work)]
+        causes += [(slower, self.device) for slower in _slower_work(work)]
         squares = {name: np.zeros(len(batch)) for name in found}
         for cause in causes:
             for name, moved in self._figures(batch, *cause).items():
                 squares[name] += (moved - found[name]) ** 2
         return {name: np.sqrt(total) for name, total in squares.items()}
+
+
+def _scaled(node: Any, path: list[str], factor: float) -> Any:
+    """Copy a profile, or a part of one, with the figure at `path` multiplied."""
+    if not path:
+        return replace(node, value=node.value * factor)
+    name, *rest = path
+    if isinstance(node, tuple):
+        at = int(name)
+        return (*node[:at], _scaled(node[at], rest, factor), *node[at + 1 :])
+    if isinstance(node, dict):
+        while name not in node:  # A memory or a sleep mode may have a dot in its name.
+            name += f".{rest.pop(0)}"
+        return node | {name: _scaled(node[name], rest, factor)}
+    return node.model_copy(update={name: _scaled(getattr(node, name), rest, factor)})
+
+
+def _varied_devices(
+    device: Device, tally: Tally, knobs: tuple[Knob, ...], workload: Workload
+) -> dict[str, Device]:
+    """Return a device for each uncertain figure that the physics reads in this space, by its key.
+
+    A probe that has every value of every knob, and work in every part, shows which those are.
+    """
+    shape = np.array([len(knob.values) for knob in knobs], dtype=int)
+    probe = Batch(knobs, np.arange(shape.max(initial=1))[:, None] % shape)
+    work = tally(probe)
+    work = replace(work, cycles=np.ones_like(work.cycles))
+    before = physics.terms(probe, device, work, (), workload)
+    found = {}
+    for key, figure in device.figures().items():
+        if not figure.spread:
+            continue
+        varied = _scaled(device, key.split("."), 1 + figure.spread)
+        after = physics.terms(probe, varied, work, (), workload)
+        if (after.clocked_s < before.clocked_s).any():  # For a rate, less is the harmful side.
+            varied = _scaled(device, key.split("."), max(1 - figure.spread, 0.1))
+        pairs = ((getattr(before, f.name), getattr(after, f.name)) for f in fields(before))
+        if not all(np.array_equal(*pair) for pair in pairs):
+            found[key] = varied
+    return found
+
+
+def _slower_work(work: Work) -> Iterator[Work]:
+    """Make each backend in turn as slow as its costs allow. One backend's errors share a cause."""
+    for backend in dict.fromkeys(backend for _, backend in work.parts):
+        own = np.array([[part[1] == backend] for part in work.parts])
+        yield replace(
+            work,
+            cycles=work.cycles + own * work.spread_cycles,
+            memory_s=work.memory_s + own * work.spread_s,
+        )

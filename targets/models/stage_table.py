@@ -13,8 +13,8 @@ from power.errors import InputError, choices_hint
 from power.headers import Header, words_of
 from power.quantities import Dimension
 from targets.costs import RESERVED_PARTS
+from targets.device import SPREADS, Basis
 from targets.knobs import LAYOUTS, Config, Value, knobs_with
-from targets.rated import SPREADS, Basis
 from targets.table.fields import Field
 from targets.table.sheet import TOTALS, open_sheet
 from targets.tomlfile import MAX_BYTES

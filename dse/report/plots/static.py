@@ -2,7 +2,8 @@
 
 import textwrap
 import warnings
-from typing import IO, Any
+from collections.abc import Sequence
+from typing import IO, Any, Literal, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -14,11 +15,13 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
+from matplotlib.transforms import Bbox
 
 from dse.report.plots import plot as colors
-from dse.report.plots.labels import Labeller, Spot, around
 from dse.report.plots.plot import Axis, Panel, Plot, Rule, Series
 from power.text import printable
+from targets.knobs import Floats
 
 _WIDTH = 7.2
 """In inches: the width of a paper's page."""
@@ -44,6 +47,74 @@ LOOK: dict[Any, Any] = {
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
 }
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+
+
+class _Spot(NamedTuple):
+    """An anchor in the axes' data, and the way from it to the text, in points."""
+
+    x: float
+    y: float
+    right: float
+    up: float
+
+
+def _around(x: float, y: float, gaps: Sequence[float]) -> list[_Spot]:
+    """Nearest first. Below and left of a Pareto front there are no points, so that comes first."""
+    ways = [(-1, -1), (1, 1), (1, -1), (-1, 1), (0, -1.3), (0, 1.3), (1.3, 0), (-1.3, 0)]
+    return [_Spot(x, y, right * gap, up * gap) for gap in gaps for right, up in ways]
+
+
+class _Labeller:
+    """For axes whose layout is final."""
+
+    def __init__(self, axes: Axes) -> None:
+        self._axes = axes
+        self._marks = np.zeros((0, 2))
+        self._texts: list[Bbox] = []
+
+    def avoid(self, x: Floats, y: Floats, *, joined: bool = False) -> None:
+        points = self._axes.transData.transform(np.column_stack([x, y]))
+        if joined and 1 < len(points) < 500:
+            points = np.linspace(points[:-1], points[1:], max(2, 300 // len(points))).reshape(-1, 2)
+        self._marks = np.vstack([self._marks, points])
+
+    def write(self, text: str, spots: Sequence[_Spot], *, needed: bool, **look: Any) -> None:
+        """At the first free spot. With none free, a text that is `needed` takes the least bad."""
+        note = self._axes.annotate(text, spots[0][:2], (0, 0), textcoords="offset points", **look)
+        note.set_in_layout(False)
+
+        def move(spot: _Spot) -> Bbox:
+            note.xy, note.xyann = (spot.x, spot.y), (spot.right, spot.up)
+            across: Literal["left", "right", "center"] = (
+                "left" if spot.right > 0 else "right" if spot.right < 0 else "center"
+            )
+            note.set_horizontalalignment(across)
+            note.set_verticalalignment("bottom" if spot.up > 0 else "top" if spot.up else "center")
+            return note.get_window_extent()
+
+        costs = []
+        for spot in spots:
+            costs.append(self._cost(move(spot)))
+            if not costs[-1]:
+                break
+        if min(costs) and not needed:
+            note.remove()
+            return
+        spot = spots[int(np.argmin(costs))]
+        self._texts.append(move(spot))
+        if min(costs):
+            note.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
+        if max(abs(spot.right), abs(spot.up)) > 16:
+            line = {"arrowstyle": "-", "color": note.get_color(), "lw": 0.6, "shrinkB": 7}
+            self._axes.annotate(
+                "", note.xy, note.xyann, textcoords="offset points", arrowprops=line
+            )
+
+    def _cost(self, box: Bbox) -> int:
+        frame, padded = self._axes.bbox, box.padded(self._axes.figure.dpi / 36)
+        outside = not (frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1))
+        clashes = outside + sum(padded.overlaps(other) for other in self._texts)
+        return 100_000 * clashes + int(padded.count_contains(self._marks))
 
 
 def save(plot: Plot, file: IO[bytes], kind: str) -> None:
@@ -199,7 +270,7 @@ def _make_room(axes: Axes, panel: Panel) -> None:
 
 def _label(axes: Axes, panel: Panel) -> None:
     _make_room(axes, panel)
-    labeller = Labeller(axes)
+    labeller = _Labeller(axes)
     for series in panel.series:
         x, y = series.x, series.y
         if series.style.line == "steps":
@@ -219,7 +290,7 @@ def _label(axes: Axes, panel: Panel) -> None:
     for rule in (rule for rule in panel.rules if rule.label):
         sides = [(-4, 0), (4, 0)] if rule.axis == "x" else [(0, -4), (0, 4)]
         shares = (0.965, 0.035, 0.92, 0.08, 0.8, 0.2, 0.65, 0.35, 0.5)
-        spots = [Spot(*_along(panel, rule, share), *side) for share in shares for side in sides]
+        spots = [_Spot(*_along(panel, rule, share), *side) for share in shares for side in sides]
         color = "#00694D" if rule.color == colors.GREEN else rule.color
         labeller.write(printable(rule.label), spots, needed=True, size=8, color=color)
 
@@ -231,18 +302,18 @@ def _along(panel: Panel, rule: Rule, share: float) -> tuple[float, float]:
     return (rule.value, place) if rule.axis == "x" else (place, rule.value)
 
 
-def _label_series(labeller: Labeller, series: Series, in_rows: bool) -> None:
+def _label_series(labeller: _Labeller, series: Series, in_rows: bool) -> None:
     is_best = series.style.marker == "star"
     for index, text in enumerate(series.labels):
         x, y = float(series.x[index]), float(series.y[index])
         gaps = (8, 20, 32, 48, 70) if is_best else (5, 9)
         if series.style.bars:
-            spots = [Spot(x, y, -3 if x < 0 else 3, 0)]
+            spots = [_Spot(x, y, -3 if x < 0 else 3, 0)]
         elif in_rows:
             low, high = (float(end[index]) for end in series.x_ends or (series.x, series.x))
-            spots = [Spot(high, y, gaps[0] + 2, 0), Spot(low, y, -gaps[0] - 2, 0)]
+            spots = [_Spot(high, y, gaps[0] + 2, 0), _Spot(low, y, -gaps[0] - 2, 0)]
         else:
-            spots = around(x, y, gaps)
+            spots = _around(x, y, gaps)
         look = {"weight": "bold", "size": 8.5} if is_best else {"size": 8}
         if text:
             plain = "\n".join(map(printable, text.split("\n")))

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from dse.insights.contrasts import sizes
-from dse.insights.outlook import outlook
+from dse.insights.worth import outlook
 from dse.report import wording
 from dse.report.plots import marks, plot
 from dse.report.plots.pareto import MOST_BARRED, usual_axes

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from power.quantities import show
 from targets.costs import Cost, Costs, Obstacle, Stage
-from targets.device import Device
+from targets.device import SPREADS, Device
 from targets.knobs import MEMORIES, Config, Knob, Value
-from targets.rated import SPREADS
 
 Need = tuple[Config, float]
 """Bytes that are needed for a while, by every configuration with these values."""

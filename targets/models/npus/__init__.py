@@ -9,7 +9,7 @@ from targets.models.npus.base import NpuCompiler
 FAMILIES = {
     "ethos": "targets.models.npus.ethos_u:EthosU",
     "neutron": "targets.models.npus.neutron:Neutron",
-    "": "targets.models.npus.unknown:UnknownNpu",
+    "": "targets.models.npus.neutron:UnknownNpu",
 }
 """The class of each family, by how a profile's `npu.kind` begins. The longest match counts."""
 

@@ -71,3 +71,14 @@ class NxpLowering(NpuLowering):
             post_quantization_state_dict=program.state_dict,
         )
         return delegate(program, partitioner, transform_passes=passes.NeutronEdgePassManager())
+
+
+class UnknownNpu(Neutron):
+    """An NPU of which nothing is known but its profile is taken to be like Neutron."""
+
+    @property
+    def note(self) -> str:
+        return (
+            f"There is no compiler for {self.kind}: it is taken to run the operators that Neutron "
+            "does, at the device profile's cycles."
+        )

@@ -8,11 +8,10 @@ from pathlib import Path
 from power.digests import digest_of_bytes
 from power.errors import InputError, choices_hint
 from targets.costs import Cost, Costs, Stage
-from targets.device import Device
+from targets.device import SPREADS, Device
 from targets.knobs import BACKENDS, Config, Knob, Value, show_config
 from targets.models.costing.ledger import Ledger, device_knobs
 from targets.models.stage_table import PLACEMENT, Row, read_stage_table
-from targets.rated import SPREADS
 
 
 class StageModel:

@@ -4,7 +4,7 @@ import pytest
 
 from dse.report.comparison import Comparison
 from dse.report.export import save_plot
-from dse.report.plots.overlay import overlay
+from dse.report.plots.pareto import overlay
 from power.errors import InputError
 
 BEFORE = "clock_mhz,latency_ms,avg_power_mw\n325,1.4,34\n192,2.4,20\n155,2.9,24\n"
