@@ -1,7 +1,7 @@
 """The estimate: physics on a model's costs, with intervals from what the profile is unsure of."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -147,18 +147,22 @@ def _varied_devices(
     probe = Batch(knobs, np.arange(shape.max(initial=1))[:, None] % shape)
     work = tally(probe)
     work = replace(work, cycles=np.ones_like(work.cycles))
-    before = physics.terms(probe, device, work, (), workload)
-    found = {}
+
+    def terms(varied: Device) -> physics.Terms:
+        return physics.terms(probe, varied, work, (), workload)
+
+    def harm(varied: Device) -> tuple[float, float]:
+        t = terms(varied)
+        return t.clocked_s.sum(), t.voltage_gain.sum()
+
+    before, found = terms(device), {}
     for key, figure in device.figures().items():
-        if not figure.spread:
-            continue
-        varied = _scaled(device, key.split("."), 1 + figure.spread)
-        after = physics.terms(probe, varied, work, (), workload)
-        if (after.clocked_s < before.clocked_s).any():  # For a rate, less is the harmful side.
-            varied = _scaled(device, key.split("."), max(1 - figure.spread, 0.1))
-        pairs = ((getattr(before, f.name), getattr(after, f.name)) for f in fields(before))
-        if not all(np.array_equal(*pair) for pair in pairs):
-            found[key] = varied
+        if figure.spread:
+            # More is the harmful side, unless less slows the work or raises the voltage's effect.
+            sides = (1 + figure.spread, max(1 - figure.spread, 0.1))
+            varied = max((_scaled(device, key.split("."), side) for side in sides), key=harm)
+            if not all(map(np.array_equal, vars(before).values(), vars(terms(varied)).values())):
+                found[key] = varied
     return found
 
 

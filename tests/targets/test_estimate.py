@@ -168,3 +168,23 @@ def test_other_work_brings_the_cpus_doubt_into_the_interval():
     assert "backends.portable.energy_per_cycle" in made.assumed(config)
     without = replace(made, workload=Workload(0.01))
     assert "backends.portable.energy_per_cycle" not in without.assumed(config)
+
+
+STEPPED = parse_device(
+    PROFILE.replace("steps = [{", 'steps = [{ up_to = "0.5 MHz", voltage = "0.5 V" }, {'),
+    "stepped.toml",
+)
+
+
+def test_a_clock_at_the_top_of_an_assumed_step_is_said_to_rest_on_it():
+    knobs = (Knob("core_clock", (0.1e6, 0.5e6)),)
+    found = Estimate(STEPPED, CHAIN, Workload(), knobs)
+    assert "clock.steps.0.up_to" in found.assumed({"core_clock": 0.5e6})
+    assert "clock.steps.0.up_to" not in found.assumed({"core_clock": 0.1e6})
+
+
+def test_below_the_reference_voltage_a_lower_exponent_is_the_harmful_side():
+    # 1 mW of leakage and 1 mW of NPU at 1 V. The exponent of 2 is assumed, so it may be 1.4.
+    costs = graph(("a", "npu", 100, ""))
+    power = estimate(costs, STEPPED, core_clock=0.5e6).figures["active_power"]
+    assert (power.value, power.high) == pytest.approx((2e-3 * 0.5**2, 2e-3 * 0.5**1.4))
