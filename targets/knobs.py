@@ -112,6 +112,9 @@ class Knob:
         """Numbers rise, so that neighbouring indexes are neighbouring values."""
         return Knob(self.name, tuple(sorted(self.values))) if self.is_numeric else self
 
+    def widened(self, values: Iterable[Value]) -> "Knob":
+        return Knob(self.name, tuple(dict.fromkeys((*self.values, *values)))).in_order()
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -146,6 +149,12 @@ class Batch:
 
     def take(self, rows: Ints | Mask | slice) -> "Batch":
         return Batch(self.knobs, self.codes[rows])
+
+    def recoded(self, knobs: tuple[Knob, ...]) -> "Batch":
+        """Code the same rows by these knobs, which must have all of their values."""
+        indexes = {knob.name: {v: i for i, v in enumerate(knob.values)} for knob in knobs}
+        columns = [self.lookup(name, index.__getitem__) for name, index in indexes.items()]
+        return Batch(knobs, np.array(columns, dtype=np.int64).reshape(len(knobs), len(self)).T)
 
     def matches(self, values: Config) -> Mask:
         """The rows that have all these values."""

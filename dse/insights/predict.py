@@ -26,10 +26,7 @@ def as_problem(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
     """State a run as a problem over these knobs, and code its results to match."""
     batch = run.results.batch
     by_name = {knob.name: knob for knob in knobs}
-    wide = tuple(
-        Knob(own.name, tuple(dict.fromkeys((*by_name[own.name].values, *own.values)))).in_order()
-        for own in batch.knobs
-    )
+    wide = tuple(by_name[own.name].widened(own.values) for own in batch.knobs)
     # A table may have rows at values that the study no longer offers: they teach, but no more.
     retired = tuple(
         {knob.name: gone}
@@ -39,7 +36,7 @@ def as_problem(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
     plan, objective = run.plan, run.verdict.objective
     space = Space(wide, plan.rules + retired)
     problem = Problem(space, run.budget, objective, "best", run.device, plan.costs, plan.workload)
-    return problem, replace(run.results, batch=_recoded(batch, wide))
+    return problem, replace(run.results, batch=batch.recoded(wide))
 
 
 def predict(run: Run, config: Config) -> Result:
@@ -74,7 +71,7 @@ def predict(run: Run, config: Config) -> Result:
 def forecast(run: Run, batch: Batch, figures: Sequence[str]) -> Results:
     """Estimate a batch over the run's knobs, with 90 % intervals. The run needs a good trial."""
     problem, results = as_problem(run, batch.knobs)
-    return _forecast(problem, results, _recoded(batch, problem.space.knobs), figures)
+    return _forecast(problem, results, batch.recoded(problem.space.knobs), figures)
 
 
 def _forecast(
@@ -92,11 +89,6 @@ def _forecast(
         value, low, high = np.where(np.abs(ends[0]) < 1e-20, 0.0, ends)
         columns[name] = replace(Column.of(value, "estimated"), low=low, high=high)
     return Results(batch, columns, np.full(len(batch), -1))
-
-
-def _recoded(batch: Batch, knobs: tuple[Knob, ...]) -> Batch:
-    columns = [batch.lookup(knob.name, knob.values.index) for knob in knobs]
-    return Batch(knobs, np.array(columns, dtype=np.int64).reshape(len(knobs), len(batch)).T)
 
 
 def _rows_to_fit(results: Results, codes: Ints) -> Ints:

@@ -43,21 +43,13 @@ def _change(before: Floats, after: Floats) -> Floats:
 
 def common_rows(old: Batch, new: Batch) -> tuple[Ints, Ints]:
     """The configurations that both have. A knob that only one has must be constant in it."""
-    shared = [knob for knob in old.knobs if knob.name in new.names]
-    lone = [
-        k for k in (*old.knobs, *new.knobs) if k.name not in old.names or k.name not in new.names
-    ]
+    later = {knob.name: knob.values for knob in new.knobs}
+    shared = tuple(knob.widened(later[knob.name]) for knob in old.knobs if knob.name in later)
+    lone = (knob for knob in (*old.knobs, *new.knobs) if knob.name in later.keys() ^ old.names)
     if not shared or any(len(knob.values) > 1 for knob in lone):
         return np.zeros(0, int), np.zeros(0, int)
-    own = old.codes[:, [old.names.index(knob.name) for knob in shared]]
-    indexes = [{value: code for code, value in enumerate(knob.values)} for knob in shared]
-    other = np.column_stack([
-        new.lookup(knob.name, lambda value, index=index: index.get(value, -1))  # type: ignore[misc]
-        for knob, index in zip(shared, indexes, strict=True)
-    ])  # fmt: skip
-    known, space = np.flatnonzero(np.all(other >= 0, axis=1)), Space(tuple(shared))
-    _, rows, places = np.intersect1d(space.keys(own), space.keys(other[known]), return_indices=True)
-    return rows, known[places]
+    before, after = (Space(shared).keys(batch.recoded(shared).codes) for batch in (old, new))
+    return np.intersect1d(before, after, return_indices=True)[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +81,7 @@ class Comparison:
         return common_rows(self.old.results.batch, self.new.results.batch)
 
     def front(self, run: Run) -> Ints:
-        on_front = front_of(run, *self.figures[:2]) if len(self.figures) > 1 else run.verdict.front
-        return np.asarray(on_front)
+        return front_of(run, *self.figures[:2]) if len(self.figures) > 1 else run.verdict.front
 
     def moves(self, among: Ints, most: int) -> tuple[int, list[Move]]:
         """Of some of the common configurations: how many moved, and the largest moves."""
@@ -98,10 +89,8 @@ class Comparison:
         least = _NOTABLE if self.threshold is None else self.threshold
         moved, found = np.zeros(len(among), dtype=bool), []
         for name in self.figures:
-            before, after = (
-                self.old.results.values(name)[rows_old],
-                self.new.results.values(name)[rows_new],
-            )
+            before = self.old.results.values(name)[rows_old]
+            after = self.new.results.values(name)[rows_new]
             change = _change(before, after)
             beyond = np.flatnonzero(np.abs(change) > least + 1e-9)
             moved[beyond] = True
@@ -112,12 +101,11 @@ class Comparison:
     def best_changes(self) -> Iterator[Move]:
         """From the earlier run's best to the later one's, which may be another configuration."""
         first, second = self.old.verdict.best, self.new.verdict.best
-        for name in self.figures if first is not None and second is not None else ():
-            assert first is not None and second is not None
-            before, after = (
-                self.old.results.values(name)[first],
-                self.new.results.values(name)[second],
-            )
+        if first is None or second is None:
+            return
+        for name in self.figures:
+            before = self.old.results.values(name)[first]
+            after = self.new.results.values(name)[second]
             if np.isfinite(before + after):
                 yield Move(second, name, before, after, float(_change(before, after)))
 
@@ -234,10 +222,8 @@ def _told(move: Move) -> str:
 
 
 def _notes(old: Run, new: Run) -> Iterator[str]:
-    if (old.plan.budget.limits, old.verdict.objective) != (
-        new.plan.budget.limits,
-        new.verdict.objective,
-    ):
+    first_budget, second_budget = ((r.plan.budget.limits, r.verdict.objective) for r in (old, new))
+    if first_budget != second_budget:
         yield "the budgets differ, so both runs are judged by the later one's."
     periods = [run.plan.binding_period for run in (old, new)]
     if periods[0] and periods[1] and not np.isclose(periods[0], periods[1], rtol=1e-9, atol=0):

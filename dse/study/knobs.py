@@ -3,16 +3,17 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dse.space import MAX_SIZE, Rule, Space
 from power.errors import InputError, choices_hint
-from power.quantities import parse
+from power.quantities import NUMBER, parse
 from power.settings import flattened
 from targets.device import Device
 from targets.knobs import (
@@ -32,12 +33,8 @@ from targets.knobs import (
 MAX_VALUES = 10_000
 MAX_KNOBS = 64
 _RANGE = ("from", "to", "step")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
+
 _CLOCK_VALUES = 70
-
-
-def _dotted(table: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
-    return list(flattened(table, _RANGE).items())
 
 
 @dataclass(frozen=True)
@@ -53,8 +50,8 @@ class KnobReader:
 
     def stated(self, table: Mapping[str, Any]) -> dict[str, Knob]:
         """Read the knobs that the study names."""
-        knobs = {}
-        for name, written in _dotted({k: v for k, v in table.items() if k != "exclude"}):
+        knobs, named = {}, {key: item for key, item in table.items() if key != "exclude"}
+        for name, written in flattened(named, _RANGE).items():
             where = f"{self.where}: space.{name}"
             self._check_name(name, where)
             knobs[name] = Knob(name, self._values(name, written, where))
@@ -83,7 +80,7 @@ class KnobReader:
         return tuple(
             {
                 name: self._matched(by_name, name, values, f"{self.where}: space.exclude.{name}")
-                for name, values in _dotted(rule)
+                for name, values in flattened(rule, _RANGE).items()
             }
             for rule in written
         )
@@ -115,11 +112,9 @@ class KnobReader:
                 found[name] = text if text in by_name[name].values else shown[text.lower()]
             elif name in CLOCKS:
                 found[name] = self.value(name, text, where)
-            elif by_name[name].is_numeric and _NUMBER.fullmatch(text):
-                number = float(text)
-                found[name] = self.value(
-                    name, int(number) if number.is_integer() else number, where
-                )
+            elif by_name[name].is_numeric and re.fullmatch(NUMBER, text):
+                number = int(float(text)) if float(text).is_integer() else float(text)
+                found[name] = self.value(name, number, where)
             elif self._legal(name):
                 found[name] = self.value(name, text, where)
             else:
@@ -265,17 +260,17 @@ def device_knobs(device: Device) -> tuple[Knob, ...]:
     return tuple(Knob(name, choices) for name, choices in values.items())
 
 
+def _admits(knob: Knob, value: Value) -> bool:
+    if knob.is_numeric and not isinstance(value, str):
+        return float(knob.values[0]) <= value <= float(knob.values[-1])
+    return value in knob.values
+
+
 def within(batch: Batch, stated: Mapping[str, Knob]) -> Mask:
     """Find the rows that the study's [space] admits. A number need only lie between its ends."""
     kept = np.ones(len(batch), dtype=bool)
     for name, knob in stated.items():
-
-        def admits(value: Value, knob: Knob = knob) -> bool:
-            if knob.is_numeric and not isinstance(value, str):
-                return float(knob.values[0]) <= value <= float(knob.values[-1])
-            return value in knob.values
-
-        kept &= batch.lookup(name, admits)
+        kept &= batch.lookup(name, partial(_admits, knob))
     return kept
 
 
@@ -283,9 +278,5 @@ def offered_beside(
     knobs: tuple[Knob, ...], of_device: Mapping[str, Knob], stated: Mapping[str, Knob]
 ) -> tuple[Knob, ...]:
     """Give a table's knobs the values that the study states, or else add the device's."""
-    offered = []
-    for knob in knobs:
-        more = of_device.get(knob.name, knob).values
-        both = Knob(knob.name, tuple(dict.fromkeys((*knob.values, *more))))
-        offered.append(stated.get(knob.name) or both.in_order())
-    return tuple(offered)
+    widened = (knob.widened(of_device.get(knob.name, knob).values) for knob in knobs)
+    return tuple(stated.get(knob.name, knob) for knob in widened)
