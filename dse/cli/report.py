@@ -8,20 +8,15 @@ import typer
 from dse.cli import options as o
 from dse.cli.output import Json, print_json, warn
 from power.errors import InputError
+from power.quantities import parse
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
     from dse.results.run import Run
 
-Figure = Annotated[
+AxisFigure = Annotated[
     str | None, typer.Option(metavar="FIGURE", help="An axis of the Pareto plot, like energy.")
 ]
-
-
-def _load(folder: Path, overrides: "Overrides") -> "Run":
-    from dse.store.folder import load_run
-
-    return load_run(folder, overrides)
 
 
 def _tell(run: "Run", files: list[Path], warnings: list[str], as_json: bool) -> None:
@@ -48,9 +43,9 @@ def report(
     """Write a run's report again, under the same or another budget."""
     from dse.report.export import check_destination
     from dse.report.page import write_report
-    from dse.store.folder import REPORT_FILE
+    from dse.store.folder import REPORT_FILE, load_run
 
-    loaded = _load(run, overrides)
+    loaded = load_run(run, overrides)
     path = output or run / REPORT_FILE
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report ends in .html; dse export writes other kinds of file")
@@ -79,18 +74,19 @@ def export(
         str | None,
         typer.Option(metavar="NAME", help="pareto, sweet-spot, stages, trace, knobs or all."),
     ] = None,
-    x: Figure = None,
-    y: Figure = None,
+    x: AxisFigure = None,
+    y: AxisFigure = None,
     as_json: Json = False,
     *,
     overrides: "Overrides",
 ) -> None:
     """Write a plot, a table or firmware settings, by file extension."""
     from dse.report import export as exports
+    from dse.store.folder import load_run
 
-    loaded = _load(run, overrides)
+    loaded = load_run(run, overrides)
     files = exports.export(loaded, output, exports.ExportOptions(everything, plot, x, y))
-    _tell(loaded, files, exports.doubts(loaded) if exports.is_setting(output) else [], as_json)
+    _tell(loaded, files, exports.doubts(loaded, output), as_json)
 
 
 @o.with_budget_flags
@@ -115,14 +111,14 @@ def compare(
     from dse.report.comparison import Comparison
     from dse.report.export import PICTURES, check_destination, save_plot
     from dse.report.plots.pareto import overlay
-    from power.quantities import parse
+    from dse.store.folder import load_run
 
     share = None if threshold is None else parse(threshold, "share", "--threshold")
     if share is not None and share < 0:
         raise InputError(f"--threshold: {threshold} must be zero or more")
     if output and output.suffix.lower() not in PICTURES:
         raise InputError(f"{output}: cannot tell what to write; end it in {', '.join(PICTURES)}")
-    found = Comparison.of(_load(before, overrides), _load(after, overrides), share)
+    found = Comparison.of(load_run(before, overrides), load_run(after, overrides), share)
     if output and not found.figures:
         warn(f"the runs have no figure in common, so {output} is not written")
     elif output:

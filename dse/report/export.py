@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,11 @@ from power.text import printable
 from targets.figures import key_of
 
 PICTURES = (".svg", ".png", ".pdf", ".html")
+_SETTINGS = {
+    ".h": firmware.header,
+    **dict.fromkeys((".conf", ".config", ".kconfig"), firmware.fragment),
+    "Kconfig": firmware.definitions,
+}
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -36,7 +42,7 @@ class ExportOptions:
 
 def export(run: Run, path: Path, options: ExportOptions) -> list[Path]:
     """Gives the files that were written."""
-    kind = kind_of(path)
+    kind = _format_of(path)
     if kind not in _WRITERS:
         raise InputError(f"{path}: cannot tell what to write; end it in {', '.join(_WRITERS)}")
     if kind not in PICTURES and (options.plot or options.x or options.y):
@@ -45,15 +51,10 @@ def export(run: Run, path: Path, options: ExportOptions) -> list[Path]:
     return _WRITERS[kind](run, path, options)
 
 
-def kind_of(path: Path) -> str:
+def _format_of(path: Path) -> str:
     if path.name.partition(".")[0] == "Kconfig" and path.suffix.lower() not in _WRITERS:
         return "Kconfig"
     return path.suffix.lower() or path.name.lower()
-
-
-def is_setting(path: Path) -> bool:
-    """Whether the file goes into firmware."""
-    return _WRITERS[kind_of(path)] in (_header, _fragment, _definitions, _model)
 
 
 def check_destination(path: Path, *runs: Run) -> None:
@@ -99,17 +100,16 @@ def _pictures(run: Run, path: Path, options: ExportOptions) -> list[Path]:
     if first != "pareto" and (options.x or options.y):
         raise InputError("--x and --y choose the axes of the Pareto plot; leave them out")
     x, y = _figure(run, "--x", options.x), _figure(run, "--y", options.y)
+    draw = PLOTS | {"pareto": partial(pareto.pareto, x=x, y=y, whole=options.everything)}
     written = []
     for name in dict.fromkeys([first, *(PLOTS if asked == "all" else ())]):
-        plot = (
-            pareto.pareto(run, x, y, options.everything) if name == "pareto" else PLOTS[name](run)
-        )
+        plot = draw[name](run)
         if plot is None and name == first:
-            others = [other for other, draw in PLOTS.items() if other != name and draw(run)]
+            others = [other for other in PLOTS if other != name and PLOTS[other](run)]
             hint = f"choose --plot from {', '.join(others)}" if others else "no trial gave figures"
             raise InputError(f"{run.folder}: has no data for the {name} plot; {hint}")
         file = path if name == first else path.with_stem(f"{path.stem}-{name}")
-        if plot and name == "pareto" and kind_of(path) == ".html":
+        if plot and name == "pareto" and _format_of(path) == ".html":
             page.write_pareto(run, file, plot.title, pareto.chosen_axes(run, x, y))
         elif plot:
             save_plot(plot, file)
@@ -129,7 +129,7 @@ def _table(run: Run, path: Path, options: ExportOptions) -> list[Path]:
         if any(_as_text(cell) is not cell for cell in frame[name].unique()):
             frame[name] = frame[name].map(_as_text)
     headers = [str(_as_text(name)) for name in frame.columns]
-    separator = "\t" if kind_of(path) == ".tsv" else ","
+    separator = "\t" if _format_of(path) == ".tsv" else ","
     with replacing(path) as file:
         frame.to_csv(file, sep=separator, header=headers, index=False, lineterminator="\n")
     return [path]
@@ -160,38 +160,26 @@ def _model(run: Run, path: Path, options: ExportOptions) -> list[Path]:
             f"{run.folder}: no model was built for the best configuration; a study whose [model] "
             "compiles builds its winner, so run one with this budget"
         )
-    if source.suffix != kind_of(path):
+    if source.suffix != _format_of(path):
         raise InputError(f"{path}: the model is a {source.suffix} file; end the name in that")
     copy(source, path)
     return [path]
 
 
-def _setting(run: Run, path: Path, text: str) -> list[Path]:
+def _setting(run: Run, path: Path, options: ExportOptions) -> list[Path]:
+    """Write the settings, and beside them the winner's model unless they only define symbols."""
+    text, source = _SETTINGS[_format_of(path)](run), run.winner_file
     with replacing(path) as file:
         file.write(text.encode(errors="replace"))
-    source = run.winner_file
-    return [
-        path,
-        *(_model(run, path.with_suffix(source.suffix), ExportOptions()) if source else ()),
-    ]
+    if source is None or _format_of(path) == "Kconfig":
+        return [path]
+    return [path, *_model(run, path.with_suffix(source.suffix), options)]
 
 
-def _header(run: Run, path: Path, options: ExportOptions) -> list[Path]:
-    return _setting(run, path, firmware.header(run))
-
-
-def _fragment(run: Run, path: Path, options: ExportOptions) -> list[Path]:
-    return _setting(run, path, firmware.fragment(run))
-
-
-def _definitions(run: Run, path: Path, options: ExportOptions) -> list[Path]:
-    with replacing(path) as file:
-        file.write(firmware.definitions(run).encode(errors="replace"))
-    return [path]
-
-
-def doubts(run: Run) -> list[str]:
-    """What whoever ships the best configuration must be told."""
+def doubts(run: Run, path: Path) -> list[str]:
+    """Return what whoever ships this file must be told, if it goes into firmware."""
+    if _WRITERS[_format_of(path)] not in (_setting, _model):
+        return []
     found = []
     if run.verdict.outcome != "pass":
         found.append(f"this setting does not pass. {wording.headline(run)}")
@@ -204,8 +192,6 @@ _WRITERS: dict[str, Callable[[Run, Path, ExportOptions], list[Path]]] = {
     **dict.fromkeys(PICTURES, _pictures),
     **dict.fromkeys((".csv", ".tsv"), _table),
     ".json": _json,
-    ".h": _header,
-    **dict.fromkeys((".conf", ".config", ".kconfig"), _fragment),
-    "Kconfig": _definitions,
+    **dict.fromkeys(_SETTINGS, _setting),
     **dict.fromkeys((".pte", ".tflite"), _model),
 }
