@@ -28,7 +28,7 @@ SYMPTOMS = {"wrong_output": "wrong_output", "output_differs": "wrong_output", "d
 
 
 @dataclass(frozen=True, eq=False)
-class _Trials:
+class _Compared:
     batch: Batch
     latency: Floats
     doubt: Floats
@@ -69,7 +69,7 @@ def findings(run: Run) -> list[Notice]:
     return found + drift(run.records)
 
 
-def _trials(run: Run) -> _Trials:
+def _trials(run: Run) -> _Compared:
     results, rows = run.results, compared_rows(run)
     # Under an operating system the worst frame is too noisy to compare, so the mean is.
     time = "inference" if run.plan.kind.runs_programs else "latency"
@@ -86,14 +86,16 @@ def _trials(run: Run) -> _Trials:
         doubt = measured * (column.high[rows] - column.low[rows]) / 2
     estimated = run.plan.kind.computes
     best = {} if run.verdict.best is None else results.batch.config(run.verdict.best)
-    return _Trials(results.batch.take(rows), latency, doubt, delegated, operators, estimated, best)
+    return _Compared(
+        results.batch.take(rows), latency, doubt, delegated, operators, estimated, best
+    )
 
 
 def _more(count: int) -> str:
     return f" ({count - 1:,} more like it)" if count > 1 else ""
 
 
-def _little_delegated(trials: _Trials) -> Iterator[Notice]:
+def _little_delegated(trials: _Compared) -> Iterator[Notice]:
     asked = np.ones(len(trials.batch), dtype=bool)
     for knob, codes in zip(trials.batch.knobs, trials.batch.codes.T, strict=True):
         if wanted := npu_codes(knob):
@@ -112,7 +114,7 @@ def _little_delegated(trials: _Trials) -> Iterator[Notice]:
         )
 
 
-def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Notice]:
+def _npu_against_cpu(trials: _Compared, column: int) -> Iterator[Notice]:
     knob, codes = trials.batch.knobs[column], trials.batch.codes[:, column]
     wanted = npu_codes(knob)
     if not wanted:
@@ -152,7 +154,7 @@ def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Notice]:
             )
 
 
-def _steps(trials: _Trials, column: int, size: Floats) -> tuple[Ints, Ints]:
+def _steps(trials: _Compared, column: int, size: Floats) -> tuple[Ints, Ints]:
     """Pair the rows that follow each other along a knob, one sweep after another."""
     family = families(trials.batch, column)
     order = np.lexsort((size, family))
@@ -172,7 +174,7 @@ def _expected(ratio: Floats, jump: Floats, follows: Ints, usual: float) -> Float
     return np.asarray(ratio ** np.clip(np.nan_to_num(np.fmax(*beside), nan=usual), least, 3.0))
 
 
-def _cliff(trials: _Trials, column: int) -> Iterator[Notice]:
+def _cliff(trials: _Compared, column: int) -> Iterator[Notice]:
     knob, codes = trials.batch.knobs[column], trials.batch.codes[:, column]
     by_value = None if knob.name in CLOCKS else sizes(knob)
     if by_value is None:

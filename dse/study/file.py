@@ -25,14 +25,14 @@ if TYPE_CHECKING:
 _MODELS = (".py", ".pt", ".pt2", ".pte", ".tflite", ".onnx")
 
 
-class _Workload(Section):
+class _WorkloadSettings(Section):
     period: Seconds | None = None
     other_work: Annotated[float, quantity("cycles", zero=True)] = 0.0
     always_on: Annotated[float, quantity("power", zero=True)] = 0.0
     peak_window: Seconds = Workload.peak_window
 
 
-class _Device(Section):
+class _DeviceChoice(Section):
     profile: str
 
 
@@ -68,9 +68,9 @@ class SearchSettings(Section):
 class _File(Section):
     format: Literal[1] = 1
     budget: BudgetSettings = BudgetSettings()
-    workload: _Workload = _Workload()
+    workload: _WorkloadSettings = _WorkloadSettings()
     model: ModelSettings | None = None
-    device: _Device | None = None
+    device: _DeviceChoice | None = None
     space: dict[str, Any] = {}
     target: dict[str, Any] = {}
     meter: dict[str, Any] | None = None

@@ -70,7 +70,7 @@ class Cache:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
-        self._worker: _Worker | None = None
+        self._worker: _Compiler | None = None
 
     def ask(
         self, task: str, request: object, kind: type[T], key: object, doing: str = ""
@@ -107,7 +107,7 @@ class Cache:
         return None
 
     def _compute(self, task: str, request: object, entry: Path) -> dict[str, Any]:
-        worker, self._worker = self._worker or _Worker(self._folder), None
+        worker, self._worker = self._worker or _Compiler(self._folder), None
         try:
             reply = worker.do({"task": task, "request": request, "entry": str(entry)})
         except BaseException:
@@ -123,7 +123,7 @@ class Cache:
         return reply
 
 
-class _Worker:
+class _Compiler:
     def __init__(self, folder: Path) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
         self._process = subprocess.Popen(

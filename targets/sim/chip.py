@@ -32,7 +32,7 @@ class Stretch:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Played:
     """Seconds, with a row for each frame, warm-up included."""
 
     wake: Floats
@@ -130,7 +130,7 @@ class Chip:
                 )
                 self._free_until = start + count * period * _SLOW_TIMER
 
-    def run(self, now: float, frames: int, period: float) -> Run:
+    def run(self, now: float, frames: int, period: float) -> Played:
         """A run of one frame is the host's unmeasured look, which no fault hits."""
         settings, frame = self.silicon.settings, self.silicon.behaviour(self.config)
         if not period:
@@ -148,7 +148,7 @@ class Chip:
         for meter in self.meters if frames == 1 else ():
             meter.faults = replace(meter.faults, lose_samples=0)
         fault = self._strike(now, end) if frames > 1 else None
-        return Run(seconds[:, 0], seconds[:, 1], parts, frame.clock, end, fault)
+        return Played(seconds[:, 0], seconds[:, 1], parts, frame.clock, end, fault)
 
     def _play(
         self, frame: Behaviour, seconds: Floats, now: float, start: float, period: float

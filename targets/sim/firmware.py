@@ -6,7 +6,7 @@ from collections import deque
 
 from power.simulators import Endpoint
 from targets.knobs import Floats
-from targets.sim.chip import Chip, Run
+from targets.sim.chip import Chip, Played
 from targets.trial.template import written
 
 _MAX_FRAMES = 1_100_000
@@ -51,7 +51,7 @@ class Firmware(Endpoint):
         self._line.clear()
         self._outbox, self._busy_until = deque(), 0.0
 
-    def conclude(self, run: Run, text: str) -> None:
+    def conclude(self, run: Played, text: str) -> None:
         """Say this when the run is over, unless a fault gets in the way."""
         self._busy_until = run.end
         data = self.banner.encode() if run.fault == "reset" else text.encode()
@@ -75,7 +75,7 @@ class Firmware(Endpoint):
         outbox = self._outbox
         return outbox.popleft()[1] if outbox and outbox[0][0] <= now else b""
 
-    def output(self, run: Run) -> int:
+    def output(self, run: Played) -> int:
         return _OUTPUT ^ (run.fault == "wrong_output")
 
 
@@ -111,7 +111,7 @@ class Agent(Firmware):
     def _sealed(self, text: str) -> str:
         return f"\n{text} *{zlib.crc32(text.encode()):08x}\r\n"
 
-    def _totals(self, run: Run, warmup: int, frames: int, period_us: int) -> str:
+    def _totals(self, run: Played, warmup: int, frames: int, period_us: int) -> str:
         def cycles(name: str, seconds: Floats) -> str:
             kept = seconds[warmup:] * run.clock
             return f"{name}={kept.mean():.0f},{kept.max():.0f}"
@@ -166,7 +166,7 @@ class Shell(Firmware):
         log = f"\x1b[0m[{now % 1000:010.6f}] <inf> pm: idle\x1b[0m\r\n"
         return log + (f"{text}\r\n{self._PROMPT}" if text else "")
 
-    def _frames(self, run: Run) -> str:
+    def _frames(self, run: Played) -> str:
         rows = enumerate(zip(run.latency * 1e6, run.wake * 1e6, strict=True))
         lines = [f"frame {i}: {all_:.1f} us (wake {wake:.1f} us)" for i, (all_, wake) in rows]
         done = f"done, crc 0x{self.output(run):08x}"
@@ -215,7 +215,7 @@ class MlperfEnergy(Mlperf):
         chip.pulses_marker = True
 
 
-class FreeRunning(Firmware):
+class Silent(Firmware):
     def __init__(self, chip: Chip) -> None:
         super().__init__(chip)
         chip.free_period = chip.silicon.workload.period or 0.0
@@ -229,5 +229,5 @@ FIRMWARES: dict[str, type[Firmware]] = {
     "shell": Shell,
     "mlperf": Mlperf,
     "mlperf-energy": MlperfEnergy,
-    "none": FreeRunning,
+    "none": Silent,
 }

@@ -1,6 +1,6 @@
 """What the simulated board really does.
 
-It shares no code with targets/physics.py, and strays from the profile on purpose, so that a test
+It shares no code with the estimate, and strays from the profile on purpose, so that a test
 of one against the other can fail.
 """
 

@@ -62,7 +62,7 @@ def read_pte(path: Path) -> Program:
         plans = buffer.table().tables(1)
         plan = next((plan for plan in plans if plan.text(0) == "forward"), None) or plans[0]
         steps = [step for chain in plan.tables(5) for step in chain.tables(2)]
-        reader = _Reader(buffer, plan)
+        reader = _PlanReader(buffer, plan)
         for step in steps:
             reader.add(step)
             if len(reader.operators) > MAX_OPERATORS:
@@ -83,7 +83,7 @@ def read_pte(path: Path) -> Program:
         )
 
 
-class _Reader:
+class _PlanReader:
     def __init__(self, buffer: Buffer, plan: FlatTable) -> None:
         self._buffer, self._values = buffer, plan.tables(2)
         self._kernels, self._delegates = plan.tables(6), plan.tables(7)

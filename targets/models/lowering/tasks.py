@@ -23,7 +23,7 @@ CHECKED_SAMPLES = 4
 _KEPT_MODELS = 4
 
 
-class _Model:
+class _FloatModel:
     """One float model, with the parts of it that have been lowered so far."""
 
     def __init__(self, source: Source) -> None:
@@ -73,7 +73,7 @@ class _Model:
         return self._parts[key]
 
 
-_model = lru_cache(_KEPT_MODELS)(_Model)
+_model = lru_cache(_KEPT_MODELS)(_FloatModel)
 
 
 def outline(source: Source, folder: Path) -> Outline:
