@@ -15,6 +15,11 @@ _NPU = re.compile(r"(?<!i)npu|neutron|ethos|teflon|edgetpu|vx_delegate")
 _CPU = re.compile(r"cpu.*|none|no|off|false|0|default|reference|portable|cmsis_nn|xnnpack|")
 
 
+def varied_knobs(batch: Batch) -> list[Knob]:
+    """List the knobs that have several values. A table's row number is not a setting."""
+    return [knob for knob in batch.knobs if len(knob.values) > 1 and knob.name != "row"]
+
+
 def distances(batch: Batch, row: int) -> Ints:
     """Count in how many knobs each configuration differs from this one."""
     count = np.zeros(len(batch), dtype=np.int16)

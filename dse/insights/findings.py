@@ -83,7 +83,7 @@ def _trials(run: Run) -> _Compared:
     if column := results.columns.get(time):
         # Two estimates share most of their error, so it does not blur their difference.
         measured = column.provenance[rows] != PROVENANCES.index("estimated")
-        doubt = measured * (column.high[rows] - column.low[rows]) / 2
+        doubt = np.where(measured, (column.high[rows] - column.low[rows]) / 2, 0.0)
     estimated = run.plan.kind.computes
     best = {} if run.verdict.best is None else results.batch.config(run.verdict.best)
     return _Compared(
@@ -207,15 +207,13 @@ def _symptoms(run: Run) -> Iterator[Notice]:
     results = run.results
     said = [(r.config, n) for r in run.records for n in (r.result.failure, *r.result.notices) if n]
     for code in dict.fromkeys(SYMPTOMS.values()):
+        hits: list[tuple[Config, Notice | None]]
         hits = [(config, notice) for config, notice in said if SYMPTOMS.get(notice.code) == code]
         count = len({show_config(config) for config, _ in hits})
         if not hits:
             reasons = [n for n, one in enumerate(results.failures) if one.code == code]
             rows = np.flatnonzero(np.isin(results.failure_codes, reasons))
             count = len(rows)
-            hits = [
-                (results.batch.config(r), results.failures[results.failure_codes[r]])
-                for r in rows[:1]
-            ]
+            hits = [(results.batch.config(r), results.result(r).failure) for r in rows[:1]]
         if hits:
             yield Notice(code, f"At {show_config(hits[0][0])}{_more(count)}: {hits[0][1]}")

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from dse.insights.contrasts import compared_rows, distances, families, pairs, sizes
+from dse.insights.contrasts import compared_rows, distances, families, pairs, sizes, varied_knobs
 from dse.judging.verdict import PASS, excess
 from dse.results.run import Run
 from dse.space import Space
@@ -67,14 +67,11 @@ def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
     else:
         found = {(c.knob, c.new): c for c in _paired(trials, config, figures, found)} | found
     by_knob = [
-        _telling(knob, [one for one in found.values() if one.knob == knob.name], figures[0])
-        for knob in trials.batch.knobs
-        if knob.name != "row"
+        _chosen(knob, [one for one in found.values() if one.knob == knob.name], figures[0])
+        for knob in varied_knobs(trials.batch)
     ]
-    sizes_of = np.abs([list(one.effects.values()) for one in found.values()]).reshape(
-        -1, len(figures)
-    )
-    largest = np.maximum(sizes_of.max(axis=0, initial=0.0), 1e-300)
+    sizes_of = np.abs([list(one.effects.values()) for one in found.values()])
+    largest = np.maximum(sizes_of.reshape(-1, len(figures)).max(axis=0, initial=0.0), 1e-300)
 
     def reach(some: list[Change]) -> float:
         """A knob's largest effect, as a share of the largest that any knob has on that figure."""
@@ -90,7 +87,7 @@ def _neighbours(
 ) -> Iterator[tuple[int, str, dict[str, float]]]:
     """The rows that differ from this configuration in one knob, that knob, and its effects."""
     batch = results.batch
-    own = int(np.argmax(batch.matches(config)))
+    own = batch.row_of(config)
     for row in np.flatnonzero(distances(batch, own) == 1).tolist():
         knob = batch.knobs[int(np.argmax(batch.codes[row] != batch.codes[own]))]
         values = ((name, results.values(name)) for name in figures)
@@ -115,7 +112,7 @@ def _paired(
                 yield Change(knob.name, knob.values[own], knob.values[code], effects, "paired")
 
 
-def _telling(knob: Knob, found: list[Change], figure: str) -> list[Change]:
+def _chosen(knob: Knob, found: list[Change], figure: str) -> list[Change]:
     """Of numbers, the step down, the step up and the largest; of names, the best few."""
     by_value = sizes(knob) if found else None
     if by_value is None:

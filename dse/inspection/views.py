@@ -11,7 +11,7 @@ from dse.report.terminal import aligned
 from dse.report.wording import show_in_full
 from power.text import clipped, counted, printable
 from targets.costs import RESERVED_PARTS
-from targets.figures import show_figure
+from targets.figures import HEADLINE, figures_from, show_figure
 from targets.knobs import show_value
 from targets.models.program import Operator
 
@@ -125,7 +125,8 @@ def _placed(found: Inspection) -> list[str]:
 
 def _figures(found: Inspection) -> list[str]:
     figures = found.result.figures
-    shown = ("latency", "energy", "active_power", "ram", "flash")
+    # Without a workload there is no period to average over.
+    shown = (name for name in (*HEADLINE, *figures_from("build")) if name != "average_power")
     lines = [show_in_full(name, figures[name]) for name in shown if name in figures]
     sqnr = found.compiled.sqnr_db
     return lines if sqnr is None else [*lines, f"SQNR {show_figure('sqnr', sqnr)}"]

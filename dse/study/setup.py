@@ -55,8 +55,7 @@ class Setup:
         try:
             return study.kind.target(study.target, context)
         except InputError as error:
-            named = str(study.path) in str(error)
-            raise (error if named else InputError(f"{study.path}: {error}")) from None
+            raise InputError(f"{study.path}: {error}") from None
 
 
 def set_up(study: Study, say: Callable[[str], None]) -> Setup:
@@ -94,18 +93,15 @@ def _of_table(
     table = read_table(study.target, study.workload.period or study.budget.ceiling("latency"))
     for line in table.readings:
         say(line)
-    written = study.space
-    knobs = table.results.batch.knobs
-    stated = reader.stated(written)
-    if unknown := stated.keys() - {knob.name for knob in knobs}:
+    batch = table.results.batch
+    knobs, stated = batch.knobs, reader.stated(study.space)
+    if unknown := stated.keys() - set(batch.names):
         name = min(unknown)
-        hint = choices_hint(name, table.results.batch.names)
+        hint = choices_hint(name, batch.names)
         raise InputError(f"{study.path}: space.{name}: the table has no such column; {hint}")
     offered = offered_beside(knobs, reader.offered, stated)
-    rules = reader.rules(written, offered)
-    kept = within(table.results.batch, stated) & Space(knobs, rules).legal(
-        table.results.batch.codes
-    )
+    rules = reader.rules(study.space, offered)
+    kept = within(batch, stated) & Space(knobs, rules).legal(batch.codes)
     if not kept.any():
         raise InputError(f"{study.path}: space: no row of the table is in it; widen it")
     outside = Notice("outside_space", f"{(~kept).sum()} rows are outside the study's space.")

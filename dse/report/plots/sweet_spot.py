@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from dse.insights.contrasts import sizes
+from dse.insights.contrasts import sizes, varied_knobs
 from dse.insights.worth import outlook
 from dse.report import wording
 from dse.report.plots import marks, plot
@@ -34,8 +34,9 @@ _FEWEST_LINED = 5
 
 @dataclass(frozen=True, eq=False)
 class _Sweep:
+    knob: str
     x: Floats
-    """Of every row."""
+    """It has every row's place along the axis."""
     axis: Axis
     lines: list[tuple[str, Ints]]
     others: Ints
@@ -46,9 +47,7 @@ class _Sweep:
 
 def sweet_spot(run: Run) -> Plot | None:
     batch, axes = run.results.batch, usual_axes(run)
-    swept = [
-        k for k in batch.knobs if len(k.values) > 1 and sizes(k) is not None and k.name != "row"
-    ]
+    swept = [k for k in varied_knobs(batch) if sizes(k) is not None]
     if not swept or axes is None or run.verdict.best is None:
         return None
     knob = max(swept, key=_interest)
@@ -59,7 +58,7 @@ def sweet_spot(run: Run) -> Plot | None:
     figures = [name for name in reversed(axes) if name]
     what = " and ".join(map(label, figures))
     panels = [_panel(run, sweep, name, top=name == figures[0]) for name in figures]
-    slowest = panels[-1].y.high * unit_of("latency")[2] * (figures[-1] == "latency")
+    slowest = panels[-1].y.high * unit_of("latency")[2] if figures[-1] == "latency" else 0.0
     return Plot(
         f"{what[0].upper()}{what[1:]} against {knob.name}",
         marks.subtitle(run, marks.source(run, figures, tried)),
@@ -93,9 +92,8 @@ def _sweep(run: Run, column: int, figure: str) -> _Sweep:
     x = by_value[batch.codes[:, column]] / (1e6 if is_clock else 1.0)
     rows = np.flatnonzero(np.isfinite(run.results.values(figure)))
     supply = _voltage_knob(batch, column) if is_clock else None
-    rest = [
-        k for k, one in enumerate(batch.knobs) if k not in (column, supply) and len(one.values) > 1
-    ]
+    varied = (k for k, one in enumerate(batch.knobs) if len(one.values) > 1)
+    rest = [k for k in varied if k not in (column, supply)]
     codes = batch.codes[rows][:, rest]
     own = np.all(codes == batch.codes[best, rest], axis=1)
     lines, others = [(_HELD if rest else "", rows[own])], rows[~own]
@@ -114,9 +112,8 @@ def _sweep(run: Run, column: int, figure: str) -> _Sweep:
         lines = [(name, marks.near(run, [figure], part)) for name, part in lines]
         lined = np.concatenate([part for _, part in lines])
         clocks = x[lined if len(lined) >= _FEWEST_LINED or expected else rows]
-        clocks = np.append(
-            clocks, expected.batch.lookup(knob.name, float) / 1e6 if expected else []
-        )
+        if expected:
+            clocks = np.append(clocks, expected.batch.lookup(knob.name, float) / 1e6)
         others = others[(x[others] >= clocks.min()) & (x[others] <= clocks.max())]
         spare = 0.04 * (np.ptp(clocks) or clocks[0])
         axis = Axis(title, clocks.min() - spare, clocks.max() + spare)
@@ -128,17 +125,16 @@ def _sweep(run: Run, column: int, figure: str) -> _Sweep:
         axis = Axis(title, -0.4, len(labels) - 0.6, names=labels)
     steps = _bands(_steps(run, x, supply), axis) if knob.name == CLOCKS[0] else []
     lines = [(name, part[np.argsort(x[part])]) for name, part in lines]
-    return _Sweep(x, axis, lines, others, steps, expected)
+    return _Sweep(knob.name, x, axis, lines, others, steps, expected)
 
 
 def _voltage_knob(batch: Batch, clock: int) -> int | None:
     """A table's column of voltages that follow from the clock."""
+    clocks = batch.codes[:, clock].astype(np.int64)
     for column, knob in enumerate(batch.knobs):
         if knob.is_numeric and knob.name.rpartition("_")[2] in _VOLTS and len(knob.values) > 1:
-            pairs = (
-                batch.codes[:, clock].astype(np.int64) * len(knob.values) + batch.codes[:, column]
-            )
-            if len(np.unique(pairs)) == len(np.unique(batch.codes[:, clock])):
+            pairs = clocks * len(knob.values) + batch.codes[:, column]
+            if len(np.unique(pairs)) == len(np.unique(clocks)):
                 return column
     return None
 
@@ -175,7 +171,7 @@ def _panel(run: Run, sweep: _Sweep, figure: str, top: bool) -> Panel:
     axis = marks.axis(run, figure, scaled, barred, 0.12)
     curve = []
     if sweep.expected and figure in sweep.expected.columns:
-        clocks = sweep.expected.batch.lookup(sweep.axis.title.split()[0], float) / 1e6
+        clocks = sweep.expected.batch.lookup(sweep.knob, float) / 1e6
         expected = sweep.expected.values(figure) / unit_of(figure)[2]
         curve = [Series("Predicted", _PREDICTED, clocks, expected)]
         axis = marks.axis(run, figure, lined, barred, 0.12, expected)
@@ -199,7 +195,7 @@ def _panel(run: Run, sweep: _Sweep, figure: str, top: bool) -> Panel:
         if len(rows) > 1 or len(sweep.lines) > 1:
             drawn.append(series(name, style, rows, len(lined) <= MOST_BARRED))
     star = series(wording.CHOICES[run.verdict.outcome], plot.BEST, best, len(lined) > MOST_BARRED)
-    if top and not sweep.axis.names and sweep.axis.title.endswith("(MHz)"):
+    if top and sweep.knob in CLOCKS:
         star = replace(star, labels=[show(float(star.x[0]) * 1e6, "frequency", 6)])
     steps = sweep.steps if top else [replace(band, label="") for band in sweep.steps]
     kept = [one for one in (*drawn, star) if len(one.x)]
