@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,30 +23,7 @@ _OWN_LOADINGS = np.array([[sd * (c in hit) for hit, sd in _OWN_EFFECTS] for c in
 _STEP, _TINY = 1e-6, 1e-30
 _MOST_CHOICES = 12
 _TYPICAL_STEPS = 12
-_TYPICAL_CHIP = """
-format = 1
-name = "a typical chip"
-title = "Stands in where the study names no device"
-rail = "unknown"
-cpu.core = "unknown"
-handover = { cycles = 0, cycles_per_byte = 0 }
-sleep.sleep = { power = "0.1 mW", energy_per_cycle = "15 pJ", static_share = 1, wake_time = "2 us", wake_energy = "10 nJ" }
-sleep.deep_sleep = { power = "0.2 mW", static_share = 0.05, wake_time = "200 us", wake_energy = "1 uJ" }
-
-[power]
-reference_voltage = "1 V"
-voltage_exponent = 2
-static = "3 mW"
-idle_energy_per_cycle = "40 pJ"
-unused_domains = "1 mW"
-
-[backends]
-npu = { energy_per_cycle = "120 pJ", cycles_per_mac = 0.05, cycles_per_element = 1 }
-dsp = { energy_per_cycle = "100 pJ", cycles_per_mac = 0.4, cycles_per_element = 1 }
-cmsis_nn = { energy_per_cycle = "70 pJ", cycles_per_mac = 2, cycles_per_element = 1 }
-xnnpack = { energy_per_cycle = "70 pJ", cycles_per_mac = 2, cycles_per_element = 1 }
-portable = { energy_per_cycle = "70 pJ", cycles_per_mac = 20, cycles_per_element = 1 }
-"""  # noqa: E501 - TOML's inline tables take one line
+_TYPICAL_CHIP = Path(__file__).with_name("typical_chip.toml")
 
 
 class Inputs(NamedTuple):
@@ -186,7 +164,7 @@ def _typical_device(clock: Knob) -> Device:
         f'{{ up_to = "{top:.0f} Hz", voltage = "{(top / tops[-1]) ** 0.2:.4f} V" }}' for top in tops
     )
     clocks = f'[clock]\nlowest = "{tops[0]:.0f} Hz"\nsteps = [{steps}]'
-    return parse_device(_TYPICAL_CHIP + clocks, "a typical chip")
+    return parse_device(_TYPICAL_CHIP.read_text(encoding="utf-8") + clocks, "a typical chip")
 
 
 def _typical_costs(device: Device, knobs: tuple[Knob, ...], cycles: float) -> Costs:
