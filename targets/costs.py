@@ -34,7 +34,7 @@ class Cost:
     """The assumed figures behind it, by name: `backends.dsp.cycles_per_mac`."""
 
     def applies(self, config: Config) -> bool:
-        return all(config.get(name) == value for name, value in self.when.items())
+        return self.when.items() <= config.items()
 
 
 @dataclass(frozen=True)

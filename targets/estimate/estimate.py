@@ -1,8 +1,9 @@
 """The estimate: physics on a model's costs, with intervals from what the profile is unsure of."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -30,20 +31,18 @@ class Estimate:
 
     def evaluate_all(self, batch: Batch) -> Results:
         """Estimate every configuration of a batch that is coded by this estimate's knobs."""
-        values: dict[str, Floats] = {}
-        spreads: dict[str, Floats] = {}
+        values: dict[str, Floats] = defaultdict(partial(np.zeros, len(batch)))
+        spreads: dict[str, Floats] = defaultdict(partial(np.zeros, len(batch)))
         obstacle = np.empty(len(batch), dtype=np.int32)
         for start in range(0, len(batch), _CHUNK):
             rows = slice(start, start + _CHUNK)
             part = batch.take(rows)
             work = self._tally(part)
             obstacle[rows], found = work.obstacle, self._figures(part, work, self.device)
-            chunks = (values, found | work.totals), (spreads, self._spreads(part, work, found))
-            for whole, chunk in chunks:
-                for name, array in chunk.items():
-                    if name not in whole:
-                        whole[name] = np.zeros(len(batch))
-                    whole[name][rows] = array
+            for name, array in (found | work.totals).items():
+                values[name][rows] = array
+            for name, array in self._spreads(part, work, found).items():
+                spreads[name][rows] = array
         columns = {}
         for name, value in values.items():
             # A total that no piece of cost mentions is unknown, not zero.

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from power.notice import Notice
 from power.settings import Section
 from targets.estimate.estimate import Estimate
 from targets.figures import NEEDS_BUILD
@@ -35,9 +34,8 @@ class EstimateTarget(Target):
         build = model.build(config, folder) if model and wanted and not composed.failure else None
         if build is None:
             return composed
-        notices = tuple(Notice.of(text, "build") for text in build.warnings)
         if build.failure:
-            return Result(failure=Notice.of(build.failure, "build_failed"), notices=notices)
+            return Result(failure=build.failure, notices=build.warnings)
         assert build.costs is not None
         result = replace(self._estimate, costs=build.costs).explain(config)
         if result.failure:
@@ -46,4 +44,4 @@ class EstimateTarget(Target):
         if build.sqnr_db is not None:
             figures["sqnr"] = Figure.exact(build.sqnr_db, "estimated")
         files = {"model": build.file.relative_to(folder).as_posix()} if build.file else {}
-        return Result(figures, None, notices, files, build.costs)
+        return Result(figures, None, build.warnings, files, build.costs)

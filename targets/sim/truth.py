@@ -64,10 +64,7 @@ class Silicon:
         return 1 + self.settings.deviation * draw
 
     def runs(self, config: Config) -> bool:
-        return not any(
-            all(config.get(name) == value for name, value in obstacle.when.items())
-            for obstacle in self.costs.obstacles
-        )
+        return not any(o.when.items() <= config.items() for o in self.costs.obstacles)
 
     def _rate(self, backend: str, clock: float, config: Config) -> float:
         npu, cpu = self.device.npu, self.device.cpu

@@ -29,16 +29,13 @@ class NpuCompiler:
     tools: ClassVar[tuple[str, ...]] = ()
     """The packages whose versions are conditions of a run."""
     takes_rnns: ClassVar[bool] = False
+    note: ClassVar[str] = "Partitioned by the operators that {kind} lists, at the profile's cycles."
+    """It says how a model was partitioned by `refusal`."""
 
     @property
     def lowering(self) -> str:
         """Name its `NpuLowering` as `module:class`, if ExecuTorch can compile for it here."""
         return ""
-
-    @property
-    def note(self) -> str:
-        """Say how a model was partitioned by `refusal`."""
-        return f"Partitioned by the operators that {self.kind} lists, at the profile's cycles."
 
     def refusal(self, op: Operator) -> str:
         """Say why the NPU does not take an int8 operator, or return "" if it does."""
@@ -64,14 +61,13 @@ class NpuCompiler:
         for op in program.operators:
             reason = FLOAT if op.has_floats else self.refusal(op)
             operators.append(replace(op, reason=reason) if reason else replace(op, backend="npu"))
-        return replace(program, operators=tuple(numbered(operators)), notes=(self.note,)), None
+        note = self.note.format(kind=self.kind)
+        return replace(program, operators=tuple(numbered(operators)), notes=(note,)), None
 
     def partition_float(self, program: Program, request: Request) -> Program:
         """Work out what quantizing and lowering these stages of a float program would give."""
         stages = {stage for stage, backend in request.backends.items() if backend == "npu"}
-        made = {
-            tensor.name for op in program.operators if op.origin != SEAM for tensor in op.outputs
-        }
+        made = {t.name for op in program.operators if op.origin != SEAM for t in op.outputs}
         operators: list[Operator] = []
         held: dict[str, set[bool]] = {}  # by tensor: whether it exists as int8, as float, or both
         for op in _fused(program.operators, stages):
@@ -79,9 +75,8 @@ class NpuCompiler:
             reason = self.refusal(op) if asked else op.reason
             on_npu = asked and not reason
             for tensor in (tensor for tensor in op.inputs if not tensor.constant):
-                forms = held.setdefault(
-                    tensor.name, {on_npu and request.quantized_io and tensor.name not in made}
-                )
+                given_as_int8 = on_npu and request.quantized_io and tensor.name not in made
+                forms = held.setdefault(tensor.name, {given_as_int8})
                 if on_npu not in forms:
                     operators += _crossing(tensor, op.stage, on_npu, request.layout)
                     forms.add(on_npu)
@@ -99,7 +94,7 @@ class NpuCompiler:
             program,
             operators=tuple(numbered(operators)),
             arena=live_bytes(operators),
-            notes=(self.note,),
+            notes=(self.note.format(kind=self.kind),),
             kernels=tuple(name for name in program.kernels if name.partition(".")[0] in on_cpu),
         )
 

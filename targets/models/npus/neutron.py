@@ -30,17 +30,15 @@ _RECURRENT = ("(GRU)", "(LSTM)", "(RNN)", "(GRUCell)", "(LSTMCell)")
 
 
 class Neutron(NpuCompiler):
+    note = (
+        "Partitioned by Neutron's documented operator support, not by NXP's SDK, which may "
+        "refuse more; Neutron's cycles are from the device profile."
+    )
+
     @property
     def lowering(self) -> str:
         installed = self.kind in _SDK_TARGETS and importlib.util.find_spec("eiq_neutron_sdk")
         return f"{__name__}:NxpLowering" if installed else ""
-
-    @property
-    def note(self) -> str:
-        return (
-            "Partitioned by Neutron's documented operator support, not by NXP's SDK, which may "
-            "refuse more; Neutron's cycles are from the device profile."
-        )
 
     def refusal(self, op: Operator) -> str:
         if op.origin.endswith(_RECURRENT):
@@ -76,9 +74,7 @@ class NxpLowering(NpuLowering):
 class UnknownNpu(Neutron):
     """An NPU of which nothing is known but its profile is taken to be like Neutron."""
 
-    @property
-    def note(self) -> str:
-        return (
-            f"There is no compiler for {self.kind}: it is taken to run the operators that Neutron "
-            "does, at the device profile's cycles."
-        )
+    note = (
+        "There is no compiler for {kind}: it is taken to run the operators that Neutron does, at "
+        "the device profile's cycles."
+    )
