@@ -12,10 +12,5 @@ if TYPE_CHECKING:
 
 __all__ = ["BenchError", "Error", "InputError", "Sampler", "best", "run", "trials"]
 __getattr__ = lazy_exports(
-    {
-        "Sampler": "dse.sampler.optuna_sampler",
-        "best": "dse.api",
-        "run": "dse.api",
-        "trials": "dse.api",
-    }
+    {"Sampler": "dse.sampler.optuna_sampler", **dict.fromkeys(("best", "run", "trials"), "dse.api")}
 )

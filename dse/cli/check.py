@@ -13,6 +13,7 @@ import typer
 from dse.cli import options as o
 from dse.cli.output import Json, print_json
 from power.errors import BenchError, InputError
+from power.text import counted, printable
 
 if TYPE_CHECKING:
     from dse.study.setup import Setup
@@ -58,7 +59,6 @@ def _checked(
     from dse.search.effort import effort, first_trial, problem_of
     from dse.study.knobs import KnobReader
     from dse.study.planning import plan_of, workload_of
-    from power.text import counted, printable
     from targets.knobs import show_config
 
     def say(line: str) -> None:
@@ -77,11 +77,8 @@ def _checked(
         say(f"Trying everything would take about {counted(whole, 'minute')}{images}.")
     if offline or not (plan.kind.measures or texts):
         return found
-    problem = problem_of(setup, plan, target)
-    config = {
-        **first_trial(problem),
-        **KnobReader("", setup.study.device).settings(texts, plan.knobs),
-    }
+    problem, knobs = problem_of(setup, plan, target), plan.knobs
+    config = {**first_trial(problem), **KnobReader("", setup.study.device).settings(texts, knobs)}
     if config not in setup.space:
         raise InputError(f"--set: {show_config(config)} is not in the study's space; add it there")
     say(f"Trying {show_config(config)}")

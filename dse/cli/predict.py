@@ -9,7 +9,8 @@ import typer
 from dse.cli import options as o
 from dse.cli.output import Json, print_json, warn
 from power.errors import InputError
-from targets.figures import is_part
+from power.text import printable
+from targets.figures import is_part, label
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
@@ -43,7 +44,6 @@ def predict(
     from dse.report.points import point
     from dse.report.wording import show_in_full
     from dse.study.knobs import KnobReader
-    from power.text import printable
     from targets.knobs import show_config
 
     loaded = _load(run, device)
@@ -79,7 +79,6 @@ def suggest(
     from dse.insights import predict as model
     from dse.report.points import point
     from dse.report.wording import show_in_full
-    from power.text import printable
     from targets.knobs import show_config
 
     loaded = _load(run, device, overrides)
@@ -114,7 +113,6 @@ def fit(
     from dse.insights.calibrate import calibrate
     from dse.report.terminal import aligned
     from dse.store.files import replacing
-    from targets.figures import label
 
     if out and out.is_file() and "[clock]" not in out.read_text("utf-8", errors="replace"):
         raise InputError(f"{out}: is there already, and is no profile; give another name")

@@ -1,7 +1,9 @@
 """`dse sim`: the simulated board and meters on ports, for any program to talk to."""
 
 import contextlib
+import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,9 +54,6 @@ def sim(
     as_json: Json = False,
 ) -> None:
     """Serve a simulated board, its probe and meters on local ports."""
-    import sys
-    from dataclasses import replace
-
     from dse.study.file import load_study
     from dse.study.planning import workload_of
     from dse.study.setup import set_up
@@ -76,12 +75,10 @@ def sim(
     settings = asked.target if isinstance(asked.target, BenchSettings) else BenchSettings()
     if faults:
         share = read_section(SimSettings, {"faults": faults}, "").faults
-        settings = settings.model_copy(
-            update={"sim": settings.sim.model_copy(update={"faults": share})}
-        )
-    context = Context(
-        Path(), Path(), setup.space.knobs, workload_of(setup), asked.device, None, setup.costs
-    )
+        faulty = settings.sim.model_copy(update={"faults": share})
+        settings = settings.model_copy(update={"sim": faulty})
+    workload, knobs = workload_of(setup), setup.space.knobs
+    context = Context(Path(), Path(), knobs, workload, asked.device, costs=setup.costs)
     specimen = specimen_of(settings, context)
     specimen = replace(specimen, firmware=protocol or specimen.firmware)
     own = asked.meter
@@ -91,18 +88,13 @@ def sim(
 
     with serve_bench(specimen, kinds, supply, port, broken) as urls:
         reset = [sys.executable, probe.__file__, urls["probe"], "reset"]
+        firmware, title = specimen.firmware, specimen.silicon.device.title
         if as_json:
-            print_json(
-                {"ports": urls, "protocol": specimen.firmware, "voltage_v": supply, "reset": reset}
-            )
+            print_json({"ports": urls, "protocol": firmware, "voltage_v": supply, "reset": reset})
         else:
-            print(
-                f"A simulated {specimen.silicon.device.title} at {supply:g} V. Ctrl-C stops it.\n"
-            )
+            print(f"A simulated {title} at {supply:g} V. Ctrl-C stops it.\n")
             for name, url in urls.items():
-                print(
-                    f"  {name:14} {url}" + (f"  ({specimen.firmware})" if name == "board" else "")
-                )
+                print(f"  {name:14} {url}" + (f"  ({firmware})" if name == "board" else ""))
             print(f"\nIn a study's [target]: reset = {reset}")
             print("In place of reset, the words flash KNOB=VALUE ... flash it.")
         sys.stdout.flush()

@@ -33,24 +33,21 @@ def devices(as_json: Json = False) -> None:
     from targets.device import load_device, profile_names
 
     profiles = {name: load_device(name).title for name in profile_names()}
-    ports = list_ports()
+    meters, ports = meter_kinds(), list_ports()
     if as_json:
-        print_json(
-            {
-                "profiles": [{"name": name, "title": title} for name, title in profiles.items()],
-                "meters": [{"kind": kind, "title": title} for kind, title in meter_kinds().items()],
-                "ports": [asdict(port) for port in ports],
-            }
-        )
+        listed = {
+            "profiles": [{"name": name, "title": title} for name, title in profiles.items()],
+            "meters": [{"kind": kind, "title": title} for kind, title in meters.items()],
+            "ports": [asdict(port) for port in ports],
+        }
+        print_json(listed)
         return
-    described = {
-        port.name: ", ".join(
-            filter(None, [port.description, port.serial_number, port.meter and f"a {port.meter}?"])
-        )
-        for port in ports
-    }
+    described = {}
+    for port in ports:
+        facts = [port.description, port.serial_number, port.meter and f"a {port.meter}?"]
+        described[port.name] = ", ".join(filter(None, facts))
     described["sim"] = "the simulated board and meter"
-    for title, names in {"Profiles": profiles, "Meters": meter_kinds(), "Ports": described}.items():
+    for title, names in {"Profiles": profiles, "Meters": meters, "Ports": described}.items():
         print(title)
         _print_names(names)
 

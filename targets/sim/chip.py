@@ -121,13 +121,8 @@ class Chip:
                 start = max(self._free_until, first - period)
                 count = math.ceil((last - start + 0.1) / period)
                 seconds = np.tile([phase.seconds for phase in _phases(frame)], (count, 1))
-                self._play(
-                    replace(frame, idle_watts=frame.pause_watts(period)),
-                    seconds,
-                    start,
-                    start,
-                    period,
-                )
+                paused = replace(frame, idle_watts=frame.pause_watts(period))
+                self._play(paused, seconds, start, start, period)
                 self._free_until = start + count * period * _SLOW_TIMER
 
     def run(self, now: float, frames: int, period: float) -> Played:
@@ -158,18 +153,14 @@ class Chip:
         lengths = np.column_stack([seconds, np.maximum(period - seconds.sum(axis=1), 0.0)])
         levels = [phase.watts for phase in _phases(frame)]
         heat = 1 + self.silicon.settings.heating * self._measured_runs
-        watts = np.outer(
-            heat * self._random.normal(1, _FRAME_NOISE, count), [*levels, pause]
-        ).ravel()
+        gains = heat * self._random.normal(1, _FRAME_NOISE, count)
+        watts = np.outer(gains, [*levels, pause]).ravel()
         times = start + np.append(0.0, np.cumsum(lengths)[:-1])
         marked = np.tile([False, False, *[True] * len(frame.inference), False], count)
         end = float(times[-1])
         watts[-1] = frame.idle_watts
-        self._history.append(
-            Stretch(
-                np.append(now, times), np.append(pause, watts), self._pins(np.append(False, marked))
-            )
-        )
+        pins = self._pins(np.append(False, marked))
+        self._history.append(Stretch(np.append(now, times), np.append(pause, watts), pins))
         return end
 
     def pulse(self, times: list[float]) -> None:

@@ -85,9 +85,8 @@ class Silicon:
         for stage in self.costs.stages:
             done[stage.name] = parts[stage.name] + max((done[n] for n in stage.after), default=0)
         outside = sum(time for part, time in parts.items() if part not in done)
-        return max([max(done.values(), default=0.0) + outside, *units.values()]) / sum(
-            parts.values()
-        )
+        chain = max(done.values(), default=0.0) + outside
+        return max([chain, *units.values()]) / sum(parts.values())
 
     def behaviour(self, config: Config) -> Behaviour:
         device, power, always_on = self.device, self.device.power, self.workload.always_on
@@ -112,10 +111,8 @@ class Silicon:
             key = (piece.part, piece.backend)
             fetching[piece.part] += piece.memory_j
             if piece.cycles or piece.memory_s:
-                cycles, stall = (
-                    piece.cycles * self._stray(*key),
-                    piece.memory_s * self._stray("bus"),
-                )
+                cycles = piece.cycles * self._stray(*key)
+                stall = piece.memory_s * self._stray("bus")
                 seconds[key] += cycles / self._rate(piece.backend, clock, config) + stall
                 joules[key] += cycles * cycle_joules(piece.backend) + stall * waiting
         for key, time in seconds.items():

@@ -120,10 +120,10 @@ def figure(plot: Plot) -> Json:
         end = (index + 1) / count - (_GAP if index < count - 1 else 0.0)
         frame[f"xaxis{x[1:]}"] = axis(panel.x) | {"anchor": y}
         frame[f"yaxis{y[1:]}"] = axis(panel.y) | {"anchor": x if not plot.rows else "x"}
-        shared = (
-            (f"xaxis{own}", [start, end]) if plot.rows else (f"yaxis{own}", [1 - end, 1 - start])
-        )
-        frame[shared[0]]["domain"] = shared[1]
+        if plot.rows:
+            frame[f"xaxis{own}"]["domain"] = [start, end]
+        else:
+            frame[f"yaxis{own}"]["domain"] = [1 - end, 1 - start]
         listed = {trace["name"] for trace in data} | {""}
         for series in panel.series:
             shown = {"xaxis": x, "yaxis": y, "showlegend": text(series.name) not in listed}

@@ -9,7 +9,7 @@ import numpy as np
 from dse.judging import verdict as standings
 from dse.report import wording
 from dse.report.plots import plot
-from dse.report.plots.plot import Axis, Rule, Style
+from dse.report.plots.plot import Area, Axis, Rule, Style
 from dse.results.run import Run
 from power.provenance import PROVENANCES
 from targets.figures import label, show_figure, unit_of
@@ -114,7 +114,14 @@ def rules(run: Run, figure: str, along: Literal["x", "y"]) -> list[Rule]:
     ]
 
 
-def allowed(run: Run, figure: str) -> tuple[float | None, float | None]:
+def budget(run: Run, x: str, y: str = "") -> tuple[list[Rule], list[Area]]:
+    """Return the limits on two axes as lines, and the box within them if there are any."""
+    lines = [*rules(run, x, "x"), *rules(run, y, "y")]
+    box = Area(plot.BUDGET_FILL, _allowed(run, x), _allowed(run, y), "Budget")
+    return lines, [box] if lines else []
+
+
+def _allowed(run: Run, figure: str) -> tuple[float | None, float | None]:
     """The least and the most of a figure that the budget allows, in the unit of its axis."""
     limits = [limit for limit in run.budget.limits if limit.figure == figure]
     scale = unit_of(figure)[2]

@@ -8,11 +8,11 @@ from dse.judging.front import front
 from dse.judging.verdict import FAIL, UNJUDGED, standing_of
 from dse.report import wording
 from dse.report.plots import marks, plot
-from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
+from dse.report.plots.plot import Axis, Panel, Plot, Series, Style
 from dse.results.run import Run
 from power.text import clipped, counted
 from targets.figures import FIGURES, POWERS, is_metric, kind_of, show_figure
-from targets.knobs import CLOCKS, Ints, show_value
+from targets.knobs import CLOCKS, Ints, show_config, show_value
 
 MOST_BARRED = 12
 """More error bars than this would hide the points."""
@@ -91,17 +91,10 @@ def pareto(
         panel = _ranking(run, x, rows)
     failed = int(np.count_nonzero(~run.results.ok))
     slowest = np.nanmax(run.results.values("latency")[rows], initial=0.0)
-    return Plot(
-        _outcome(run),
-        marks.subtitle(
-            run,
-            marks.source(run, [x, y or x], rows),
-            counts,
-            f"{failed:,} failed" if failed else "",
-        ),
-        [panel],
-        f"{marks.best_of(run)} {marks.overrun(run, (x, y), slowest)}".strip(),
-    )
+    source = marks.source(run, [x, y or x], rows)
+    subtitle = marks.subtitle(run, source, counts, f"{failed:,} failed" if failed else "")
+    caption = f"{marks.best_of(run)} {marks.overrun(run, (x, y), slowest)}".strip()
+    return Plot(_outcome(run), subtitle, [panel], caption)
 
 
 def _outcome(run: Run) -> str:
@@ -120,11 +113,11 @@ def short_name(run: Run, row: int, beside: int | None = None) -> str:
     """For a label: its values, or only those in which it differs from another trial."""
     other = {} if beside is None else run.results.batch.config(beside)
     values = [pair for pair in wording.varied(run, row).items() if pair not in other.items()]
-    return ", ".join(
-        show_value(name, value) if name in CLOCKS or (isinstance(value, str) and not other)
-        else f"{name}={show_value(name, value)}"
-        for name, value in values
-    )  # fmt: skip
+    texts = []
+    for name, value in values:
+        is_plain = name in CLOCKS or (isinstance(value, str) and not other)
+        texts.append(show_value(name, value) if is_plain else show_config({name: value}))
+    return ", ".join(texts)
 
 
 def _barred(run: Run, x: str, y: str, rows: Ints) -> Ints:
@@ -168,18 +161,15 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) ->
         dots = series(name, marks.crowded(style, len(rows)), part)
         drawn.append(replace(dots, labels=[text if len(text) <= 28 else "" for text in names]))
     if len(on_front) > 1:
-        drawn.insert(
-            0 if len(rows) <= 300 else len(drawn), series("Pareto front", plot.FRONT, on_front)
-        )
+        line = series("Pareto front", plot.FRONT, on_front)
+        drawn.insert(0 if len(rows) <= 300 else len(drawn), line)
     if len(best):
         amounts = " at ".join(show_figure(n, run.results.values(n)[best[0]]) for n in (y, x))
         name = short_name(run, best[0])
         label = f"{name}\n{amounts}" if len(name) <= 20 else amounts.replace(" at ", "\nat ")
         star = series(wording.CHOICES[verdict.outcome], plot.BEST, best)
         drawn.append(replace(with_bars(star, best), labels=[label]))
-    rules = [*marks.rules(run, x, "x"), *marks.rules(run, y, "y")]
-    box = Area(plot.BUDGET_FILL, marks.allowed(run, x), marks.allowed(run, y), "Budget")
-    return Panel(across, up, [one for one in drawn if len(one.x)], rules, [box] if rules else [])
+    return Panel(across, up, [one for one in drawn if len(one.x)], *marks.budget(run, x, y))
 
 
 def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
@@ -197,26 +187,19 @@ def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
             labels = [show_figure(figure, value) for value in run.results.values(figure)[part]]
             at = marks.shown(run, figure, part), places.astype(float)
             drawn.append(Series(name, style, *at, marks.ends(run, figure, part), labels=labels))
-    rules = marks.rules(run, figure, "x")
-    box = Area(plot.BUDGET_FILL, marks.allowed(run, figure), name="Budget")
     names = Axis.listing([clipped(short_name(run, row), 48) for row in rows])
-    return Panel(
-        marks.axis(run, figure, rows, rows, 0.15), names, drawn, rules, [box] if rules else []
-    )
+    across = marks.axis(run, figure, rows, rows, 0.15)
+    return Panel(across, names, drawn, *marks.budget(run, figure))
 
 
 def overlay(old: Run, new: Run, figures: list[str], common: tuple[Ints, Ints]) -> Plot:
     """With a single figure there are no fronts, and the common configurations are listed."""
     runs = (old, new)
-    names = [
-        f"{word}: {run.folder.resolve().name}"
-        for word, run in zip(("Before", "After"), runs, strict=True)
-    ]
-    panel = (
-        _fronts(runs, names, *figures[:2])
-        if figures[1:]
-        else _listed(runs, names, figures[0], common)
-    )
+    names = [f"Before: {old.folder.resolve().name}", f"After: {new.folder.resolve().name}"]
+    if len(figures) > 1:
+        panel = _fronts(runs, names, *figures[:2])
+    else:
+        panel = _listed(runs, names, figures[0], common)
     sources = [marks.source(run, figures[:2], np.flatnonzero(run.results.ok)) for run in runs]
     source = sources[0] if len(set(sources)) == 1 else f"before {sources[0]}; after {sources[1]}"
     outcomes = [wording.OUTCOMES[run.verdict.outcome] for run in runs]
@@ -237,18 +220,15 @@ def _fronts(runs: tuple[Run, Run], names: list[str], x: str, y: str) -> Panel:
         rows = front_of(run, x, y)
         lines.append(series(name, replace(style, marker=None) if len(rows) > 60 else style, rows))
         if run.verdict.best is not None:
-            look = replace(
-                plot.BEST, color=style.color, hollow=style.hollow, size=2.2 * style.size + 6
-            )
+            look = replace(style, marker="star", size=2.2 * style.size + 6, line=None)
             label = f"{wording.CHOICES[run.verdict.outcome]} {name.partition(':')[0].lower()}"
             stars.append(series(label, look, np.array([run.verdict.best])))
     drawn, new = [one for one in (*lines, *stars) if len(one.x)], runs[1]
     across, up = marks.rules(new, x, "x"), marks.rules(new, y, "y")
     xs = [[r.value for r in across], *(v for s in drawn for v in (s.x, *(s.x_ends or ())))]
     ys = [[r.value for r in up], *(v for s in drawn for v in (s.y, *(s.y_ends or ())))]
-    box = Area(plot.BUDGET_FILL, marks.allowed(new, x), marks.allowed(new, y), "Budget")
     axes = Axis.around(wording.title(x), xs), Axis.around(wording.title(y), ys)
-    return Panel(*axes, drawn, across + up, [box] if across or up else [])
+    return Panel(*axes, drawn, *marks.budget(new, x, y))
 
 
 def _listed(runs: tuple[Run, Run], names: list[str], x: str, common: tuple[Ints, Ints]) -> Panel:

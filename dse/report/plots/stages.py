@@ -40,22 +40,16 @@ def stages(run: Run) -> Plot | None:
     working = sum(t for name, t in time.items() if name not in (*_RESTING, "other_work"))
     if "inference" in figures and working > 1.02 * figures["inference"].value:
         subtitle += " · stages overlap in time"
-    names = sorted(
-        {**time, **energy},
-        key=lambda name: (name != "wake", name in _RESTING, name in _OVERHEADS),
-    )
+    names = sorted({**time, **energy}, key=lambda n: (n != "wake", n in _RESTING, n in _OVERHEADS))
     if len(names) > _MOST_PARTS:
-        small = sorted(set(time) - set(_RESTING), key=time.__getitem__)[
-            : len(names) - _MOST_PARTS + 1
-        ]
+        by_time = sorted(set(time) - set(_RESTING), key=time.__getitem__)
+        small = by_time[: len(names) - _MOST_PARTS + 1]
         names = [name for name in names if name not in small] + [f"{len(small)} smaller parts"]
         for parts in filter(None, (time, energy)):
             parts[names[-1]] = sum(parts.pop(name, 0.0) for name in small)
     awake = run.results.batch.config(run.verdict.best).get("sleep") == "none"
-    labels = [
-        "idle" if name == "sleep" and awake else _LABELS.get(name) or label(name) for name in names
-    ]
-    rows = Axis.listing([clipped(text, 36) for text in labels])
+    renamed = _LABELS | {"sleep": "idle"} if awake else _LABELS
+    rows = Axis.listing([clipped(renamed.get(name) or label(name), 36) for name in names])
     panels = [_panel(names, rows, "time", time)]
     panels += [_panel(names, rows, "energy", energy)] if energy else []
     what = "Time and energy" if energy else "Time"
@@ -125,8 +119,7 @@ def _panel(names: list[str], rows: Axis, family: str, parts: Mapping[str, float]
             for one in amounts
         ]
         if members:
-            drawn.append(
-                Series(group, style, np.minimum(amounts, end) / scale, places, labels=labels)
-            )
+            lengths = np.minimum(amounts, end) / scale
+            drawn.append(Series(group, style, lengths, places, labels=labels))
     title = f"{family.capitalize()} ({wording.symbol(figure)})"
     return Panel(Axis(title, 0.0, 1.4 * end / scale), rows, drawn)

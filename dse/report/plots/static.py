@@ -3,7 +3,7 @@
 import textwrap
 import warnings
 from collections.abc import Sequence
-from typing import IO, Any, Literal, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -42,6 +42,12 @@ LOOK: dict[Any, Any] = {
     "grid.linewidth": 0.6,
     "xtick.color": colors.MUTED,
     "ytick.color": colors.MUTED,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "legend.handlelength": 1.5,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.3,
+    "legend.borderaxespad": 0.3,
     "svg.fonttype": "none",
     "svg.hashsalt": "dse",
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
@@ -85,11 +91,8 @@ class _Labeller:
 
         def move(spot: _Spot) -> Bbox:
             note.xy, note.xyann = (spot.x, spot.y), (spot.right, spot.up)
-            across: Literal["left", "right", "center"] = (
-                "left" if spot.right > 0 else "right" if spot.right < 0 else "center"
-            )
-            note.set_horizontalalignment(across)
-            note.set_verticalalignment("bottom" if spot.up > 0 else "top" if spot.up else "center")
+            note.set(ha="left" if spot.right > 0 else "right" if spot.right else "center")
+            note.set(va="bottom" if spot.up > 0 else "top" if spot.up else "center")
             return note.get_window_extent()
 
         costs = []
@@ -157,7 +160,8 @@ def draw(plot: Plot) -> Figure:
     for axes, panel in zip(grid.flat, plot.panels, strict=True):
         legend = _draw_panel(axes, panel) | legend
         axes.label_outer(remove_inner_ticks=True)
-    if legend.pop("", None) or legend:
+    legend.pop("", None)
+    if legend:
         _draw_legend(figure, legend, inner)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
@@ -168,17 +172,12 @@ def draw(plot: Plot) -> Figure:
 
 def _draw_legend(figure: Figure, entries: dict[str, Artist], inner: tuple[float, ...]) -> None:
     names = [textwrap.shorten(printable(name), 50, placeholder=" ...") for name in entries]
-    if not names:
-        return
     columns = len(names) if sum(len(name) + 6 for name in names) <= 112 else 3
     columns = min(columns, 2) if max(map(len, names)) > 32 else columns
     left, bottom, width, height = inner
     room = (0.08 + 0.18 * -(-len(names) // columns)) / figure.get_figheight()
-    legend = figure.legend(
-        list(entries.values()), names, loc="lower center", bbox_to_anchor=(0.5, bottom),
-        ncols=columns, frameon=False, fontsize=8, handlelength=1.5, handletextpad=0.5,
-        columnspacing=1.3, borderaxespad=0.3,
-    )  # fmt: skip
+    handles, foot = list(entries.values()), (0.5, bottom)
+    legend = figure.legend(handles, names, loc="lower center", bbox_to_anchor=foot, ncols=columns)
     for handle in (one for one in legend.legend_handles if isinstance(one, Line2D)):
         handle.set_markersize(min(max(handle.get_markersize(), 4.5), 13))
     rest = (left, bottom + room, width, height - room)
@@ -211,9 +210,8 @@ def _draw_panel(axes: Axes, panel: Panel) -> dict[str, Artist]:
     legend: dict[str, Artist] = {}
     for area in panel.areas:
         left, right, bottom, top = panel.corners(area)
-        box = Rectangle(
-            (left, bottom), right - left, top - bottom, color=area.color, lw=0, zorder=0
-        )
+        size = right - left, top - bottom
+        box = Rectangle((left, bottom), *size, color=area.color, lw=0, zorder=0)
         legend[area.name] = axes.add_patch(box)
         if area.label:
             where = ((left + right) / 2, 1.0), (0, 2), ("data", "axes fraction"), "offset points"
@@ -242,14 +240,19 @@ def _draw_series(axes: Axes, series: Series) -> Artist:
         )
     size = style.size * {"diamond": 0.8, "square": 0.9}.get(style.marker or "", 1.0)
     (line,) = axes.plot(
-        x, y, color=style.color, linewidth=style.width,
+        x,
+        y,
+        color=style.color,
+        linewidth=style.width,
         linestyle={None: "", "dashed": "--"}.get(style.line, "-"),
         drawstyle="steps-post" if style.line == "steps" else "default",
-        marker=_MARKERS[style.marker], markersize=size, markerfacecolor=face,
+        marker=_MARKERS[style.marker],
+        markersize=size,
+        markerfacecolor=face,
         markeredgecolor=style.color if style.hollow else "white",
         markeredgewidth=0.9 if style.hollow else 0.6 if size > 4 else 0.0,
         rasterized=bool(style.marker) and len(x) > _MOST_VECTOR_POINTS,
-    )  # fmt: skip
+    )
     return line
 
 
