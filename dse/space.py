@@ -14,7 +14,7 @@ MAX_LISTED = 4_000_000
 MAX_SIZE = 10**18
 
 Rule = Mapping[str, tuple[Value, ...]]
-"""Excludes the configurations in which every named knob has one of the given values."""
+"""A rule excludes the configurations in which every named knob has one of the given values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +30,12 @@ class Space:
 
     @property
     def bound(self) -> int:
-        """The number of configurations before the rules exclude any."""
+        """Count the configurations before the rules exclude any."""
         return math.prod(self.shape) if self.rows is None else len(self.rows)
 
     @cached_property
     def listed(self) -> Batch:
-        """Every configuration. Only for a space of at most MAX_LISTED."""
+        """List every configuration of a space that has at most MAX_LISTED."""
         codes = self.rows
         if codes is None:
             small = np.min_scalar_type(max(self.shape, default=1))
@@ -47,11 +47,11 @@ class Space:
         return Batch(self.knobs, codes)
 
     def spelt(self, config: Config) -> Config:
-        """A configuration of this space, with its knobs in order and 2.0 as the space's 2."""
+        """Put a configuration's knobs in the space's order, and write 2.0 as the space's 2."""
         return Batch.of([config], self.knobs).config(0)
 
     def __contains__(self, config: Config) -> bool:
-        """In plain Python, which for one configuration is far quicker than `legal`."""
+        """This is in plain Python, which for one configuration is far quicker than `legal`."""
         indexes = self._indexes
         if config.keys() != indexes.keys() or any(v not in indexes[k] for k, v in config.items()):
             return False
@@ -64,7 +64,7 @@ class Space:
         )
 
     def keys(self, codes: Ints) -> Ints:
-        """One number for each row, equal only for equal rows (unless there are over 2**64)."""
+        """Give each row a number, which only equal rows share (unless there are over 2**64)."""
         strides = np.cumprod([1, *(size | 1 for size in self.shape)], dtype=np.uint64)[:-1]
         return codes.astype(np.uint64) @ strides
 
@@ -77,7 +77,7 @@ class Space:
         return np.asarray(allowed & (self._row_keys[slots] == keys))
 
     def sample(self, rng: np.random.Generator, count: int) -> Ints:
-        """Up to `count` legal configurations, at random; all of them if there are no more."""
+        """Draw up to `count` legal configurations at random, or all if there are no more."""
         if self.rows is not None or self.bound <= 50 * count:
             codes = self.listed.codes
             return codes[rng.choice(len(codes), min(count, len(codes)), replace=False)]
@@ -87,7 +87,7 @@ class Space:
         return codes[self.legal(codes)][:count]
 
     def neighbours(self, codes: Ints) -> Ints:
-        """The legal configurations that differ from one of these in one knob."""
+        """List the legal configurations that differ from one of these in one knob."""
         found = [codes]
         for column, size in enumerate(self.shape):
             if size <= 64:

@@ -64,5 +64,4 @@ class Costs:
 
     @property
     def knob_names(self) -> set[str]:
-        """Name the knobs on which some piece depends."""
         return {name for piece in self.pieces for name in piece.when}

@@ -90,7 +90,7 @@ def show_config(config: Config) -> str:
 
 
 def config_with_units(config: Config) -> dict[str, Value]:
-    """A configuration as scripts get it, with each clock's unit in its key."""
+    """Return a configuration as scripts get it, with each clock's unit in its key."""
     return dict(
         (f"{name}_mhz", float(value) / 1e6) if name in CLOCKS else (name, value)
         for name, value in config.items()
@@ -125,7 +125,7 @@ class Batch:
 
     @classmethod
     def of(cls, configs: Sequence[Config], knobs: Iterable[Knob] = ()) -> Self:
-        """These configurations, coded by `knobs` and by any further values that they use."""
+        """Code these configurations by `knobs`, and by any further values that they use."""
         indexes = {knob.name: {v: i for i, v in enumerate(knob.values)} for knob in knobs}
         for name in configs[0] if configs else ():
             indexes.setdefault(name, {})
@@ -157,7 +157,7 @@ class Batch:
         return Batch(knobs, np.array(columns, dtype=np.int64).reshape(len(knobs), len(self)).T)
 
     def matches(self, values: Config) -> Mask:
-        """The rows that have all these values."""
+        """Mark the rows that have all these values."""
         found = np.ones(len(self), dtype=bool)
         for name, value in values.items():
             found &= self.lookup(name, partial(operator.eq, value))
@@ -168,7 +168,7 @@ class Batch:
         return int(self.matches(config).argmax())
 
     def lookup(self, name: str, read: Callable[[Any], Any], default: Value = "") -> NDArray[Any]:
-        """`read(value)` for each row's value of a knob, or of `default` where there is no knob."""
+        """Apply `read` to each row's value of a knob, or to `default` where there is no knob."""
         if name not in self.names:
             return np.full(len(self), read(default))
         column = self.names.index(name)

@@ -44,7 +44,7 @@ for _command in (
 
 
 class _Remarks(logging.Handler):
-    """Looks stderr up each time, since a progress bar replaces it."""
+    """It looks stderr up each time, since a progress bar replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(record.getMessage(), file=sys.stderr)

@@ -46,7 +46,7 @@ Settings = Annotated[
 
 
 def with_budget_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Offers the budget's flags in place of the command's `overrides`, which they then fill."""
+    """Offer the budget's flags in place of the command's `overrides`, which they then fill."""
 
     @wraps(command)
     def flagged(**given: Any) -> None:
@@ -69,14 +69,14 @@ def with_budget_flags(command: Callable[..., None]) -> Callable[..., None]:
 def table_keys(
     column: list[str] | None, sheet: str | None, voltage: str | None, decimal: str | None
 ) -> dict[str, Any]:
-    """The flags that were given, as keys of a table's [target]."""
+    """Return the flags that were given, as keys of a table's [target]."""
     columns = pairs(column, "--column", last=True)
     keys = {"columns": columns, "sheet": sheet, "voltage": voltage, "decimal": decimal}
     return {key: value for key, value in keys.items() if value}
 
 
 def pairs(texts: list[str] | None, flag: str, *, last: bool = False) -> dict[str, str]:
-    """NAME=VALUE texts, split at their first or their last equals sign."""
+    """Split NAME=VALUE texts at their first or their last equals sign."""
     found = {}
     for text in texts or ():
         name, sign, value = text.rpartition("=") if last else text.partition("=")

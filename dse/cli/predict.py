@@ -39,7 +39,7 @@ def _load(folder: Path, device: str | None, overrides: "Overrides | None" = None
 def predict(
     run: o.RunFolder, settings: o.Settings = None, device: o.Device = None, as_json: Json = False
 ) -> None:
-    """Figures for a configuration, with 90% intervals. Knobs not set keep the winner's values."""
+    """Predict a configuration, with 90% intervals. Knobs not set keep the winner's values."""
     from dse.insights import predict as model
     from dse.report.points import point
     from dse.report.wording import show_in_full
@@ -75,7 +75,7 @@ def suggest(
     *,
     overrides: "Overrides",
 ) -> None:
-    """The next few configurations to measure by hand."""
+    """Suggest the next few configurations to measure by hand."""
     from dse.insights import predict as model
     from dse.report.points import point
     from dse.report.wording import show_in_full

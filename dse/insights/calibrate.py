@@ -131,7 +131,6 @@ def _write(document: Any, key: str, figure: Rated) -> None:
 
 
 def _leave_one_out(prior: Prior, results: Results) -> dict[str, tuple[float, float]]:
-    """Each trial in turn is predicted by a fit of the others."""
     names = [name for name in HEADLINE if name in results.columns]
     rows, errors = np.arange(len(results)), []
     for row in rows[:_FOLDS]:

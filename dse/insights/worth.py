@@ -38,7 +38,7 @@ class Change:
 
 
 def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
-    """A few for each knob, starting with the knob that matters most."""
+    """List a few changes for each knob, starting with the knob that matters most."""
     best = run.verdict.best
     if best is None or not figures:
         return []
@@ -74,7 +74,7 @@ def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
     largest = np.maximum(sizes_of.reshape(-1, len(figures)).max(axis=0, initial=0.0), 1e-300)
 
     def reach(some: list[Change]) -> float:
-        """A knob's largest effect, as a share of the largest that any knob has on that figure."""
+        """Return a knob's largest effect, as a share of the largest of any knob on that figure."""
         return float((np.abs([list(one.effects.values()) for one in some]) / largest).max())
 
     ranked = sorted(filter(None, by_knob), key=reach, reverse=True)[:most]
@@ -85,7 +85,7 @@ def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
 def _neighbours(
     results: Results, config: Config, figures: Sequence[str]
 ) -> Iterator[tuple[int, str, dict[str, float]]]:
-    """The rows that differ from this configuration in one knob, that knob, and its effects."""
+    """Yield each row that differs from this configuration in one knob, with that knob's effects."""
     batch = results.batch
     own = batch.row_of(config)
     for row in np.flatnonzero(distances(batch, own) == 1).tolist():
@@ -97,7 +97,7 @@ def _neighbours(
 def _paired(
     trials: Results, config: Config, figures: Sequence[str], known: dict[tuple[str, Value], Change]
 ) -> Iterator[Change]:
-    """For values that were tried only beside other settings, the median over those pairs."""
+    """For values that were tried only beside other settings, take the median over those pairs."""
     for column, knob in enumerate(trials.batch.knobs):
         codes, own = trials.batch.codes[:, column], knob.values.index(config[knob.name])
         others = [c for c in np.unique(codes) if (knob.name, knob.values[c]) not in known]
@@ -113,7 +113,7 @@ def _paired(
 
 
 def _chosen(knob: Knob, found: list[Change], figure: str) -> list[Change]:
-    """Of numbers, the step down, the step up and the largest; of names, the best few."""
+    """Keep the step down, the step up and the largest of numbers, or the best few of names."""
     by_value = sizes(knob) if found else None
     if by_value is None:
         return sorted(found, key=lambda change: change.effects[figure])[:_MOST_VALUES]

@@ -87,7 +87,7 @@ class Inspection:
 
 
 def subject_of(source: str, profile: str | None) -> Subject:
-    """Load a model's source as in a study file, or a study file."""
+    """Load a study file, or a model's source as a study file would name it."""
     if source.lower().endswith(".toml"):
         study = load_study(Path(source), device=profile)
         if study.model is None:

@@ -8,7 +8,7 @@ _SAMPLE = 4096
 
 
 def front(x: Floats, y: Floats) -> Ints:
-    """The rows that no other row beats, by rising x. Of equal rows the first stands for all."""
+    """Return the rows that no other beats, by rising x. Of equal rows the first stands for all."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     if len(rows) > 4 * _SAMPLE:
         # The front of a sample rules out most rows, which saves sorting them.

@@ -30,7 +30,7 @@ class Move:
     """One figure of a configuration that both runs tried."""
 
     row: int
-    """In the later run."""
+    """It is the later run's."""
     figure: str
     before: float
     after: float
@@ -42,7 +42,7 @@ def _change(before: Floats, after: Floats) -> Floats:
 
 
 def common_rows(old: Batch, new: Batch) -> tuple[Ints, Ints]:
-    """The configurations that both have. A knob that only one has must be constant in it."""
+    """Pair the rows that both have. A knob that only one has must be constant in it."""
     later = {knob.name: knob.values for knob in new.knobs}
     shared = tuple(knob.widened(later[knob.name]) for knob in old.knobs if knob.name in later)
     lone = (knob for knob in (*old.knobs, *new.knobs) if knob.name in later.keys() ^ old.names)
@@ -71,7 +71,7 @@ class Comparison:
 
     @cached_property
     def figures(self) -> list[str]:
-        """The axes, and whatever else the budget judges."""
+        """List the axes, and whatever else the budget judges."""
         names = dict.fromkeys([*(usual_axes(self.new) or ()), *self.new.verdict.judged])
         both = self.old.results.columns.keys() & self.new.results.columns.keys()
         return [name for name in names if name and name in both]
@@ -84,7 +84,7 @@ class Comparison:
         return front_of(run, *self.figures[:2]) if len(self.figures) > 1 else run.verdict.front
 
     def moves(self, among: Ints, most: int) -> tuple[int, list[Move]]:
-        """Of some of the common configurations: how many moved, and the largest moves."""
+        """Count how many of these common configurations moved, and list the largest moves."""
         rows_old, rows_new = (rows[among] for rows in self.common)
         least = _NOTABLE if self.threshold is None else self.threshold
         moved, found = np.zeros(len(among), dtype=bool), []
@@ -99,7 +99,7 @@ class Comparison:
         return int(moved.sum()), sorted(found, key=lambda move: -abs(move.change))[:most]
 
     def best_changes(self) -> Iterator[Move]:
-        """From the earlier run's best to the later one's, which may be another configuration."""
+        """Compare the two runs' best points, which may be different configurations."""
         first, second = self.old.verdict.best, self.new.verdict.best
         if first is None or second is None:
             return
@@ -111,7 +111,7 @@ class Comparison:
 
     @cached_property
     def regressions(self) -> list[str]:
-        """A worse verdict or objective, and front configurations that got worse or now fail."""
+        """List a worse verdict or objective, and front configurations that got worse or fail."""
         if self.threshold is None:
             return []
         old, new = self.old.verdict, self.new.verdict
@@ -138,7 +138,7 @@ class Comparison:
         return show_config(wording.varied(self.new, row))
 
     def front_changes(self) -> tuple[Ints, Ints]:
-        """The earlier run's rows that left the front, and the later one's that joined it."""
+        """Return the earlier run's rows that left the front, and the later one's that joined it."""
         (rows_old, rows_new), old, new = self.common, self.front(self.old), self.front(self.new)
         stayed = np.isin(rows_old, old) & np.isin(rows_new, new)
         return np.setdiff1d(old, rows_old[stayed]), np.setdiff1d(new, rows_new[stayed])

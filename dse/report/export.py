@@ -41,7 +41,7 @@ class ExportOptions:
 
 
 def export(run: Run, path: Path, options: ExportOptions) -> list[Path]:
-    """Gives the files that were written."""
+    """Write the run as the path's extension asks, and return the files that were written."""
     kind = _format_of(path)
     if kind not in _WRITERS:
         raise InputError(f"{path}: cannot tell what to write; end it in {', '.join(_WRITERS)}")
@@ -136,7 +136,7 @@ def _table(run: Run, path: Path, options: ExportOptions) -> list[Path]:
 
 
 def _json(run: Run, path: Path, options: ExportOptions) -> list[Path]:
-    """What `dse best --json` prints. With --all, `points` has every trial, a line each."""
+    """Write what `dse best --json` prints. With --all, `points` has every trial, a line each."""
     head = json_text(answer(run))
     results, judged = run.results, run.verdict.judged
     with replacing(path) as file:

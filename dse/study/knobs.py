@@ -235,7 +235,7 @@ def clock_range(name: str, device: Device) -> tuple[float, float] | None:
 
 
 def step_tops(device: Device, low: float, high: float) -> list[float]:
-    """The fastest clock of each voltage step in a range: where the least energy usually is."""
+    """List each voltage step's fastest clock in a range, where the least energy usually is."""
     return [step.up_to.value for step in device.clock.steps if low <= step.up_to.value <= high]
 
 

@@ -53,20 +53,20 @@ class Frame:
     period_s: Floats
     part_s: Floats
     part_j: Floats
-    """Without static power, which belongs to no part when parts overlap."""
+    """This leaves out static power, which belongs to no part when parts overlap."""
     static_w: Floats
     other_j: Floats
     sleep_s: Floats
 
 
 def voltage(device: Device, clock: float) -> float:
-    """The lowest step that supports the clock. Regulators do not interpolate."""
+    """Take the lowest step that supports the clock. Regulators do not interpolate."""
     steps = device.clock.steps
     return next((step for step in steps if clock <= step.up_to.value), steps[-1]).voltage.value
 
 
 def _backend_clocks(batch: Batch, device: Device, core: Floats) -> dict[str, Floats]:
-    """The rate at which each backend gets through its cycles."""
+    """Return the rate at which each backend gets through its cycles."""
     share = device.cpu.parallel_share.value
     # A table may say "all", or 0, for every core.
     cores = batch.lookup("cpu_cores", lambda n: 0 if isinstance(n, str) else n)
@@ -133,7 +133,7 @@ def terms(
 def overlapped(
     part_s: Floats, parts: tuple[tuple[str, str], ...], stages: tuple[Stage, ...]
 ) -> Floats:
-    """The inference time when a stage starts as soon as its inputs and its processors are free.
+    """Time an inference in which a stage starts once its inputs and its processors are free.
 
     Stages start in order on each processor. Work outside the stages overlaps with nothing.
     """
@@ -190,7 +190,7 @@ def frame(t: Terms, period_s: float | None) -> Frame:
 
 
 def peak_power(played: Frame, window: float) -> Floats:
-    """The highest mean over a window. A part shorter than the window only fills its share."""
+    """Return the highest mean over a window. A part shorter than that only fills its share."""
     active, inference = played.figures["active_power"], played.figures["inference"]
     above = played.part_j + (played.static_w - active) * played.part_s
     in_burst = active + (above / np.maximum(played.part_s, window)).max(axis=0, initial=0.0)

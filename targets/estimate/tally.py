@@ -50,14 +50,14 @@ class _Matcher:
         return key
 
     def find(self, batch: Batch) -> Ints:
-        """Each row's slot; the last slot where it meets no condition."""
+        """Return each row's slot, which is the last one where it meets no condition."""
         key = self._key(batch.codes[:, self._columns])
         slot = np.searchsorted(self._keys, key)
         return np.where(self._keys[np.minimum(slot, self.size - 2)] == key, slot, self.size - 1)
 
 
 def _groups(knobs: tuple[Knob, ...], conditions: list[Config]) -> list[tuple[_Matcher, list[int]]]:
-    """The conditions that the space can meet, grouped by the knobs that they name."""
+    """Group the conditions that the space can meet by the knobs that they name."""
     values = {knob.name: set(knob.values) for knob in knobs}
     members = defaultdict(list)
     for index, when in enumerate(conditions):
@@ -89,7 +89,7 @@ class Tally:
             self._obstacles.append((matcher, indexes))
 
     def _amounts(self, piece: Cost) -> list[tuple[int, float]]:
-        """What a piece adds to which rows of the sums: the fields part by part, then the totals."""
+        """List what a piece adds to which row of the sums: each part's fields, then the totals."""
         delegated = piece.operators if piece.backend == "npu" else 0
         totals = (piece.ram, piece.flash, piece.operators, delegated)
         amounts = list(enumerate(totals, start=self._height - len(_TOTALS)))

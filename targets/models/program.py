@@ -177,7 +177,6 @@ def count_macs(name: str, inputs: Sequence[Tensor], output: Tensor, transposed: 
 
 
 def kernel_backend(kernel: str) -> str:
-    """Tell which backend's library an ExecuTorch kernel is in."""
     return _LIBRARIES.get(kernel.partition("::")[0], "portable")
 
 

@@ -33,7 +33,7 @@ class Stretch:
 
 @dataclass(frozen=True, eq=False)
 class Played:
-    """Seconds, with a row for each frame, warm-up included."""
+    """Frames that were played, warm-up included. Each has a row, in seconds."""
 
     wake: Floats
     other_work: Floats
@@ -65,9 +65,9 @@ class Chip:
         self.config = dict(self.image)
         self.meters: list[Simulator] = []
         self.pulses_marker = False
-        """As MLPerf firmware does: the pin rests high, and falls before and after a run."""
+        """As with MLPerf firmware, the pin rests high, and falls before and after a run."""
         self.free_period: float | None = None
-        """If it runs frames unasked."""
+        """This is set if it runs frames unasked."""
         self._free_until, self._free_lock = 0.0, threading.Lock()
         self.hung = False
         self._measured_runs = 0
@@ -99,7 +99,7 @@ class Chip:
         return np.array(np.logical_xor(marked, self.pulses_marker), np.uint8)
 
     def draw(self, times: Floats) -> tuple[Floats, Pins]:
-        """Watts and pins at rising times. Meters ask late, and from their own threads."""
+        """Return watts and pins at rising times. Meters ask late, and from their own threads."""
         if self.free_period is not None and len(times):
             self._run_freely(float(times[0]), float(times[-1]), self.free_period)
         watts, pins = np.zeros(len(times)), np.zeros(len(times), np.uint8)

@@ -34,14 +34,14 @@ class Firmware(Endpoint):
 
     @abstractmethod
     def answer(self, words: list[str], now: float) -> str:
-        """The immediate reply to a command."""
+        """Return the immediate reply to a command."""
 
     def hears(self, byte: int) -> bytes | None:
-        """The echo of a byte, or None if it is lost."""
+        """Return the echo of a byte, or None if it is lost."""
         return b""
 
     def garbled(self, data: bytes) -> bytes:
-        """Noise in place of a digit in the middle."""
+        """Put noise in place of a digit in the middle."""
         digits = [i for i, byte in enumerate(data) if chr(byte).isdigit()]
         place = digits[len(digits) // 2]
         return data[:place] + _NOISE + data[place + 1 :]
@@ -81,7 +81,7 @@ class Firmware(Endpoint):
 
 class Agent(Firmware):
     def garbled(self, data: bytes) -> bytes:
-        """The worst kind: one digit for another."""
+        """Put one digit for another, which is the worst kind of damage."""
         place = data.index(b"latency=") + len(b"latency=")
         return data[:place] + (b"2" if data[place] == ord("1") else b"1") + data[place + 1 :]
 
@@ -131,7 +131,7 @@ class Agent(Firmware):
 
 
 class Shell(Firmware):
-    """With echo, colours, log lines, and a UART that a byte must first wake from deep sleep."""
+    """It has echo, colours, log lines, and a UART that a byte must first wake from deep sleep."""
 
     _PROMPT = "\x1b[1;32muart:~$ \x1b[m"
     banner = "\r\n*** Booting the simulated board ***\r\n" + _PROMPT

@@ -65,7 +65,7 @@ def serve_bench(
     first_port: int = 0,
     faults: Faults | None = None,
 ) -> Iterator[dict[str, str]]:
-    """Gives the URLs of `board`, `probe` and each kind of meter. The ports count up, if given."""
+    """Give the URLs of `board`, `probe` and each kind of meter. The ports count up, if given."""
     chip = Chip(specimen.silicon, specimen.knobs, specimen.seed)
     firmware = FIRMWARES[specimen.firmware](chip)
     firmware.restart(time.perf_counter())

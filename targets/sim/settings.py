@@ -18,15 +18,15 @@ class SimSettings(Section):
     gain_error: Annotated[float, BeforeValidator(lambda text: parse(text, "share"))] = Field(
         default=0.0, gt=-0.9, lt=9
     )
-    """Of the meter."""
+    """The meter reads high by this share."""
     heating: Share = Field(default=0.0, le=1)
     """What the power gains with each measured run."""
     delay: Seconds | None = None
-    """Added to each trial."""
+    """It is added to each trial."""
     faults: Share = Field(default=0.0, le=1)
     """The share of measured runs that are hit."""
     fault_kinds: tuple[Fault, ...] = Field(default=FAULTS[:4], min_length=1)
     energy_mode: bool = False
     """Whether MLPerf firmware pulses its pin in place of printing times."""
     seed: int | None = Field(default=None, ge=0)
-    """Of noise and faults; by default the run's."""
+    """It seeds noise and faults, and is the run's by default."""

@@ -75,7 +75,7 @@ class Silicon:
         return clock / (1 - cpu.parallel_share.value * (1 - 1 / cores))
 
     def _overlap_share(self, seconds: dict[tuple[str, str], float]) -> float:
-        """What is left of the time: the longest chain of stages, or the busiest processor."""
+        """Return the share of time taken by the longest chain of stages or busiest processor."""
         parts: dict[str, float] = defaultdict(float)
         units: dict[str, float] = defaultdict(float)
         for (part, backend), time in seconds.items():
@@ -136,7 +136,7 @@ class Silicon:
         return Behaviour(clock, wake, other, inference, asleep, idle, mode.minimum_stay.value)
 
     def truth(self, config: Config) -> dict[str, float]:
-        """The figures that a perfect bench would give, before any heating."""
+        """Return the figures that a perfect bench would give, before any heating."""
         frame = self.behaviour(config)
         period = max(self.workload.period or 0.0, frame.seconds)
         energy = sum(phase.seconds * phase.watts for phase in frame.inference)

@@ -17,22 +17,22 @@ from targets.knobs import Floats
 Json = dict[str, Any]
 
 _PIXELS = 1.5
-"""On a screen, for each point on paper."""
+"""A point on paper takes this many on a screen."""
 _GAP = 0.04
 
 
 def numbers(values: Floats) -> list[float | None]:
-    """To seven digits, which keeps the page small."""
+    """Round to seven digits, which keeps the page small."""
     return [float(f"{x:.7g}") if math.isfinite(x) else None for x in values.tolist()]
 
 
 def text(words: str) -> str:
-    """Plotly would act on <b> and <a>."""
+    """Escape the words, since Plotly would act on <b> and <a>."""
     return "<br>".join(html.escape(printable(line), quote=False) for line in words.split("\n"))
 
 
 def look(style: Style) -> Json:
-    """A trace without its data."""
+    """Return a trace without its data."""
     fill = "white" if style.hollow else style.color
     edge = {"color": style.color if style.hollow else "white", "width": float(style.size > 4)}
     if style.bars:

@@ -21,7 +21,7 @@ _FEWEST_NEAR = 5
 
 
 def groups(run: Run) -> list[tuple[int, str, Style]]:
-    """Each standing with its name and its look, in the order of drawing."""
+    """List each standing with its name and its look, in the order of drawing."""
     results = run.results
     lacking = [n for n in run.verdict.judged if np.isnan(results.values(n)[results.ok]).any()]
     unknown = label(lacking[0]) if len(lacking) == 1 else "a figure"
@@ -34,19 +34,19 @@ def groups(run: Run) -> list[tuple[int, str, Style]]:
 
 
 def shown(run: Run, figure: str, rows: Ints | Mask | slice = slice(None)) -> Floats:
-    """A figure in the unit of its axis."""
+    """Return a figure in the unit of its axis."""
     return run.results.values(figure)[rows] / unit_of(figure)[2]
 
 
 def ends(run: Run, figure: str, rows: Ints) -> tuple[Floats, Floats] | None:
-    """The intervals, if any has a width."""
+    """Return the intervals, if any has a width."""
     column, scale = run.results.columns[figure], unit_of(figure)[2]
     low, high = column.low[rows] / scale, column.high[rows] / scale
     return (low, high) if np.any(high > low) else None
 
 
 def source(run: Run, figures: Iterable[str], rows: Ints) -> str:
-    """In words, every provenance that these figures have."""
+    """Say which provenances these figures have."""
     ranks: set[int] = set()
     for column in filter(None, map(run.results.columns.get, figures)):
         counts = np.bincount(column.provenance[rows][~np.isnan(column.value[rows])])
@@ -56,7 +56,7 @@ def source(run: Run, figures: Iterable[str], rows: Ints) -> str:
 
 
 def reach(run: Run, figure: str | None) -> float:
-    """In SI, the value beyond which a trial is too far over the budget to be of interest."""
+    """Return the SI value beyond which a trial is too far over the budget to be of interest."""
     ceiling, best = run.budget.ceiling(figure or ""), run.verdict.best
     if figure is None or ceiling is None or ceiling <= 0 or best is None:
         return np.inf
@@ -64,7 +64,7 @@ def reach(run: Run, figure: str | None) -> float:
 
 
 def near(run: Run, figures: Sequence[str | None], rows: Ints) -> Ints:
-    """Without the far-off trials, which would squeeze the choice into a corner; if enough stay."""
+    """Drop the far-off trials, which would squeeze the choice into a corner, if enough stay."""
     kept = np.ones(len(rows), dtype=bool)
     for name in filter(None, figures):
         kept &= ~(run.results.values(name)[rows] > reach(run, name))
@@ -76,7 +76,7 @@ def subtitle(run: Run, source: str, *more: str) -> str:
 
 
 def amount(figure: str, value: float, sign: str = "") -> str:
-    """In the unit of the figure's axis, so that labels can be compared at a glance."""
+    """Write a value in the unit of the figure's axis, so that labels compare at a glance."""
     number = float(f"{value / unit_of(figure)[2]:.6g}")
     if abs(number) < 1e-9:
         return "0"
@@ -86,7 +86,7 @@ def amount(figure: str, value: float, sign: str = "") -> str:
 
 
 def overrun(run: Run, figures: Sequence[str | None], slowest: float) -> str:
-    """Warns that the low average power of slow trials is not that of the same work."""
+    """Warn that the low average power of slow trials is not that of the same work."""
     period = run.plan.binding_period
     if period and "average_power" in figures and slowest > period:
         length = show_figure("latency", period)
@@ -97,7 +97,7 @@ def overrun(run: Run, figures: Sequence[str | None], slowest: float) -> str:
 def axis(
     run: Run, figure: str, rows: Ints, barred: Ints, room: float = 0.08, *more: Floats
 ) -> Axis:
-    """Has room for these rows, for the error bars of some, and for the figure's limits."""
+    """Make room for these rows, for the error bars of some, and for the figure's limits."""
     values = shown(run, figure, rows)
     limits = [rule.value for rule in rules(run, figure, "x")]
     # An interval that reaches zero must not cost a wide range its logarithmic axis.
@@ -122,7 +122,7 @@ def budget(run: Run, x: str, y: str = "") -> tuple[list[Rule], list[Area]]:
 
 
 def _allowed(run: Run, figure: str) -> tuple[float | None, float | None]:
-    """The least and the most of a figure that the budget allows, in the unit of its axis."""
+    """Return the least and the most that the budget allows, in the unit of the figure's axis."""
     limits = [limit for limit in run.budget.limits if limit.figure == figure]
     scale = unit_of(figure)[2]
     floors, ceilings = ([li.value / scale for li in limits if li.floor == f] for f in (True, False))
@@ -130,7 +130,7 @@ def _allowed(run: Run, figure: str) -> tuple[float | None, float | None]:
 
 
 def thinned(rows: Ints, x: Floats, y: Floats, cells: int) -> Ints:
-    """One row for each cell of a square grid over x and y, which run from 0 to 1."""
+    """Keep one row for each cell of a square grid over x and y, which run from 0 to 1."""
     if len(rows) <= cells:
         return rows
     column, line = (np.clip(share * cells, 0, cells - 1).astype(np.int64) for share in (x, y))
@@ -140,7 +140,6 @@ def thinned(rows: Ints, x: Floats, y: Floats, cells: int) -> Ints:
 
 
 def crowded(style: Style, count: int) -> Style:
-    """Smaller markers for a larger crowd."""
     if count <= 300:
         return style
     return replace(style, size=3.2 if count <= 3000 else 2.0, hollow=False)
@@ -159,7 +158,7 @@ def hovers(run: Run, rows: Ints, figures: Sequence[str]) -> list[str]:
 
 
 def best_of(run: Run) -> str:
-    """Names the configuration that the star marks."""
+    """Name the configuration that the star marks."""
     best = run.verdict.best
     if best is None:
         return ""

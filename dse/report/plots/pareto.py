@@ -26,13 +26,13 @@ _STYLES = (
 
 
 def figures(run: Run) -> list[str]:
-    """Those that an axis can show."""
+    """List the figures that an axis can show."""
     names = run.results.columns
     return [n for n in FIGURES if n in names] + [n for n in names if is_metric(n)]
 
 
 def usual_axes(run: Run) -> tuple[str, str | None] | None:
-    """Latency and what is traded for it. With nothing to trade, configurations are ranked."""
+    """Choose latency and what is traded for it. With no second figure, trials are ranked."""
     known = figures(run)
     if not known:
         return None
@@ -43,7 +43,7 @@ def usual_axes(run: Run) -> tuple[str, str | None] | None:
 
 
 def chosen_axes(run: Run, x: str | None, y: str | None) -> tuple[str, str | None]:
-    """The usual ones fill in for those that the user left open."""
+    """Fill in the usual axes for those that the user left open."""
     free = [name for name in usual_axes(run) or () if name and name not in (x, y)]
     if x is None and not free:
         assert y is not None
@@ -52,7 +52,7 @@ def chosen_axes(run: Run, x: str | None, y: str | None) -> tuple[str, str | None
 
 
 def sense(run: Run, figure: str) -> int:
-    """1 if less is better, -1 if more is, and 0 for a metric of which nothing says."""
+    """Return 1 if less is better, -1 if more is, and 0 for a metric of which nothing says."""
     floors = {limit.floor for limit in run.budget.limits if limit.figure == figure}
     if kind_of(figure).better == "more" or floors == {True}:
         return -1
@@ -60,7 +60,7 @@ def sense(run: Run, figure: str) -> int:
 
 
 def front_of(run: Run, x: str, y: str) -> Ints:
-    """Among the trials that no limit on a third figure rules out."""
+    """Find the front among the trials that no limit on a third figure rules out."""
     results = run.results
     eligible = results.ok & bool(sense(run, x) and sense(run, y))
     for limit in run.budget.limits:
@@ -110,7 +110,7 @@ def _outcome(run: Run) -> str:
 
 
 def short_name(run: Run, row: int, beside: int | None = None) -> str:
-    """For a label: its values, or only those in which it differs from another trial."""
+    """Label a trial by its values, or only by those in which it differs from another."""
     other = {} if beside is None else run.results.batch.config(beside)
     values = [pair for pair in wording.varied(run, row).items() if pair not in other.items()]
     texts = []
@@ -121,7 +121,7 @@ def short_name(run: Run, row: int, beside: int | None = None) -> str:
 
 
 def _barred(run: Run, x: str, y: str, rows: Ints) -> Ints:
-    """The rows that get error bars: all, or the front's, or only the best."""
+    """Choose the rows that get error bars: all, or the front's, or only the best."""
     best = rows[rows == run.verdict.best]
     if len(rows) <= MOST_BARRED:
         return rows
@@ -130,7 +130,7 @@ def _barred(run: Run, x: str, y: str, rows: Ints) -> Ints:
 
 
 def _view(run: Run, x: str, y: str, rows: Ints, close: Ints) -> tuple[tuple[Axis, Axis], Ints]:
-    """Axes around the `close` rows, and all the rows that they hold."""
+    """Return axes around the `close` rows, and all the rows that they hold."""
     barred = _barred(run, x, y, close)
     across, up = (marks.axis(run, name, close, barred, 0.1) for name in (x, y))
     for name, axis in ((x, across), (y, up)):

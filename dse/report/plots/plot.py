@@ -25,12 +25,12 @@ class Style:
     color: str
     marker: Literal["circle", "diamond", "square", "star"] | None = None
     size: float = 6.0
-    """Of a marker, in points."""
+    """A marker's size is in points."""
     hollow: bool = False
     line: Literal["solid", "dashed", "steps"] | None = None
     width: float = 1.5
     bars: bool = False
-    """Horizontal, from zero."""
+    """Bars are horizontal, and start from zero."""
 
 
 WITHIN = Style(BLUE, "circle")
@@ -44,15 +44,15 @@ BEST = Style(VERMILION, "star", 17.0)
 @dataclass(frozen=True, eq=False)
 class Series:
     name: str
-    """For the legend, which leaves out a series without one."""
+    """The legend leaves out a series without a name."""
     style: Style
     x: Floats
     y: Floats
     x_ends: tuple[Floats, Floats] | None = None
     y_ends: tuple[Floats, Floats] | None = None
-    """The ends of error bars."""
+    """These two are the ends of error bars."""
     labels: Sequence[str] = ()
-    """Written beside each point or bar, where there is room."""
+    """These are written beside each point or bar, where there is room."""
     hovers: Sequence[str] = ()
 
 
@@ -63,11 +63,11 @@ class Axis:
     high: float
     log: bool = False
     names: tuple[str, ...] = ()
-    """In place of the numbers 0, 1, 2 and so on."""
+    """These stand in place of the numbers 0, 1, 2 and so on."""
 
     @classmethod
     def around(cls, title: str, values: Iterable[ArrayLike], room: float = 0.08) -> Self:
-        """Shows all these values, with a share of their range to spare at each end."""
+        """Fit all these values, with a share of their range to spare at each end."""
         known = [array[np.isfinite(array)] for array in map(np.ravel, values)]
         ends = [float(pick(a)) for a in known if len(a) for pick in (np.min, np.max)] or [0.0]
         low, high = min(ends), max(ends)
@@ -79,11 +79,11 @@ class Axis:
 
     @classmethod
     def listing(cls, names: Sequence[str]) -> Self:
-        """A row for each name, from the top down."""
+        """Give each name a row, from the top down."""
         return cls("", len(names) - 0.4, -0.6, names=tuple(names))
 
     def shares(self, values: Floats) -> Floats:
-        """Where values lie between the ends, from 0 to 1."""
+        """Return where values lie between the ends, from 0 to 1."""
         if self.log:
             return np.asarray(np.log(values / self.low) / np.log(self.high / self.low))
         return (values - self.low) / (self.high - self.low)
@@ -108,7 +108,7 @@ class Area:
     y: tuple[float | None, float | None] = (None, None)
     name: str = ""
     label: str = ""
-    """Written above the panel."""
+    """It is written above the panel."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Panel:
     areas: Sequence[Area] = ()
 
     def corners(self, area: Area) -> tuple[float, float, float, float]:
-        """An area's left, right, bottom and top, cut to the panel."""
+        """Return an area's left, right, bottom and top, cut to the panel."""
         ends = []
         for axis, (low, high) in ((self.x, area.x), (self.y, area.y)):
             least, most = sorted((axis.low, axis.high))
@@ -133,7 +133,7 @@ class Panel:
 class Plot:
     title: str
     subtitle: str
-    """Names the study, and the provenance of what is shown."""
+    """It names the study, and the provenance of what is shown."""
     panels: Sequence[Panel]
     """With named rows they stand side by side and share them; otherwise they share their x."""
     caption: str = ""

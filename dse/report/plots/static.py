@@ -24,7 +24,7 @@ from power.text import printable
 from targets.knobs import Floats
 
 _WIDTH = 7.2
-"""In inches: the width of a paper's page."""
+"""A paper's page is this many inches wide."""
 _MARGIN = 0.16
 _MARKERS = {"circle": "o", "diamond": "D", "square": "s", "star": "*", None: ""}
 _MOST_VECTOR_POINTS = 3000
@@ -65,13 +65,13 @@ class _Spot(NamedTuple):
 
 
 def _around(x: float, y: float, gaps: Sequence[float]) -> list[_Spot]:
-    """Nearest first. Below and left of a Pareto front there are no points, so that comes first."""
+    """List spots, nearest first. Below and left of a Pareto front is empty, so that leads."""
     ways = [(-1, -1), (1, 1), (1, -1), (-1, 1), (0, -1.3), (0, 1.3), (1.3, 0), (-1.3, 0)]
     return [_Spot(x, y, right * gap, up * gap) for gap in gaps for right, up in ways]
 
 
 class _Labeller:
-    """For axes whose layout is final."""
+    """It puts text where that covers neither marks nor other text, once the layout is final."""
 
     def __init__(self, axes: Axes) -> None:
         self._axes = axes
@@ -85,7 +85,7 @@ class _Labeller:
         self._marks = np.vstack([self._marks, points])
 
     def write(self, text: str, spots: Sequence[_Spot], *, needed: bool, **look: Any) -> None:
-        """At the first free spot. With none free, a text that is `needed` takes the least bad."""
+        """Take the first free spot. With none free, a text that is `needed` takes the least bad."""
         note = self._axes.annotate(text, spots[0][:2], (0, 0), textcoords="offset points", **look)
         note.set_in_layout(False)
 
@@ -200,7 +200,7 @@ def _scale(drawn: DrawnAxis, axis: Axis) -> None:
 
 
 def _draw_panel(axes: Axes, panel: Panel) -> dict[str, Artist]:
-    """Gives the legend's entries, the last drawn first."""
+    """Draw a panel, and return the legend's entries, the last drawn first."""
     axes.set_xscale("log" if panel.x.log else "linear")
     axes.set_yscale("log" if panel.y.log else "linear")
     _scale(axes.xaxis, panel.x)

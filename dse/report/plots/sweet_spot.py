@@ -68,7 +68,7 @@ def sweet_spot(run: Run) -> Plot | None:
 
 
 def _interest(knob: Knob) -> tuple[bool, int, bool, bool]:
-    """The core clock if it was really swept; else the longest sweep, the user's own first."""
+    """Rank the core clock first if it was really swept, and then the longest sweep."""
     swept_clock = knob.name == CLOCKS[0] and len(knob.values) > 2
     return swept_clock, len(knob.values), knob.name != "cpu_cores", knob.name == CLOCKS[0]
 
@@ -129,7 +129,7 @@ def _sweep(run: Run, column: int, figure: str) -> _Sweep:
 
 
 def _voltage_knob(batch: Batch, clock: int) -> int | None:
-    """A table's column of voltages that follow from the clock."""
+    """Find a table's column of voltages that follow from the clock."""
     clocks = batch.codes[:, clock].astype(np.int64)
     for column, knob in enumerate(batch.knobs):
         if knob.is_numeric and knob.name.rpartition("_")[2] in _VOLTS and len(knob.values) > 1:
@@ -140,7 +140,7 @@ def _voltage_knob(batch: Batch, clock: int) -> int | None:
 
 
 def _steps(run: Run, megahertz: Floats, supply: int | None) -> list[tuple[float, float]]:
-    """The highest clock of each voltage, rising."""
+    """List the highest clock of each voltage, rising."""
     if supply is None:
         steps = run.device.clock.steps if run.device else ()
         return [(step.up_to.value / 1e6, step.voltage.value) for step in steps]

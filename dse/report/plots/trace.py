@@ -53,7 +53,7 @@ def trace(run: Run) -> Plot | None:
 
 
 def _some_frames(whole: Trace) -> Trace:
-    """From the middle, where warm-up is over. Without a marker, all of it."""
+    """Take frames from the middle, where warm-up is over. Without a marker, take it all."""
     if whole.marker is None:
         return whole
     rises = np.flatnonzero(~whole.marker[:-1] & whole.marker[1:]) + 1
@@ -66,7 +66,7 @@ def _some_frames(whole: Trace) -> Trace:
 
 
 def _envelope(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Few enough points to draw, with every peak and trough kept."""
+    """Thin a line to few enough points to draw, and keep every peak and trough."""
     if len(x) <= _MOST_POINTS:
         return x, y
     starts = np.linspace(0, len(x), _MOST_POINTS // 2, endpoint=False).astype(int)
