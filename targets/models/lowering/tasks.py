@@ -1,8 +1,11 @@
-"""The worker's two tasks: outline a model, and lower it for one assignment of backends."""
+"""The worker's two tasks: outline a model, and lower it and check it against the float model."""
 
+import math
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import torch
 from executorch.exir import EdgeProgramManager, ExecutorchBackendConfig
@@ -12,15 +15,73 @@ from torch.utils import _pytree as pytree
 from targets.models.cache import watching_files
 from targets.models.lowering import backends
 from targets.models.lowering.listing import list_operators
-from targets.models.lowering.numerics import sqnr_db
 from targets.models.lowering.source import Sample, load
 from targets.models.lowering.stages import cut, edges_between, mark_stages
-from targets.models.lowering.stitch import Part, Stitched, arranged, move_quantizing, quantize_io
+from targets.models.lowering.stitch import (
+    Part,
+    Stitched,
+    arranged,
+    is_delegate,
+    kernel_name,
+    move_quantizing,
+    quantize_io,
+)
 from targets.models.program import Program, weight_bytes
 from targets.models.request import PTE, NpuLowering, Outline, Request, Source, is_channels_last
 
+EXACT_DB = 140.0
+"""This stands for no error at all: float32 resolves no more."""
 CHECKED_SAMPLES = 4
 _KEPT_MODELS = 4
+
+
+class _Runtime(Interpreter):
+    def __init__(self, stitched: Stitched, npu: NpuLowering) -> None:
+        super().__init__(stitched.module())
+        self._npu = npu
+
+    def run_node(self, node: Node) -> Any:
+        if is_delegate(node):
+            (lowered, *inputs), _ = self.fetch_args_kwargs_from_env(node)
+            if (outputs := self._npu.run(lowered, inputs, node.meta["val"])) is not None:
+                return outputs
+        if kernel_name(node).startswith("cadence::"):
+            return laid_out(self._cadence(node), node.meta.get("val"))
+        # The runtime lays each tensor out as the program says, whatever torch would do here.
+        return laid_out(super().run_node(node), node.meta.get("val"))
+
+    def _cadence(self, node: Node) -> Any:
+        """The C++ kernels divide -out_multiplier by 1 << 31, which is negative there.
+
+        The Python references copy that expression, and so flip every result's sign.
+        """
+        args, kwargs = self.fetch_args_kwargs_from_env(node)
+        kernel: Any = node.target
+        names = (argument.name for argument in kernel._schema.arguments)
+        given = dict(zip(names, args, strict=False)) | kwargs
+        if "out_multiplier" in given:
+            given["out_multiplier"] = -given["out_multiplier"]
+        return kernel._op(**given)
+
+
+def laid_out(value: Any, like: Any) -> Any:
+    if not isinstance(value, torch.Tensor) or not isinstance(like, torch.Tensor):
+        return value
+    return torch.empty_permuted(like.shape, like.dim_order(), dtype=value.dtype).copy_(value)
+
+
+def _worst_sqnr_db(expected: Sequence[Sample], found: Sequence[Sample]) -> float:
+    """Return the signal to quantization noise ratio of the worst output, over all samples."""
+    worst = EXACT_DB
+    outputs = list(zip(zip(*expected, strict=True), zip(*found, strict=True), strict=True))
+    # An index, such as an argmax, can flip on the smallest error.
+    for wanted, got in [pair for pair in outputs if pair[0][0].is_floating_point()] or outputs:
+        reference = torch.stack(wanted).double()
+        noise = float((torch.stack(got).double() - reference).square().sum())
+        if noise != 0:
+            ratio = float(reference.square().sum()) / noise
+            worst = min(worst, 10 * math.log10(ratio) if ratio > 0 else -EXACT_DB)
+    return worst
 
 
 class _FloatModel:
@@ -53,8 +114,9 @@ class _FloatModel:
 
     def sqnr_db(self, stitched: Stitched, npu: NpuLowering) -> float:
         results = pytree.tree_leaves(self.loaded.graph.graph.output_node().args)
-        samples = self.loaded.samples[:CHECKED_SAMPLES]
-        return sqnr_db(stitched, samples, self.values(results, CHECKED_SAMPLES), npu)
+        runtime, samples = _Runtime(stitched, npu), self.loaded.samples[:CHECKED_SAMPLES]
+        found = [runtime.run(*stitched.constants.values(), *sample) for sample in samples]
+        return _worst_sqnr_db(self.values(results, CHECKED_SAMPLES), found)
 
     def _part(self, names: list[str], backend: str, channels_last: bool, request: Request) -> Part:
         key = (*names, backend, channels_last)
