@@ -83,11 +83,14 @@ class Estimate:
         work = self._tally(batch)
         found = self._figures(batch, work, self.device)
         of_costs = [name for p in self.costs.pieces if p.applies(config) for name in p.assumed]
-        of_profile = [
-            key
-            for key, device in self._devices.items()
-            if rated[key].basis == "assumed" and self._figures(batch, work, device) != found
-        ]
+        moving = [key for key, d in self._devices.items() if self._figures(batch, work, d) != found]
+        # No formula reads the highest clocks, but a clock that is near one may not exist.
+        last = len(self.device.clock.steps) - 1
+        for key, knob in ((f"clock.steps.{last}.up_to", "core_clock"), ("npu.clock", "npu_clock")):
+            top = rated.get(key)
+            if top and float(config.get(knob, 0)) > top.value * (1 - top.spread):
+                moving.append(key)
+        of_profile = [key for key in moving if rated[key].basis == "assumed"]
         return list(dict.fromkeys([*of_costs, *of_profile]))
 
     @cached_property

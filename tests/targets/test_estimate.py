@@ -188,3 +188,11 @@ def test_below_the_reference_voltage_a_lower_exponent_is_the_harmful_side():
     costs = graph(("a", "npu", 100, ""))
     power = estimate(costs, STEPPED, core_clock=0.5e6).figures["active_power"]
     assert (power.value, power.high) == pytest.approx((2e-3 * 0.5**2, 2e-3 * 0.5**1.4))
+
+
+@pytest.mark.parametrize(("clock", "named"), [(2e6, True), (1e6, False)])
+def test_a_clock_near_the_npus_assumed_top_is_said_to_rest_on_it(clock, named):
+    """The top of 2 MHz is assumed, so it may be 1.4 MHz."""
+    device = parse_device(PROFILE.replace("overlap = true", 'clock = "2 MHz"'), "")
+    made = Estimate(device, CHAIN, Workload(), (Knob("npu_clock", (1e6, 2e6)),))
+    assert ("npu.clock" in made.assumed({"npu_clock": clock})) == named
