@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from dse.cli import check, measure, predict, report, run, sim, start
+from dse.cli import check, measure, predict, report, run, start
 from power.errors import BenchError, Error
 
 app = typer.Typer(
@@ -38,7 +38,7 @@ def _top(
 for _command in (
     start.init, check.check, run.run, run.best, predict.predict, predict.suggest, predict.fit,
     report.report, report.export, report.compare, check.inspect, measure.measure,
-    measure.analyze, start.devices, sim.sim,
+    measure.analyze, start.devices, start.sim,
 ):  # fmt: skip
     app.command()(_command)
 

@@ -1,13 +1,28 @@
-"""`dse init` and `dse devices`: what there is to start from."""
+"""`dse init`, `dse devices` and `dse sim`: the studies, devices and simulators to start from."""
 
+import contextlib
 import shlex
-from dataclasses import asdict
+import sys
+import time
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from dse.cli.output import Json, print_json
+from power.errors import InputError, choices_hint
+from power.quantities import parse
+
+_EXAMPLE = Path(__file__).parents[2] / "studies" / "audio" / "study.toml"
+_METER_FAULTS: dict[str, dict[str, Any]] = {
+    "stale": {"stale": True},
+    "split": {"split": True},
+    "lose_samples": {"lose_samples": 40},
+    "lose_bytes": {"lose_bytes": 3},
+    "silence": {"silence": True},
+    "unplug": {"unplug": True},
+}
 
 
 def init(
@@ -56,3 +71,89 @@ def _print_names(described: dict[str, str]) -> None:
     width = max(map(len, described))
     for name, text in described.items():
         print(f"  {name:{width}}  {text}")
+
+
+def sim(
+    study: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[STUDY]", help="Whose model and device to simulate. Default: audio."
+        ),
+    ] = None,
+    meter: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help="A meter to serve. Repeat for more.")
+    ] = None,
+    protocol: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="agent, shell, mlperf, mlperf-energy or none."),
+    ] = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65500, metavar="N", help="The first TCP port. Default: any.")
+    ] = 0,
+    faults: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Of runs that a fault hits, like 10%.")
+    ] = None,
+    meter_fault: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND", help=f"In every capture: {', '.join(_METER_FAULTS)}."),
+    ] = None,
+    duration: Annotated[
+        str | None, typer.Option(metavar="T", help="Stop after this. Default: at Ctrl-C.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Serve a simulated board, its probe and meters on local ports."""
+    from dse.study.file import load_study
+    from dse.study.planning import workload_of
+    from dse.study.setup import set_up
+    from power.settings import read_section
+    from power.simulators import Faults
+    from targets.bench.settings import BenchSettings
+    from targets.bench.simulated import SUPPLY, specimen_of
+    from targets.sim import probe
+    from targets.sim.firmware import FIRMWARES
+    from targets.sim.serve import serve_bench
+    from targets.sim.settings import SimSettings
+    from targets.target import Context
+
+    _check_choices("--meter-fault", meter_fault or [], _METER_FAULTS)
+    _check_choices("--protocol", [protocol] if protocol else [], FIRMWARES)
+    seconds = parse(duration, "time", "--duration") if duration else float("inf")
+    setup = set_up(load_study(study or _EXAMPLE), lambda line: print(line, file=sys.stderr))
+    asked = setup.study
+    settings = asked.target if isinstance(asked.target, BenchSettings) else BenchSettings()
+    if faults:
+        share = read_section(SimSettings, {"faults": faults}, "").faults
+        faulty = settings.sim.model_copy(update={"faults": share})
+        settings = settings.model_copy(update={"sim": faulty})
+    workload, knobs = workload_of(setup), setup.space.knobs
+    context = Context(Path(), Path(), knobs, workload, asked.device, costs=setup.costs)
+    specimen = specimen_of(settings, context)
+    specimen = replace(specimen, firmware=protocol or specimen.firmware)
+    own = asked.meter
+    kinds = list(dict.fromkeys(meter or [own.kind if own else "ppk2"]))
+    supply = (own.voltage if own else None) or SUPPLY
+    broken = Faults(**{k: v for name in meter_fault or () for k, v in _METER_FAULTS[name].items()})
+
+    with serve_bench(specimen, kinds, supply, port, broken) as urls:
+        reset = [sys.executable, probe.__file__, urls["probe"], "reset"]
+        firmware, title = specimen.firmware, specimen.silicon.device.title
+        if as_json:
+            print_json({"ports": urls, "protocol": firmware, "voltage_v": supply, "reset": reset})
+        else:
+            print(f"A simulated {title} at {supply:g} V. Ctrl-C stops it.\n")
+            for name, url in urls.items():
+                print(f"  {name:14} {url}" + (f"  ({firmware})" if name == "board" else ""))
+            print(f"\nIn a study's [target]: reset = {reset}")
+            print("In place of reset, the words flash KNOB=VALUE ... flash it.")
+        sys.stdout.flush()
+        end = time.monotonic() + seconds
+        with contextlib.suppress(KeyboardInterrupt):
+            while (left := end - time.monotonic()) > 0:
+                time.sleep(min(left, 0.5))
+
+
+def _check_choices(flag: str, given: list[str], known: dict[str, Any]) -> None:
+    for word in given:
+        if word not in known:
+            raise InputError(f"{flag}: {word} is unknown; {choices_hint(word, known)}")
