@@ -31,7 +31,7 @@ def visit(browser):
     context.set_default_timeout(90_000)
 
     def visit(where):
-        path = where.folder / "report.html" if hasattr(where, "folder") else where
+        path = write_report(where) if hasattr(where, "folder") else where
         page = context.new_page()
         page.on("console", lambda m: faults.append(m.text) if m.type in ("error", "warning") else 0)
         page.on("pageerror", lambda error: faults.append(str(error)))
@@ -110,7 +110,7 @@ def test_a_deadline_beyond_the_period_admits_nothing_more(visit, untuned):
 
 
 def test_a_million_configurations_make_a_small_page_with_the_right_winners(visit, million):
-    assert (million.folder / "report.html").stat().st_size < 10e6
+    assert write_report(million).stat().st_size < 10e6
     page = visit(million)
     for deadline in (2.9, 2.5):
         assert winner(page, latency=deadline) == by_python(million, latency=f"{deadline}ms")
@@ -178,9 +178,9 @@ def test_single_plots_as_pages(visit, talk, tmp_path):
 
 def test_writing_a_report_imports_nothing_heavy(talk):
     script = (
-        "import sys, pathlib, dse.report, dse.store.folder as f;"
+        "import sys, pathlib, dse.report.page, dse.store.folder as f;"
         "run = f.load_run(pathlib.Path(sys.argv[1]));"
-        "dse.report.write_report(run, run.folder / 'report.html');"
+        "dse.report.page.write_report(run);"
         "print(*{'pandas', 'matplotlib', 'optuna', 'scipy'} & sys.modules.keys())"
     )
     done = subprocess.run([sys.executable, "-c", script, talk.folder], capture_output=True)
