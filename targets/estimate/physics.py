@@ -50,7 +50,6 @@ class Frame:
     """The figures of one frame by name, and where its time and energy go."""
 
     figures: dict[str, Floats]
-    period_s: Floats
     part_s: Floats
     part_j: Floats
     """This leaves out static power, which belongs to no part when parts overlap."""
@@ -186,7 +185,7 @@ def frame(t: Terms, period_s: float | None) -> Frame:
         / np.maximum(period, 1e-30),
         "sleep_power": sleep_w,
     }
-    return Frame(figures, period, part_s, part_j, static, other_j, sleep_s)
+    return Frame(figures, part_s, part_j, static, other_j, sleep_s)
 
 
 def peak_power(played: Frame, window: float) -> Floats:
