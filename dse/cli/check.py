@@ -1,4 +1,4 @@
-"""`dse check`: validates a study, counts its work, and tries one configuration on its bench."""
+"""`dse check` and `dse inspect`: a study, its bench and its model, looked at before a run."""
 
 import math
 import shutil
@@ -13,6 +13,7 @@ import typer
 from dse.cli import options as o
 from dse.cli.output import Json, print_json
 from power.errors import BenchError, InputError
+from power.text import counted, printable
 
 if TYPE_CHECKING:
     from dse.study.setup import Setup
@@ -59,7 +60,6 @@ def _checked(
     from dse.search.effort import effort, first_trial, problem_of
     from dse.study.knobs import KnobReader
     from dse.study.planning import plan_of, workload_of
-    from power.text import counted, printable
     from targets.knobs import show_config
 
     def say(line: str) -> None:
@@ -78,11 +78,8 @@ def _checked(
         say(f"Trying everything would take about {counted(whole, 'minute')}{images}.")
     if offline or not (plan.kind.measures or texts):
         return found
-    problem = problem_of(setup, plan, target)
-    config = {
-        **first_trial(problem),
-        **KnobReader("", setup.study.device).settings(texts, plan.knobs),
-    }
+    problem, knobs = problem_of(setup, plan, target), plan.knobs
+    config = {**first_trial(problem), **KnobReader("", setup.study.device).settings(texts, knobs)}
     if config not in setup.space:
         raise InputError(f"--set: {show_config(config)} is not in the study's space; add it there")
     say(f"Trying {show_config(config)}")
@@ -103,3 +100,28 @@ def _checked(
         say(f"  {line}")
     judged = [problem.objective, *(limit.figure for limit in plan.budget.limits)]
     return found | {"point": point(config, result, judged), "transcript": text}
+
+
+def inspect(
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="file.py:function, a .pt2, .pte or .tflite file, a stage table, or a study.",
+        ),
+    ],
+    device: o.Device = None,
+    settings: o.Settings = None,
+    operators: Annotated[bool, typer.Option("--operators", help="List every operator.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show where each operator of a model runs, why, and what it costs."""
+    from dse.inspection import inspection, views
+
+    found = inspection.inspect(inspection.subject_of(model, device), o.pairs(settings, "--set"))
+    if found.compiled.program is None and found.compiled.costs is None:
+        raise BenchError(f"{model}: {found.failure}")
+    if as_json:
+        print_json(views.as_data(found, operators))
+    else:
+        print(views.as_text(found, operators))

@@ -9,7 +9,8 @@ import typer
 from dse.cli import options as o
 from dse.cli.output import Json, print_json, warn
 from power.errors import InputError
-from targets.figures import is_part
+from power.text import printable
+from targets.figures import is_part, label
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
@@ -20,7 +21,7 @@ _POOR_FIT = 0.1
 
 def _load(folder: Path, device: str | None, overrides: "Overrides | None" = None) -> "Run":
     from dse.store.folder import load_run
-    from dse.study.offered import device_knobs, offered_beside
+    from dse.study.knobs import device_knobs, offered_beside
     from targets.device import load_device
 
     run = load_run(folder, overrides)
@@ -38,12 +39,11 @@ def _load(folder: Path, device: str | None, overrides: "Overrides | None" = None
 def predict(
     run: o.RunFolder, settings: o.Settings = None, device: o.Device = None, as_json: Json = False
 ) -> None:
-    """Figures for a configuration, with 90% intervals. Knobs not set keep the winner's values."""
+    """Predict a configuration, with 90% intervals. Knobs not set keep the winner's values."""
     from dse.insights import predict as model
     from dse.report.points import point
     from dse.report.wording import show_in_full
     from dse.study.knobs import KnobReader
-    from power.text import printable
     from targets.knobs import show_config
 
     loaded = _load(run, device)
@@ -75,11 +75,10 @@ def suggest(
     *,
     overrides: "Overrides",
 ) -> None:
-    """The next few configurations to measure by hand."""
+    """Suggest the next few configurations to measure by hand."""
     from dse.insights import predict as model
     from dse.report.points import point
     from dse.report.wording import show_in_full
-    from power.text import printable
     from targets.knobs import show_config
 
     loaded = _load(run, device, overrides)
@@ -114,7 +113,6 @@ def fit(
     from dse.insights.calibrate import calibrate
     from dse.report.terminal import aligned
     from dse.store.files import replacing
-    from targets.figures import label
 
     if out and out.is_file() and "[clock]" not in out.read_text("utf-8", errors="replace"):
         raise InputError(f"{out}: is there already, and is no profile; give another name")

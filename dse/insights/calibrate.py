@@ -16,10 +16,9 @@ from dse.sampler.prior import Prior
 from dse.sampler.prior_terms import EXPONENT, TIME, Factor
 from power.errors import InputError
 from power.quantities import Dimension, show
-from targets.device import Device
+from targets.device import Device, Rated
 from targets.figures import HEADLINE
 from targets.knobs import Floats
-from targets.rated import Rated
 from targets.result import Results
 
 _FOLDS = 30
@@ -132,7 +131,6 @@ def _write(document: Any, key: str, figure: Rated) -> None:
 
 
 def _leave_one_out(prior: Prior, results: Results) -> dict[str, tuple[float, float]]:
-    """Each trial in turn is predicted by a fit of the others."""
     names = [name for name in HEADLINE if name in results.columns]
     rows, errors = np.arange(len(results)), []
     for row in rows[:_FOLDS]:

@@ -33,7 +33,7 @@ SYMPTOMS = {
 
 
 @dataclass(frozen=True, eq=False)
-class _Trials:
+class _Compared:
     batch: Batch
     latency: Floats
     doubt: Floats
@@ -74,7 +74,7 @@ def findings(run: Run) -> list[Notice]:
     return found + drift(run.records)
 
 
-def _trials(run: Run) -> _Trials:
+def _trials(run: Run) -> _Compared:
     results, rows = run.results, compared_rows(run)
     # Under an operating system the worst frame is too noisy to compare, so the mean is.
     time = "inference" if run.plan.kind.runs_programs else "latency"
@@ -88,17 +88,19 @@ def _trials(run: Run) -> _Trials:
     if column := results.columns.get(time):
         # Two estimates share most of their error, so it does not blur their difference.
         measured = column.provenance[rows] != PROVENANCES.index("estimated")
-        doubt = measured * (column.high[rows] - column.low[rows]) / 2
+        doubt = np.where(measured, (column.high[rows] - column.low[rows]) / 2, 0.0)
     estimated = run.plan.kind.computes
     best = {} if run.verdict.best is None else results.batch.config(run.verdict.best)
-    return _Trials(results.batch.take(rows), latency, doubt, delegated, operators, estimated, best)
+    return _Compared(
+        results.batch.take(rows), latency, doubt, delegated, operators, estimated, best
+    )
 
 
 def _more(count: int) -> str:
     return f" ({count - 1:,} more like it)" if count > 1 else ""
 
 
-def _little_delegated(trials: _Trials) -> Iterator[Notice]:
+def _little_delegated(trials: _Compared) -> Iterator[Notice]:
     asked = np.ones(len(trials.batch), dtype=bool)
     for knob, codes in zip(trials.batch.knobs, trials.batch.codes.T, strict=True):
         if wanted := npu_codes(knob):
@@ -117,7 +119,7 @@ def _little_delegated(trials: _Trials) -> Iterator[Notice]:
         )
 
 
-def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Notice]:
+def _npu_against_cpu(trials: _Compared, column: int) -> Iterator[Notice]:
     knob, codes = trials.batch.knobs[column], trials.batch.codes[:, column]
     wanted = npu_codes(knob)
     if not wanted:
@@ -157,7 +159,7 @@ def _npu_against_cpu(trials: _Trials, column: int) -> Iterator[Notice]:
             )
 
 
-def _steps(trials: _Trials, column: int, size: Floats) -> tuple[Ints, Ints]:
+def _steps(trials: _Compared, column: int, size: Floats) -> tuple[Ints, Ints]:
     """Pair the rows that follow each other along a knob, one sweep after another."""
     family = families(trials.batch, column)
     order = np.lexsort((size, family))
@@ -177,7 +179,7 @@ def _expected(ratio: Floats, jump: Floats, follows: Ints, usual: float) -> Float
     return np.asarray(ratio ** np.clip(np.nan_to_num(np.fmax(*beside), nan=usual), least, 3.0))
 
 
-def _cliff(trials: _Trials, column: int) -> Iterator[Notice]:
+def _cliff(trials: _Compared, column: int) -> Iterator[Notice]:
     knob, codes = trials.batch.knobs[column], trials.batch.codes[:, column]
     by_value = None if knob.name in CLOCKS else sizes(knob)
     if by_value is None:
@@ -210,15 +212,13 @@ def _symptoms(run: Run) -> Iterator[Notice]:
     results = run.results
     said = [(r.config, n) for r in run.records for n in (r.result.failure, *r.result.notices) if n]
     for code in dict.fromkeys(SYMPTOMS.values()):
+        hits: list[tuple[Config, Notice | None]]
         hits = [(config, notice) for config, notice in said if SYMPTOMS.get(notice.code) == code]
         count = len({show_config(config) for config, _ in hits})
         if not hits:
             reasons = [n for n, one in enumerate(results.failures) if one.code == code]
             rows = np.flatnonzero(np.isin(results.failure_codes, reasons))
             count = len(rows)
-            hits = [
-                (results.batch.config(r), results.failures[results.failure_codes[r]])
-                for r in rows[:1]
-            ]
+            hits = [(results.batch.config(r), results.result(r).failure) for r in rows[:1]]
         if hits:
             yield Notice(code, f"At {show_config(hits[0][0])}{_more(count)}: {hits[0][1]}")

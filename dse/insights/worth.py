@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 
-from dse.insights.contrasts import compared_rows, distances, families, pairs, sizes
-from dse.insights.outlook import outlook
+from dse.insights.contrasts import compared_rows, distances, families, pairs, sizes, varied_knobs
 from dse.judging.verdict import PASS, excess
 from dse.results.run import Run
+from dse.space import Space
+from targets.figures import POWERS
 from targets.knobs import Config, Knob, Value
 from targets.result import Results
 
@@ -19,6 +21,7 @@ _MOST_PAIRED = 64
 
 Basis = Literal["tried", "predicted", "paired"]
 """A trial; the search's model; or other pairs of trials that differ in the same way."""
+_MOST_PREDICTED = 150
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Change:
 
 
 def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
-    """A few for each knob, starting with the knob that matters most."""
+    """List a few changes for each knob, starting with the knob that matters most."""
     best = run.verdict.best
     if best is None or not figures:
         return []
@@ -64,17 +67,14 @@ def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
     else:
         found = {(c.knob, c.new): c for c in _paired(trials, config, figures, found)} | found
     by_knob = [
-        _telling(knob, [one for one in found.values() if one.knob == knob.name], figures[0])
-        for knob in trials.batch.knobs
-        if knob.name != "row"
+        _chosen(knob, [one for one in found.values() if one.knob == knob.name], figures[0])
+        for knob in varied_knobs(trials.batch)
     ]
-    sizes_of = np.abs([list(one.effects.values()) for one in found.values()]).reshape(
-        -1, len(figures)
-    )
-    largest = np.maximum(sizes_of.max(axis=0, initial=0.0), 1e-300)
+    sizes_of = np.abs([list(one.effects.values()) for one in found.values()])
+    largest = np.maximum(sizes_of.reshape(-1, len(figures)).max(axis=0, initial=0.0), 1e-300)
 
     def reach(some: list[Change]) -> float:
-        """A knob's largest effect, as a share of the largest that any knob has on that figure."""
+        """Return a knob's largest effect, as a share of the largest of any knob on that figure."""
         return float((np.abs([list(one.effects.values()) for one in some]) / largest).max())
 
     ranked = sorted(filter(None, by_knob), key=reach, reverse=True)[:most]
@@ -85,9 +85,9 @@ def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
 def _neighbours(
     results: Results, config: Config, figures: Sequence[str]
 ) -> Iterator[tuple[int, str, dict[str, float]]]:
-    """The rows that differ from this configuration in one knob, that knob, and its effects."""
+    """Yield each row that differs from this configuration in one knob, with that knob's effects."""
     batch = results.batch
-    own = int(np.argmax(batch.matches(config)))
+    own = batch.row_of(config)
     for row in np.flatnonzero(distances(batch, own) == 1).tolist():
         knob = batch.knobs[int(np.argmax(batch.codes[row] != batch.codes[own]))]
         values = ((name, results.values(name)) for name in figures)
@@ -97,7 +97,7 @@ def _neighbours(
 def _paired(
     trials: Results, config: Config, figures: Sequence[str], known: dict[tuple[str, Value], Change]
 ) -> Iterator[Change]:
-    """For values that were tried only beside other settings, the median over those pairs."""
+    """For values that were tried only beside other settings, take the median over those pairs."""
     for column, knob in enumerate(trials.batch.knobs):
         codes, own = trials.batch.codes[:, column], knob.values.index(config[knob.name])
         others = [c for c in np.unique(codes) if (knob.name, knob.values[c]) not in known]
@@ -112,8 +112,8 @@ def _paired(
                 yield Change(knob.name, knob.values[own], knob.values[code], effects, "paired")
 
 
-def _telling(knob: Knob, found: list[Change], figure: str) -> list[Change]:
-    """Of numbers, the step down, the step up and the largest; of names, the best few."""
+def _chosen(knob: Knob, found: list[Change], figure: str) -> list[Change]:
+    """Keep the step down, the step up and the largest of numbers, or the best few of names."""
     by_value = sizes(knob) if found else None
     if by_value is None:
         return sorted(found, key=lambda change: change.effects[figure])[:_MOST_VALUES]
@@ -122,3 +122,33 @@ def _telling(knob: Knob, found: list[Change], figure: str) -> list[Change]:
     below = [change for change in found if size[change.new] < size[change.old]]
     above = found[len(below) :]
     return [*below[-1:], *above[:1], *above[1:][-1:]]
+
+
+@lru_cache(maxsize=1)
+def outlook(run: Run) -> Results | None:
+    """Predict the best configuration, and all that differ from it in one knob.
+
+    A search tries a dozen configurations, too few to draw a sweep from. None for a run that
+    covers its space, or that has no physics to carry a few trials further.
+    """
+    results, best = run.results, run.verdict.best
+    figures = [name for name in ("latency", *POWERS) if name in results.columns]
+    if not run.plan.kind.measures or best is None or not run.estimate or not figures:
+        return None
+    space = Space(run.plan.knobs, run.plan.rules)
+    own = results.batch.codes[best]
+    blocks = []
+    for column, size in enumerate(space.shape):
+        spread = np.linspace(0, size - 1, min(size, _MOST_PREDICTED)).round().astype(int)
+        near = np.clip(own[column] + np.arange(-1, 2), 0, size - 1)
+        values = np.union1d(spread, near)
+        blocks.append(np.tile(own, (len(values), 1)))
+        blocks[-1][:, column] = values
+    codes = np.unique(np.concatenate(blocks), axis=0)
+    batch = space.batch(codes[space.legal(codes)])
+    batch = batch.take(run.estimate.evaluate_all(batch).ok)
+    if len(batch) < 2 or not batch.matches(results.batch.config(best)).any():
+        return None
+    from dse.insights.predict import forecast  # scipy takes a third of a second to import.
+
+    return forecast(run, batch, figures)

@@ -1,17 +1,19 @@
-"""The study file's [space]: knobs, their values, and the rules that exclude combinations."""
+"""The study file's [space]: the values that are on offer, those it names, and its rules."""
 
 import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from dse.space import MAX_SIZE, Rule, Space
-from dse.study.offered import clock_range, device_knobs, step_tops
 from power.errors import InputError, choices_hint
-from power.quantities import parse
+from power.quantities import NUMBER, parse
 from power.settings import flattened
 from targets.device import Device
 from targets.knobs import (
@@ -19,7 +21,9 @@ from targets.knobs import (
     KNOBS,
     LAYOUTS,
     MEMORIES,
+    Batch,
     Knob,
+    Mask,
     Value,
     is_own,
     show_value,
@@ -29,11 +33,8 @@ from targets.knobs import (
 MAX_VALUES = 10_000
 MAX_KNOBS = 64
 _RANGE = ("from", "to", "step")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 
-
-def _dotted(table: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
-    return list(flattened(table, _RANGE).items())
+_CLOCK_VALUES = 70
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class KnobReader:
 
     def stated(self, table: Mapping[str, Any]) -> dict[str, Knob]:
         """Read the knobs that the study names."""
-        knobs = {}
-        for name, written in _dotted({k: v for k, v in table.items() if k != "exclude"}):
+        knobs, named = {}, {key: item for key, item in table.items() if key != "exclude"}
+        for name, written in flattened(named, _RANGE).items():
             where = f"{self.where}: space.{name}"
             self._check_name(name, where)
             knobs[name] = Knob(name, self._values(name, written, where))
@@ -79,7 +80,7 @@ class KnobReader:
         return tuple(
             {
                 name: self._matched(by_name, name, values, f"{self.where}: space.exclude.{name}")
-                for name, values in _dotted(rule)
+                for name, values in flattened(rule, _RANGE).items()
             }
             for rule in written
         )
@@ -111,11 +112,9 @@ class KnobReader:
                 found[name] = text if text in by_name[name].values else shown[text.lower()]
             elif name in CLOCKS:
                 found[name] = self.value(name, text, where)
-            elif by_name[name].is_numeric and _NUMBER.fullmatch(text):
-                number = float(text)
-                found[name] = self.value(
-                    name, int(number) if number.is_integer() else number, where
-                )
+            elif by_name[name].is_numeric and re.fullmatch(NUMBER, text):
+                number = int(float(text)) if float(text).is_integer() else float(text)
+                found[name] = self.value(name, number, where)
             elif self._legal(name):
                 found[name] = self.value(name, text, where)
             else:
@@ -227,3 +226,57 @@ def _number(name: str, written: Any, where: str) -> float:
     if isinstance(written, bool) or not isinstance(written, int | float) or not _is_finite(written):
         raise InputError(f"{where}: {written!r:.60} is not a number; list such values one by one")
     return written
+
+
+def clock_range(name: str, device: Device) -> tuple[float, float] | None:
+    if name == "core_clock":
+        return device.clock.lowest, device.clock.highest
+    return (0.0, device.npu.clock.value) if device.npu and device.npu.clock else None
+
+
+def step_tops(device: Device, low: float, high: float) -> list[float]:
+    """List each voltage step's fastest clock in a range, where the least energy usually is."""
+    return [step.up_to.value for step in device.clock.steps if low <= step.up_to.value <= high]
+
+
+def device_knobs(device: Device) -> tuple[Knob, ...]:
+    low, high = device.clock.lowest, device.clock.highest
+    rough = max(high - low, 1.0) / _CLOCK_VALUES
+    decade = 10 ** math.floor(math.log10(rough))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= rough)
+    grid = (float(step * n) for n in range(math.ceil(low / step), math.floor(high / step) + 1))
+    values: dict[str, tuple[Value, ...]] = {
+        "core_clock": tuple(sorted({*grid, *step_tops(device, low, high)}))
+    }
+    if device.npu and device.npu.clock:
+        values["npu_clock"] = (device.npu.clock.value / 2, device.npu.clock.value)
+    if device.cpu.cores > 1:
+        values["cpu_cores"] = tuple(range(1, device.cpu.cores + 1))
+    if device.npu and device.npu.overlap:
+        values["overlap"] = ("off", "on")
+    values["sleep"] = ("none", *device.sleep)
+    if device.power.unused_domains.value:
+        values["unused_domains"] = ("on", "off")
+    return tuple(Knob(name, choices) for name, choices in values.items())
+
+
+def _admits(knob: Knob, value: Value) -> bool:
+    if knob.is_numeric and not isinstance(value, str):
+        return float(knob.values[0]) <= value <= float(knob.values[-1])
+    return value in knob.values
+
+
+def within(batch: Batch, stated: Mapping[str, Knob]) -> Mask:
+    """Find the rows that the study's [space] admits. A number need only lie between its ends."""
+    kept = np.ones(len(batch), dtype=bool)
+    for name, knob in stated.items():
+        kept &= batch.lookup(name, partial(_admits, knob))
+    return kept
+
+
+def offered_beside(
+    knobs: tuple[Knob, ...], of_device: Mapping[str, Knob], stated: Mapping[str, Knob]
+) -> tuple[Knob, ...]:
+    """Give a table's knobs the values that the study states, or else add the device's."""
+    widened = (knob.widened(of_device.get(knob.name, knob).values) for knob in knobs)
+    return tuple(stated.get(knob.name, knob) for knob in widened)

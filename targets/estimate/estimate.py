@@ -1,7 +1,10 @@
 """The estimate: physics on a model's costs, with intervals from what the profile is unsure of."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +13,6 @@ from targets.costs import Costs
 from targets.device import Device
 from targets.estimate import physics
 from targets.estimate.tally import Tally, Work
-from targets.estimate.variants import slower_work, varied_devices
 from targets.knobs import Batch, Config, Floats, Knob
 from targets.result import Column, Figure, Result, Results
 from targets.workload import Workload
@@ -29,20 +31,18 @@ class Estimate:
 
     def evaluate_all(self, batch: Batch) -> Results:
         """Estimate every configuration of a batch that is coded by this estimate's knobs."""
-        values: dict[str, Floats] = {}
-        spreads: dict[str, Floats] = {}
+        values: dict[str, Floats] = defaultdict(partial(np.zeros, len(batch)))
+        spreads: dict[str, Floats] = defaultdict(partial(np.zeros, len(batch)))
         obstacle = np.empty(len(batch), dtype=np.int32)
         for start in range(0, len(batch), _CHUNK):
             rows = slice(start, start + _CHUNK)
             part = batch.take(rows)
             work = self._tally(part)
             obstacle[rows], found = work.obstacle, self._figures(part, work, self.device)
-            chunks = (values, found | work.totals), (spreads, self._spreads(part, work, found))
-            for whole, chunk in chunks:
-                for name, array in chunk.items():
-                    if name not in whole:
-                        whole[name] = np.zeros(len(batch))
-                    whole[name][rows] = array
+            for name, array in (found | work.totals).items():
+                values[name][rows] = array
+            for name, array in self._spreads(part, work, found).items():
+                spreads[name][rows] = array
         columns = {}
         for name, value in values.items():
             # A total that no piece of cost mentions is unknown, not zero.
@@ -83,11 +83,14 @@ class Estimate:
         work = self._tally(batch)
         found = self._figures(batch, work, self.device)
         of_costs = [name for p in self.costs.pieces if p.applies(config) for name in p.assumed]
-        of_profile = [
-            key
-            for key, device in self._devices.items()
-            if rated[key].basis == "assumed" and self._figures(batch, work, device) != found
-        ]
+        moving = [key for key, d in self._devices.items() if self._figures(batch, work, d) != found]
+        # No formula reads the highest clocks, but a clock that is near one may not exist.
+        last = len(self.device.clock.steps) - 1
+        for key, knob in ((f"clock.steps.{last}.up_to", "core_clock"), ("npu.clock", "npu_clock")):
+            top = rated.get(key)
+            if top and float(config.get(knob, 0)) > top.value * (1 - top.spread):
+                moving.append(key)
+        of_profile = [key for key in moving if rated[key].basis == "assumed"]
         return list(dict.fromkeys([*of_costs, *of_profile]))
 
     @cached_property
@@ -96,7 +99,7 @@ class Estimate:
 
     @cached_property
     def _devices(self) -> dict[str, Device]:
-        return varied_devices(self.device, self._tally, self.knobs, self.workload)
+        return _varied_devices(self.device, self._tally, self.knobs, self.workload)
 
     def _figures(self, batch: Batch, work: Work, device: Device) -> dict[str, Floats]:
         t = physics.terms(batch, device, work, self.costs.stages, self.workload)
@@ -112,9 +115,65 @@ class Estimate:
         """
         devices = (d for key, d in self._devices.items() if not key.startswith(_OPERATING_POINTS))
         causes = [(work, device) for device in devices]
-        causes += [(slower, self.device) for slower in slower_work(work)]
+        causes += [(slower, self.device) for slower in _slower_work(work)]
         squares = {name: np.zeros(len(batch)) for name in found}
         for cause in causes:
             for name, moved in self._figures(batch, *cause).items():
                 squares[name] += (moved - found[name]) ** 2
         return {name: np.sqrt(total) for name, total in squares.items()}
+
+
+def _scaled(node: Any, path: list[str], factor: float) -> Any:
+    """Copy a profile, or a part of one, with the figure at `path` multiplied."""
+    if not path:
+        return replace(node, value=node.value * factor)
+    name, *rest = path
+    if isinstance(node, tuple):
+        at = int(name)
+        return (*node[:at], _scaled(node[at], rest, factor), *node[at + 1 :])
+    if isinstance(node, dict):
+        while name not in node:  # A memory or a sleep mode may have a dot in its name.
+            name += f".{rest.pop(0)}"
+        return node | {name: _scaled(node[name], rest, factor)}
+    return node.model_copy(update={name: _scaled(getattr(node, name), rest, factor)})
+
+
+def _varied_devices(
+    device: Device, tally: Tally, knobs: tuple[Knob, ...], workload: Workload
+) -> dict[str, Device]:
+    """Return a device for each uncertain figure that the physics reads in this space, by its key.
+
+    A probe that has every value of every knob, and work in every part, shows which those are.
+    """
+    shape = np.array([len(knob.values) for knob in knobs], dtype=int)
+    probe = Batch(knobs, np.arange(shape.max(initial=1))[:, None] % shape)
+    work = tally(probe)
+    work = replace(work, cycles=np.ones_like(work.cycles))
+
+    def terms(varied: Device) -> physics.Terms:
+        return physics.terms(probe, varied, work, (), workload)
+
+    def harm(varied: Device) -> tuple[float, float]:
+        t = terms(varied)
+        return t.clocked_s.sum(), t.voltage_gain.sum()
+
+    before, found = terms(device), {}
+    for key, figure in device.figures().items():
+        if figure.spread:
+            # More is the harmful side, unless less slows the work or raises the voltage's effect.
+            sides = (1 + figure.spread, max(1 - figure.spread, 0.1))
+            varied = max((_scaled(device, key.split("."), side) for side in sides), key=harm)
+            if not all(map(np.array_equal, vars(before).values(), vars(terms(varied)).values())):
+                found[key] = varied
+    return found
+
+
+def _slower_work(work: Work) -> Iterator[Work]:
+    """Make each backend in turn as slow as its costs allow. One backend's errors share a cause."""
+    for backend in dict.fromkeys(backend for _, backend in work.parts):
+        own = np.array([[part[1] == backend] for part in work.parts])
+        yield replace(
+            work,
+            cycles=work.cycles + own * work.spread_cycles,
+            memory_s=work.memory_s + own * work.spread_s,
+        )

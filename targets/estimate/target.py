@@ -34,9 +34,8 @@ class EstimateTarget(Target):
         build = model.build(config, folder) if model and wanted and not composed.failure else None
         if build is None:
             return composed
-        notices = build.warnings
         if build.failure:
-            return Result(failure=build.failure, notices=notices)
+            return Result(failure=build.failure, notices=build.warnings)
         assert build.costs is not None
         result = replace(self._estimate, costs=build.costs).explain(config)
         if result.failure:
@@ -45,4 +44,4 @@ class EstimateTarget(Target):
         if build.sqnr_db is not None:
             figures["sqnr"] = Figure.exact(build.sqnr_db, "estimated")
         files = {"model": build.file.relative_to(folder).as_posix()} if build.file else {}
-        return Result(figures, None, notices, files, build.costs)
+        return Result(figures, None, build.warnings, files, build.costs)

@@ -32,8 +32,8 @@ class Stretch:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
-    """Seconds, with a row for each frame, warm-up included."""
+class Played:
+    """Frames that were played, warm-up included. Each has a row, in seconds."""
 
     wake: Floats
     other_work: Floats
@@ -65,9 +65,9 @@ class Chip:
         self.config = dict(self.image)
         self.meters: list[Simulator] = []
         self.pulses_marker = False
-        """As MLPerf firmware does: the pin rests high, and falls before and after a run."""
+        """As with MLPerf firmware, the pin rests high, and falls before and after a run."""
         self.free_period: float | None = None
-        """If it runs frames unasked."""
+        """This is set if it runs frames unasked."""
         self._free_until, self._free_lock = 0.0, threading.Lock()
         self.hung = False
         self._measured_runs = 0
@@ -99,7 +99,7 @@ class Chip:
         return np.array(np.logical_xor(marked, self.pulses_marker), np.uint8)
 
     def draw(self, times: Floats) -> tuple[Floats, Pins]:
-        """Watts and pins at rising times. Meters ask late, and from their own threads."""
+        """Return watts and pins at rising times. Meters ask late, and from their own threads."""
         if self.free_period is not None and len(times):
             self._run_freely(float(times[0]), float(times[-1]), self.free_period)
         watts, pins = np.zeros(len(times)), np.zeros(len(times), np.uint8)
@@ -121,16 +121,11 @@ class Chip:
                 start = max(self._free_until, first - period)
                 count = math.ceil((last - start + 0.1) / period)
                 seconds = np.tile([phase.seconds for phase in _phases(frame)], (count, 1))
-                self._play(
-                    replace(frame, idle_watts=frame.pause_watts(period)),
-                    seconds,
-                    start,
-                    start,
-                    period,
-                )
+                paused = replace(frame, idle_watts=frame.pause_watts(period))
+                self._play(paused, seconds, start, start, period)
                 self._free_until = start + count * period * _SLOW_TIMER
 
-    def run(self, now: float, frames: int, period: float) -> Run:
+    def run(self, now: float, frames: int, period: float) -> Played:
         """A run of one frame is the host's unmeasured look, which no fault hits."""
         settings, frame = self.silicon.settings, self.silicon.behaviour(self.config)
         if not period:
@@ -148,7 +143,7 @@ class Chip:
         for meter in self.meters if frames == 1 else ():
             meter.faults = replace(meter.faults, lose_samples=0)
         fault = self._strike(now, end) if frames > 1 else None
-        return Run(seconds[:, 0], seconds[:, 1], parts, frame.clock, end, fault)
+        return Played(seconds[:, 0], seconds[:, 1], parts, frame.clock, end, fault)
 
     def _play(
         self, frame: Behaviour, seconds: Floats, now: float, start: float, period: float
@@ -158,18 +153,14 @@ class Chip:
         lengths = np.column_stack([seconds, np.maximum(period - seconds.sum(axis=1), 0.0)])
         levels = [phase.watts for phase in _phases(frame)]
         heat = 1 + self.silicon.settings.heating * self._measured_runs
-        watts = np.outer(
-            heat * self._random.normal(1, _FRAME_NOISE, count), [*levels, pause]
-        ).ravel()
+        gains = heat * self._random.normal(1, _FRAME_NOISE, count)
+        watts = np.outer(gains, [*levels, pause]).ravel()
         times = start + np.append(0.0, np.cumsum(lengths)[:-1])
         marked = np.tile([False, False, *[True] * len(frame.inference), False], count)
         end = float(times[-1])
         watts[-1] = frame.idle_watts
-        self._history.append(
-            Stretch(
-                np.append(now, times), np.append(pause, watts), self._pins(np.append(False, marked))
-            )
-        )
+        pins = self._pins(np.append(False, marked))
+        self._history.append(Stretch(np.append(now, times), np.append(pause, watts), pins))
         return end
 
     def pulse(self, times: list[float]) -> None:

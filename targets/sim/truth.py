@@ -1,6 +1,6 @@
 """What the simulated board really does.
 
-It shares no code with targets/physics.py, and strays from the profile on purpose, so that a test
+It shares no code with the estimate, and strays from the profile on purpose, so that a test
 of one against the other can fail.
 """
 
@@ -64,10 +64,7 @@ class Silicon:
         return 1 + self.settings.deviation * draw
 
     def runs(self, config: Config) -> bool:
-        return not any(
-            all(config.get(name) == value for name, value in obstacle.when.items())
-            for obstacle in self.costs.obstacles
-        )
+        return not any(o.when.items() <= config.items() for o in self.costs.obstacles)
 
     def _rate(self, backend: str, clock: float, config: Config) -> float:
         npu, cpu = self.device.npu, self.device.cpu
@@ -78,7 +75,7 @@ class Silicon:
         return clock / (1 - cpu.parallel_share.value * (1 - 1 / cores))
 
     def _overlap_share(self, seconds: dict[tuple[str, str], float]) -> float:
-        """What is left of the time: the longest chain of stages, or the busiest processor."""
+        """Return the share of time taken by the longest chain of stages or busiest processor."""
         parts: dict[str, float] = defaultdict(float)
         units: dict[str, float] = defaultdict(float)
         for (part, backend), time in seconds.items():
@@ -88,9 +85,8 @@ class Silicon:
         for stage in self.costs.stages:
             done[stage.name] = parts[stage.name] + max((done[n] for n in stage.after), default=0)
         outside = sum(time for part, time in parts.items() if part not in done)
-        return max([max(done.values(), default=0.0) + outside, *units.values()]) / sum(
-            parts.values()
-        )
+        chain = max(done.values(), default=0.0) + outside
+        return max([chain, *units.values()]) / sum(parts.values())
 
     def behaviour(self, config: Config) -> Behaviour:
         device, power, always_on = self.device, self.device.power, self.workload.always_on
@@ -115,10 +111,8 @@ class Silicon:
             key = (piece.part, piece.backend)
             fetching[piece.part] += piece.memory_j
             if piece.cycles or piece.memory_s:
-                cycles, stall = (
-                    piece.cycles * self._stray(*key),
-                    piece.memory_s * self._stray("bus"),
-                )
+                cycles = piece.cycles * self._stray(*key)
+                stall = piece.memory_s * self._stray("bus")
                 seconds[key] += cycles / self._rate(piece.backend, clock, config) + stall
                 joules[key] += cycles * cycle_joules(piece.backend) + stall * waiting
         for key, time in seconds.items():
@@ -142,7 +136,7 @@ class Silicon:
         return Behaviour(clock, wake, other, inference, asleep, idle, mode.minimum_stay.value)
 
     def truth(self, config: Config) -> dict[str, float]:
-        """The figures that a perfect bench would give, before any heating."""
+        """Return the figures that a perfect bench would give, before any heating."""
         frame = self.behaviour(config)
         period = max(self.workload.period or 0.0, frame.seconds)
         energy = sum(phase.seconds * phase.watts for phase in frame.inference)

@@ -1,4 +1,4 @@
-"""The Pareto plot: every trial, the front, the budget and the winner."""
+"""The Pareto plot: every trial, the front, the budget and the winner; or two runs' fronts."""
 
 from dataclasses import replace
 
@@ -8,27 +8,31 @@ from dse.judging.front import front
 from dse.judging.verdict import FAIL, UNJUDGED, standing_of
 from dse.report import wording
 from dse.report.plots import marks, plot
-from dse.report.plots.plot import Area, Axis, Panel, Plot, Series, Style
+from dse.report.plots.plot import Axis, Panel, Plot, Series, Style
 from dse.results.run import Run
 from power.text import clipped, counted
 from targets.figures import FIGURES, POWERS, is_metric, kind_of, show_figure
-from targets.knobs import CLOCKS, Ints, show_value
+from targets.knobs import CLOCKS, Ints, show_config, show_value
 
 MOST_BARRED = 12
 """More error bars than this would hide the points."""
 MOST_LABELLED = 10
 MOST_RANKED = 15
 _GRID = 220
+_STYLES = (
+    Style(plot.ORANGE, "square", 7.0, hollow=True, line="steps"),
+    Style(plot.BLUE, "circle", 5.0, line="steps"),
+)
 
 
 def figures(run: Run) -> list[str]:
-    """Those that an axis can show."""
+    """List the figures that an axis can show."""
     names = run.results.columns
     return [n for n in FIGURES if n in names] + [n for n in names if is_metric(n)]
 
 
 def usual_axes(run: Run) -> tuple[str, str | None] | None:
-    """Latency and what is traded for it. With nothing to trade, configurations are ranked."""
+    """Choose latency and what is traded for it. With no second figure, trials are ranked."""
     known = figures(run)
     if not known:
         return None
@@ -39,7 +43,7 @@ def usual_axes(run: Run) -> tuple[str, str | None] | None:
 
 
 def chosen_axes(run: Run, x: str | None, y: str | None) -> tuple[str, str | None]:
-    """The usual ones fill in for those that the user left open."""
+    """Fill in the usual axes for those that the user left open."""
     free = [name for name in usual_axes(run) or () if name and name not in (x, y)]
     if x is None and not free:
         assert y is not None
@@ -48,7 +52,7 @@ def chosen_axes(run: Run, x: str | None, y: str | None) -> tuple[str, str | None
 
 
 def sense(run: Run, figure: str) -> int:
-    """1 if less is better, -1 if more is, and 0 for a metric of which nothing says."""
+    """Return 1 if less is better, -1 if more is, and 0 for a metric of which nothing says."""
     floors = {limit.floor for limit in run.budget.limits if limit.figure == figure}
     if kind_of(figure).better == "more" or floors == {True}:
         return -1
@@ -56,7 +60,7 @@ def sense(run: Run, figure: str) -> int:
 
 
 def front_of(run: Run, x: str, y: str) -> Ints:
-    """Among the trials that no limit on a third figure rules out."""
+    """Find the front among the trials that no limit on a third figure rules out."""
     results = run.results
     eligible = results.ok & bool(sense(run, x) and sense(run, y))
     for limit in run.budget.limits:
@@ -87,17 +91,10 @@ def pareto(
         panel = _ranking(run, x, rows)
     failed = int(np.count_nonzero(~run.results.ok))
     slowest = np.nanmax(run.results.values("latency")[rows], initial=0.0)
-    return Plot(
-        _outcome(run),
-        marks.subtitle(
-            run,
-            marks.source(run, [x, y or x], rows),
-            counts,
-            f"{failed:,} failed" if failed else "",
-        ),
-        [panel],
-        f"{marks.best_of(run)} {marks.overrun(run, (x, y), slowest)}".strip(),
-    )
+    source = marks.source(run, [x, y or x], rows)
+    subtitle = marks.subtitle(run, source, counts, f"{failed:,} failed" if failed else "")
+    caption = f"{marks.best_of(run)} {marks.overrun(run, (x, y), slowest)}".strip()
+    return Plot(_outcome(run), subtitle, [panel], caption)
 
 
 def _outcome(run: Run) -> str:
@@ -113,18 +110,18 @@ def _outcome(run: Run) -> str:
 
 
 def short_name(run: Run, row: int, beside: int | None = None) -> str:
-    """For a label: its values, or only those in which it differs from another trial."""
+    """Label a trial by its values, or only by those in which it differs from another."""
     other = {} if beside is None else run.results.batch.config(beside)
     values = [pair for pair in wording.varied(run, row).items() if pair not in other.items()]
-    return ", ".join(
-        show_value(name, value) if name in CLOCKS or (isinstance(value, str) and not other)
-        else f"{name}={show_value(name, value)}"
-        for name, value in values
-    )  # fmt: skip
+    texts = []
+    for name, value in values:
+        is_plain = name in CLOCKS or (isinstance(value, str) and not other)
+        texts.append(show_value(name, value) if is_plain else show_config({name: value}))
+    return ", ".join(texts)
 
 
 def _barred(run: Run, x: str, y: str, rows: Ints) -> Ints:
-    """The rows that get error bars: all, or the front's, or only the best."""
+    """Choose the rows that get error bars: all, or the front's, or only the best."""
     best = rows[rows == run.verdict.best]
     if len(rows) <= MOST_BARRED:
         return rows
@@ -133,7 +130,7 @@ def _barred(run: Run, x: str, y: str, rows: Ints) -> Ints:
 
 
 def _view(run: Run, x: str, y: str, rows: Ints, close: Ints) -> tuple[tuple[Axis, Axis], Ints]:
-    """Axes around the `close` rows, and all the rows that they hold."""
+    """Return axes around the `close` rows, and all the rows that they hold."""
     barred = _barred(run, x, y, close)
     across, up = (marks.axis(run, name, close, barred, 0.1) for name in (x, y))
     for name, axis in ((x, across), (y, up)):
@@ -164,18 +161,15 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) ->
         dots = series(name, marks.crowded(style, len(rows)), part)
         drawn.append(replace(dots, labels=[text if len(text) <= 28 else "" for text in names]))
     if len(on_front) > 1:
-        drawn.insert(
-            0 if len(rows) <= 300 else len(drawn), series("Pareto front", plot.FRONT, on_front)
-        )
+        line = series("Pareto front", plot.FRONT, on_front)
+        drawn.insert(0 if len(rows) <= 300 else len(drawn), line)
     if len(best):
         amounts = " at ".join(show_figure(n, run.results.values(n)[best[0]]) for n in (y, x))
         name = short_name(run, best[0])
         label = f"{name}\n{amounts}" if len(name) <= 20 else amounts.replace(" at ", "\nat ")
         star = series(wording.CHOICES[verdict.outcome], plot.BEST, best)
         drawn.append(replace(with_bars(star, best), labels=[label]))
-    rules = [*marks.rules(run, x, "x"), *marks.rules(run, y, "y")]
-    box = Area(plot.BUDGET_FILL, marks.allowed(run, x), marks.allowed(run, y), "Budget")
-    return Panel(across, up, [one for one in drawn if len(one.x)], rules, [box] if rules else [])
+    return Panel(across, up, [one for one in drawn if len(one.x)], *marks.budget(run, x, y))
 
 
 def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
@@ -193,9 +187,58 @@ def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
             labels = [show_figure(figure, value) for value in run.results.values(figure)[part]]
             at = marks.shown(run, figure, part), places.astype(float)
             drawn.append(Series(name, style, *at, marks.ends(run, figure, part), labels=labels))
-    rules = marks.rules(run, figure, "x")
-    box = Area(plot.BUDGET_FILL, marks.allowed(run, figure), name="Budget")
     names = Axis.listing([clipped(short_name(run, row), 48) for row in rows])
-    return Panel(
-        marks.axis(run, figure, rows, rows, 0.15), names, drawn, rules, [box] if rules else []
-    )
+    across = marks.axis(run, figure, rows, rows, 0.15)
+    return Panel(across, names, drawn, *marks.budget(run, figure))
+
+
+def overlay(old: Run, new: Run, figures: list[str], common: tuple[Ints, Ints]) -> Plot:
+    """With a single figure there are no fronts, and the common configurations are listed."""
+    runs = (old, new)
+    names = [f"Before: {old.folder.resolve().name}", f"After: {new.folder.resolve().name}"]
+    if len(figures) > 1:
+        panel = _fronts(runs, names, *figures[:2])
+    else:
+        panel = _listed(runs, names, figures[0], common)
+    sources = [marks.source(run, figures[:2], np.flatnonzero(run.results.ok)) for run in runs]
+    source = sources[0] if len(set(sources)) == 1 else f"before {sources[0]}; after {sources[1]}"
+    outcomes = [wording.OUTCOMES[run.verdict.outcome] for run in runs]
+    title = f"{outcomes[0]} before, {outcomes[1].lower()} after"
+    return Plot(title, marks.subtitle(new, source), [panel], marks.best_of(new))
+
+
+def _fronts(runs: tuple[Run, Run], names: list[str], x: str, y: str) -> Panel:
+    lines, stars = [], []
+    for run, name, style in zip(runs, names, _STYLES, strict=True):
+
+        def series(label: str, look: Style, rows: Ints, run: Run = run) -> Series:
+            bars = [marks.ends(run, n, rows) if len(rows) <= MOST_BARRED else None for n in (x, y)]
+            places = marks.shown(run, x, rows), marks.shown(run, y, rows)
+            hovers = marks.hovers(run, rows, [x, y])
+            return Series(label, look, *places, bars[0], bars[1], hovers=hovers)
+
+        rows = front_of(run, x, y)
+        lines.append(series(name, replace(style, marker=None) if len(rows) > 60 else style, rows))
+        if run.verdict.best is not None:
+            look = replace(style, marker="star", size=2.2 * style.size + 6, line=None)
+            label = f"{wording.CHOICES[run.verdict.outcome]} {name.partition(':')[0].lower()}"
+            stars.append(series(label, look, np.array([run.verdict.best])))
+    drawn, new = [one for one in (*lines, *stars) if len(one.x)], runs[1]
+    across, up = marks.rules(new, x, "x"), marks.rules(new, y, "y")
+    xs = [[r.value for r in across], *(v for s in drawn for v in (s.x, *(s.x_ends or ())))]
+    ys = [[r.value for r in up], *(v for s in drawn for v in (s.y, *(s.y_ends or ())))]
+    axes = Axis.around(wording.title(x), xs), Axis.around(wording.title(y), ys)
+    return Panel(*axes, drawn, *marks.budget(new, x, y))
+
+
+def _listed(runs: tuple[Run, Run], names: list[str], x: str, common: tuple[Ints, Ints]) -> Panel:
+    first = np.argsort(runs[1].results.values(x)[common[1]], kind="stable")[:MOST_RANKED]
+    places = np.arange(len(first), dtype=float)
+    drawn = [
+        Series(name, replace(style, line=None), marks.shown(run, x, rows[first]), places)
+        for run, name, style, rows in zip(runs, names, _STYLES, common, strict=True)
+    ]
+    rules = marks.rules(runs[1], x, "x")
+    across = Axis.around(wording.title(x), [[r.value for r in rules], *(one.x for one in drawn)])
+    labels = [clipped(short_name(runs[1], row), 48) for row in common[1][first]]
+    return Panel(across, Axis.listing(labels or ["nothing in common"]), drawn, rules)

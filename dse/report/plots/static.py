@@ -2,7 +2,8 @@
 
 import textwrap
 import warnings
-from typing import IO, Any
+from collections.abc import Sequence
+from typing import IO, Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -14,14 +15,16 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
+from matplotlib.transforms import Bbox
 
 from dse.report.plots import plot as colors
-from dse.report.plots.labels import Labeller, Spot, around
 from dse.report.plots.plot import Axis, Panel, Plot, Rule, Series
 from power.text import printable
+from targets.knobs import Floats
 
 _WIDTH = 7.2
-"""In inches: the width of a paper's page."""
+"""A paper's page is this many inches wide."""
 _MARGIN = 0.16
 _MARKERS = {"circle": "o", "diamond": "D", "square": "s", "star": "*", None: ""}
 _MOST_VECTOR_POINTS = 3000
@@ -39,11 +42,82 @@ LOOK: dict[Any, Any] = {
     "grid.linewidth": 0.6,
     "xtick.color": colors.MUTED,
     "ytick.color": colors.MUTED,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "legend.handlelength": 1.5,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.3,
+    "legend.borderaxespad": 0.3,
     "svg.fonttype": "none",
     "svg.hashsalt": "dse",
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
 }
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+
+
+class _Spot(NamedTuple):
+    """An anchor in the axes' data, and the way from it to the text, in points."""
+
+    x: float
+    y: float
+    right: float
+    up: float
+
+
+def _around(x: float, y: float, gaps: Sequence[float]) -> list[_Spot]:
+    """List spots, nearest first. Below and left of a Pareto front is empty, so that leads."""
+    ways = [(-1, -1), (1, 1), (1, -1), (-1, 1), (0, -1.3), (0, 1.3), (1.3, 0), (-1.3, 0)]
+    return [_Spot(x, y, right * gap, up * gap) for gap in gaps for right, up in ways]
+
+
+class _Labeller:
+    """It puts text where that covers neither marks nor other text, once the layout is final."""
+
+    def __init__(self, axes: Axes) -> None:
+        self._axes = axes
+        self._marks = np.zeros((0, 2))
+        self._texts: list[Bbox] = []
+
+    def avoid(self, x: Floats, y: Floats, *, joined: bool = False) -> None:
+        points = self._axes.transData.transform(np.column_stack([x, y]))
+        if joined and 1 < len(points) < 500:
+            points = np.linspace(points[:-1], points[1:], max(2, 300 // len(points))).reshape(-1, 2)
+        self._marks = np.vstack([self._marks, points])
+
+    def write(self, text: str, spots: Sequence[_Spot], *, needed: bool, **look: Any) -> None:
+        """Take the first free spot. With none free, a text that is `needed` takes the least bad."""
+        note = self._axes.annotate(text, spots[0][:2], (0, 0), textcoords="offset points", **look)
+        note.set_in_layout(False)
+
+        def move(spot: _Spot) -> Bbox:
+            note.xy, note.xyann = (spot.x, spot.y), (spot.right, spot.up)
+            note.set(ha="left" if spot.right > 0 else "right" if spot.right else "center")
+            note.set(va="bottom" if spot.up > 0 else "top" if spot.up else "center")
+            return note.get_window_extent()
+
+        costs = []
+        for spot in spots:
+            costs.append(self._cost(move(spot)))
+            if not costs[-1]:
+                break
+        if min(costs) and not needed:
+            note.remove()
+            return
+        spot = spots[int(np.argmin(costs))]
+        self._texts.append(move(spot))
+        if min(costs):
+            note.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
+        if max(abs(spot.right), abs(spot.up)) > 16:
+            line = {"arrowstyle": "-", "color": note.get_color(), "lw": 0.6, "shrinkB": 7}
+            self._axes.annotate(
+                "", note.xy, note.xyann, textcoords="offset points", arrowprops=line
+            )
+
+    def _cost(self, box: Bbox) -> int:
+        frame, padded = self._axes.bbox, box.padded(self._axes.figure.dpi / 36)
+        outside = not (frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1))
+        clashes = outside + sum(padded.overlaps(other) for other in self._texts)
+        return 100_000 * clashes + int(padded.count_contains(self._marks))
 
 
 def save(plot: Plot, file: IO[bytes], kind: str) -> None:
@@ -86,7 +160,8 @@ def draw(plot: Plot) -> Figure:
     for axes, panel in zip(grid.flat, plot.panels, strict=True):
         legend = _draw_panel(axes, panel) | legend
         axes.label_outer(remove_inner_ticks=True)
-    if legend.pop("", None) or legend:
+    legend.pop("", None)
+    if legend:
         _draw_legend(figure, legend, inner)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
@@ -97,17 +172,12 @@ def draw(plot: Plot) -> Figure:
 
 def _draw_legend(figure: Figure, entries: dict[str, Artist], inner: tuple[float, ...]) -> None:
     names = [textwrap.shorten(printable(name), 50, placeholder=" ...") for name in entries]
-    if not names:
-        return
     columns = len(names) if sum(len(name) + 6 for name in names) <= 112 else 3
     columns = min(columns, 2) if max(map(len, names)) > 32 else columns
     left, bottom, width, height = inner
     room = (0.08 + 0.18 * -(-len(names) // columns)) / figure.get_figheight()
-    legend = figure.legend(
-        list(entries.values()), names, loc="lower center", bbox_to_anchor=(0.5, bottom),
-        ncols=columns, frameon=False, fontsize=8, handlelength=1.5, handletextpad=0.5,
-        columnspacing=1.3, borderaxespad=0.3,
-    )  # fmt: skip
+    handles, foot = list(entries.values()), (0.5, bottom)
+    legend = figure.legend(handles, names, loc="lower center", bbox_to_anchor=foot, ncols=columns)
     for handle in (one for one in legend.legend_handles if isinstance(one, Line2D)):
         handle.set_markersize(min(max(handle.get_markersize(), 4.5), 13))
     rest = (left, bottom + room, width, height - room)
@@ -130,7 +200,7 @@ def _scale(drawn: DrawnAxis, axis: Axis) -> None:
 
 
 def _draw_panel(axes: Axes, panel: Panel) -> dict[str, Artist]:
-    """Gives the legend's entries, the last drawn first."""
+    """Draw a panel, and return the legend's entries, the last drawn first."""
     axes.set_xscale("log" if panel.x.log else "linear")
     axes.set_yscale("log" if panel.y.log else "linear")
     _scale(axes.xaxis, panel.x)
@@ -140,9 +210,8 @@ def _draw_panel(axes: Axes, panel: Panel) -> dict[str, Artist]:
     legend: dict[str, Artist] = {}
     for area in panel.areas:
         left, right, bottom, top = panel.corners(area)
-        box = Rectangle(
-            (left, bottom), right - left, top - bottom, color=area.color, lw=0, zorder=0
-        )
+        size = right - left, top - bottom
+        box = Rectangle((left, bottom), *size, color=area.color, lw=0, zorder=0)
         legend[area.name] = axes.add_patch(box)
         if area.label:
             where = ((left + right) / 2, 1.0), (0, 2), ("data", "axes fraction"), "offset points"
@@ -171,14 +240,19 @@ def _draw_series(axes: Axes, series: Series) -> Artist:
         )
     size = style.size * {"diamond": 0.8, "square": 0.9}.get(style.marker or "", 1.0)
     (line,) = axes.plot(
-        x, y, color=style.color, linewidth=style.width,
+        x,
+        y,
+        color=style.color,
+        linewidth=style.width,
         linestyle={None: "", "dashed": "--"}.get(style.line, "-"),
         drawstyle="steps-post" if style.line == "steps" else "default",
-        marker=_MARKERS[style.marker], markersize=size, markerfacecolor=face,
+        marker=_MARKERS[style.marker],
+        markersize=size,
+        markerfacecolor=face,
         markeredgecolor=style.color if style.hollow else "white",
         markeredgewidth=0.9 if style.hollow else 0.6 if size > 4 else 0.0,
         rasterized=bool(style.marker) and len(x) > _MOST_VECTOR_POINTS,
-    )  # fmt: skip
+    )
     return line
 
 
@@ -199,7 +273,7 @@ def _make_room(axes: Axes, panel: Panel) -> None:
 
 def _label(axes: Axes, panel: Panel) -> None:
     _make_room(axes, panel)
-    labeller = Labeller(axes)
+    labeller = _Labeller(axes)
     for series in panel.series:
         x, y = series.x, series.y
         if series.style.line == "steps":
@@ -219,7 +293,7 @@ def _label(axes: Axes, panel: Panel) -> None:
     for rule in (rule for rule in panel.rules if rule.label):
         sides = [(-4, 0), (4, 0)] if rule.axis == "x" else [(0, -4), (0, 4)]
         shares = (0.965, 0.035, 0.92, 0.08, 0.8, 0.2, 0.65, 0.35, 0.5)
-        spots = [Spot(*_along(panel, rule, share), *side) for share in shares for side in sides]
+        spots = [_Spot(*_along(panel, rule, share), *side) for share in shares for side in sides]
         color = "#00694D" if rule.color == colors.GREEN else rule.color
         labeller.write(printable(rule.label), spots, needed=True, size=8, color=color)
 
@@ -231,18 +305,18 @@ def _along(panel: Panel, rule: Rule, share: float) -> tuple[float, float]:
     return (rule.value, place) if rule.axis == "x" else (place, rule.value)
 
 
-def _label_series(labeller: Labeller, series: Series, in_rows: bool) -> None:
+def _label_series(labeller: _Labeller, series: Series, in_rows: bool) -> None:
     is_best = series.style.marker == "star"
     for index, text in enumerate(series.labels):
         x, y = float(series.x[index]), float(series.y[index])
         gaps = (8, 20, 32, 48, 70) if is_best else (5, 9)
         if series.style.bars:
-            spots = [Spot(x, y, -3 if x < 0 else 3, 0)]
+            spots = [_Spot(x, y, -3 if x < 0 else 3, 0)]
         elif in_rows:
             low, high = (float(end[index]) for end in series.x_ends or (series.x, series.x))
-            spots = [Spot(high, y, gaps[0] + 2, 0), Spot(low, y, -gaps[0] - 2, 0)]
+            spots = [_Spot(high, y, gaps[0] + 2, 0), _Spot(low, y, -gaps[0] - 2, 0)]
         else:
-            spots = around(x, y, gaps)
+            spots = _around(x, y, gaps)
         look = {"weight": "bold", "size": 8.5} if is_best else {"size": 8}
         if text:
             plain = "\n".join(map(printable, text.split("\n")))
