@@ -34,6 +34,8 @@ class _Options(Section):
 
 
 class CommandMeter(Meter):
+    reads_shunt = True
+
     def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
         super().__init__(settings, folder)
         self._options = read_section(_Options, settings.options, "", "options")
@@ -85,6 +87,7 @@ class CommandMeter(Meter):
             columns=options.columns,
             rate=options.rate,
             decimal=options.decimal,
+            shunt=self.settings.shunt,
         )
         weakref.finalize(capture, scratch.cleanup)
         return capture

@@ -17,6 +17,7 @@ _UNITS = {"-3": 1e-3, "-6": 1e-6, "-9": 1e-9}
 
 class CurrentRanger(LineMeter):
     pins = ()
+    reads_shunt = False
     preset = {"baud": 230400, "columns": ["current [A]"], "channels": 1}
 
     def greet(self) -> bool:

@@ -14,7 +14,6 @@ from power.meters import line_cycles, line_records
 from power.meters.line_cycles import Cycle
 from power.meters.line_records import SIGNALS, Column, Record, in_si
 from power.meters.settings import MeterSettings
-from power.notice import Notice
 from power.settings import Amperes, Section
 from power.timeline import Readings
 from power.trace import Floats
@@ -89,7 +88,7 @@ def _signals(columns: Sequence[Column]) -> list[Column]:
     signals = currents + [
         power for power in powers if not currents or _own_words(power) not in [set(), *owners]
     ]
-    # `CH2: 0.1` beside `CH1: 2.7 mA` is a channel too, though it lacks a unit.
+    # `CH2: 40` beside `CH1: 2.7 mA` is a channel too, though it lacks a unit.
     stems = {re.sub(r"\d", "", column.name) for column in signals}
     unsure = [c for c in columns if not c.role and re.sub(r"\d", "", c.name) in stems]
     return signals + unsure
@@ -100,7 +99,7 @@ class Sketch:
 
     def __init__(self, settings: MeterSettings, options: LineOptions) -> None:
         self._settings, self._options = settings, options
-        self._marker = settings.marker or "marker"
+        self._wiring = line_records.Wiring(settings.marker or "marker", settings.shunt)
         self._counts = Counter[Column]()
         self._opener: Column | None = None
         self._first: list[tuple[str, list[str]]] | None = None
@@ -108,9 +107,8 @@ class Sketch:
         self.cycle = Cycle()
         self.is_simulated = False
         """Our simulator has one channel, whatever its levels look like."""
-        self.notices: tuple[Notice, ...] = ()
         if options.columns:
-            described = [line_records.described(text, self._marker) for text in options.columns]
+            described = [line_records.described(text, self._wiring) for text in options.columns]
             self._require({c.role for c, unit in described if unit or c.role == "marker"})
 
     def _require(self, roles: set[str | None]) -> None:
@@ -123,8 +121,8 @@ class Sketch:
 
     def parse(self, line: str) -> Record:
         if self._options.columns:
-            return line_records.line_in_columns(line, self._options.columns, self._marker)
-        return line_records.labelled_line(line, self._marker)
+            return line_records.line_in_columns(line, self._options.columns, self._wiring)
+        return line_records.labelled_line(line, self._wiring)
 
     def read(self, lines: Sequence[Record]) -> list[Channel]:
         """Return the channels that the options choose. The first call is the greeting."""
@@ -158,7 +156,6 @@ class Sketch:
         self._first = self._first or shape
         if shape != self._first:
             raise MeasurementError("it no longer prints the values that it did at first")
-        self._note_unused(records, known)
         return chosen
 
     def _find_cycle(self, records: Sequence[Record], known: Sequence[Column]) -> None:
@@ -259,22 +256,6 @@ class Sketch:
                 raise InputError(f'"{channel.name}" has no value with a unit: {_NO_SIGNAL}')
             self._require(set(channel.readings))
         return channels
-
-    def _note_unused(self, records: Sequence[Record], known: Sequence[Column]) -> None:
-        """Say so if a label has decimals and no unit, since that could be a current as well."""
-        unused = [
-            column.name
-            for column in known
-            if column.role in (None, "voltage")
-            and not re.search("(?i)temp|energy|charge", column.name)
-            and any(
-                "." in value.text and not value.unit
-                for record in records[:100]
-                if (value := record.values.get(column))
-            )
-        ]
-        text = f"the meter also prints {', '.join(unused)} without a unit, which is not used"
-        self.notices = (Notice("unused_values", text),) if unused else ()
 
 
 def signal_of(readings: Readings) -> Floats:

@@ -25,7 +25,17 @@ _WORD = re.compile(r"[A-Za-z]\w*[\s:=#]+\d+(?![\w.])|[^\s,;:=|()\[\]]+")
 _CHANNEL_KEY = r"(?:ch|chan|channel|rail|sensor|addr|address)"
 _CHANNEL_FIELD = re.compile(rf"\b{_CHANNEL_KEY}[\s:=#]+\w+", re.IGNORECASE)
 _NUMBER_OR_FAULT = re.compile(r"(?i)(?<!\w)\d|\d\.\d|\b(nan|err|error|fail\w*|timeout|nack)\b")
+_SUPPLY = re.compile("main|load|bus|vdd|vcc|supply", re.IGNORECASE)
+_OTHER_QUANTITY = re.compile("temp|energy|charge|humid|freq", re.IGNORECASE)
+_OTHER_UNIT = re.compile(r"\s*([%°*]|([CFK]|[a-zA-Z]?(J|Hz|Wh|Ah|Pa|[Oo]hms?))\b(?!\s*[:=]))")
 _DECIMAL_OR_UNIT = re.compile(rf"\d\.\d|\d\s*{_UNIT}")
+
+
+class Wiring(NamedTuple):
+    """These settings change what a label stands for."""
+
+    marker: str
+    shunt: float | None
 
 
 class Column(NamedTuple):
@@ -54,17 +64,22 @@ class Record:
 
 
 @functools.lru_cache(maxsize=1024)
-def described(label: str, marker: str, symbol: str = "") -> tuple[Column, Unit | None]:
+def described(label: str, wiring: Wiring, symbol: str = "") -> tuple[Column, Unit | None]:
     """Say what a label stands for. A unit printed after the value overrides the label's own."""
     header = header_of(0, label)
     if symbol:
         header = header_of(0, f"{header.name} [{symbol}]")
     role = header.role
-    if header.name.lower() == marker.lower():
+    if header.name.lower() == wiring.marker.lower():
         role = "marker"
     elif role == "voltage" and "shunt" in header.name.lower():
         role = "shunt"
-    return Column(header.name, role), header.unit
+    unit, is_supply = header.unit, role == "voltage" and _SUPPLY.search(header.name)
+    if wiring.shunt and unit and unit.dimension == "voltage" and role and not is_supply:
+        role, unit = "current", Unit(unit.symbol, "current", unit.scale / wiring.shunt)
+    elif wiring.shunt and role == "power":
+        role = None  # the sketch worked it out for another resistance
+    return Column(header.name, role), unit
 
 
 def _is_value(match: re.Match[str], label: str, before: str, is_listed: bool) -> bool:
@@ -86,7 +101,7 @@ def _labelled_values(line: str) -> tuple[list[tuple[str, str, str]], list[str]]:
     between, position = [], 0
     for match in _QUANTITY.finditer(line):
         before, symbol = line[position : match.start()], match[2] or ""
-        label = re.sub(r"^((?!0x)[\W\d])+", "", before).rstrip(" \t:=")
+        label = re.sub(r"^((?!0x)[\W\d])+", "", before).rstrip(' \t:="')
         is_listed = bool(found) and not before.strip(" \t,;/|")
         if not _is_value(match, label, before, is_listed):
             continue
@@ -111,12 +126,15 @@ def _numbered(values: list[tuple[Column, Value]]) -> dict[Column, Value]:
     return found
 
 
-def labelled_line(line: str, marker: str) -> Record:
+def labelled_line(line: str, wiring: Wiring) -> Record:
     """Read a line such as `Bus Voltage: 3.3 V, Current[mA]: 12`."""
     found, between = _labelled_values(line)
     values, rest = [], between[0]
     for (label, text, symbol), after in zip(found, between[1:], strict=True):
-        column, unit = described(label, marker, symbol)
+        column, unit = described(label, wiring, symbol)
+        is_other = _OTHER_QUANTITY.search(label) or _OTHER_UNIT.match(after)
+        if "." in text and not (column.role or unit or is_other):
+            column = Column(column.name, "current")  # it may be one, so it is asked about
         values.append((column, Value(text, unit)))
         rest += f"{';' if column.role else text}{after}"
     record = Record(_numbered(values), {(0, word) for word in _WORD.findall(rest)})
@@ -128,7 +146,7 @@ def labelled_line(line: str, marker: str) -> Record:
     return record
 
 
-def line_in_columns(line: str, labels: Sequence[str], marker: str) -> Record:
+def line_in_columns(line: str, labels: Sequence[str], wiring: Wiring) -> Record:
     """Read a line such as `1200,3.3,12`, whose values have these labels."""
     joined = re.sub(r"(?<=-\d\d) (?=\d\d:)", "T", line).strip(",;")
     cells = _SEPARATOR.split(joined)
@@ -138,7 +156,7 @@ def line_in_columns(line: str, labels: Sequence[str], marker: str) -> Record:
         return Record(words={(0, line)} if line else set(), remarks=(line,))
     record, values = Record(), []
     for n, (label, cell, following) in enumerate(zip(labels, cells, [*cells[1:], ""], strict=True)):
-        column, unit = described(label, marker)
+        column, unit = described(label, wiring)
         if column.role is None:
             record.words.add((n, cell))
             if re.fullmatch(_CHANNEL_KEY, column.name, re.IGNORECASE):

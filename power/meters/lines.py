@@ -30,6 +30,7 @@ _FIRST_READINGS = 100
 
 class LineMeter(SerialMeter):
     pins: tuple[str, ...] | None = None
+    reads_shunt = True
     preset: dict[str, object] = {}
 
     def configure(self) -> None:
@@ -136,7 +137,7 @@ class LineMeter(SerialMeter):
         lines = self._lines_until(self._began + duration if duration else time.perf_counter())
         channels = self._read([self._sketch.parse(line) for line in lines])
         self.vet(lines, channels)
-        return self._timed(summed(channels, self.settings.voltage)).warned(*self._sketch.notices)
+        return self._timed(summed(channels, self.settings.voltage))
 
     def _timed(self, readings: Readings) -> Trace:
         elapsed, stamps = self._ended - self._began, readings.get("time", np.zeros(1))

@@ -43,6 +43,8 @@ class Meter(ABC):
     """It can power the board with a voltage between these two."""
     only_supplies = False
     """Some meters can only measure a board that they power."""
+    reads_shunt = False
+    """Its readings can be the volts across the `shunt` of its settings."""
 
     def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
         self.settings = settings

@@ -13,7 +13,7 @@ from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
 from power.meters.recording import Recording
 from power.meters.st_decoder import STRETCH, BinaryDecoder, StDecoder, TextDecoder
-from power.ports import find_ports, list_ports
+from power.ports import find_ports
 from power.quantities import show
 from power.settings import Hertz, Section, read_section
 from power.trace import Capture, Trace
@@ -191,8 +191,8 @@ class StlinkV3pwr(PowerShield):
             choices = " or ".join(port.name for port in found)
             raise BenchError(f"{wanted}: its ports look alike; name the meter's, {choices}")
         number = found[0].serial_number
-        own = [port.name for port in list_ports() if port.is_meter and port.serial_number == number]
-        if number and own:
+        siblings = find_ports(number, self.settings.kind) if number else []
+        if own := [port.name for port in siblings if port.is_meter]:
             raise InputError(f"{wanted} is the V3PWR's port for the board's UART; name {own[0]}")
         return [found[0].name]
 

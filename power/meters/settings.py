@@ -1,14 +1,14 @@
 """The `[meter]` table of a study file."""
 
 import json
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from power.digests import digest_of_bytes
 from power.errors import InputError
 from power.meters.kinds import driver_of
-from power.settings import Section, Share, Volts
+from power.settings import Section, Share, Volts, quantity
 from power.survey import ALLOWED_LOSS
 
 _ALWAYS_STORED = {"kind", "voltage", "powers_board", "accuracy", "marker"}
@@ -24,12 +24,16 @@ class MeterSettings(Section):
     accuracy: Share | None = Field(None, lt=1)
     """This replaces the maker's figure, for a meter that has been calibrated."""
     marker: str | None = None
+    shunt: Annotated[float, quantity("resistance")] | None = None
+    """With this, the readings are volts across a resistor."""
     allowed_loss: Share = Field(ALLOWED_LOSS, le=1)
     options: dict[str, Any] = {}
 
     @model_validator(mode="after")
     def _suit_the_kind(self) -> Self:
-        driver_of(self.kind)(self)
+        meter = driver_of(self.kind)(self)
+        if self.shunt and not meter.reads_shunt:
+            raise InputError(f"a {self.kind} meter reads the current itself; leave shunt out")
         return self
 
     def required_voltage(self) -> float:

@@ -121,7 +121,8 @@ def test_each_channel_is_summed_at_its_own_voltage(text, skipped):
     ("text", "options", "message"),
     [
         ("V: 0.9 V\nI: {a} mA\nV: 1.8 V\nI: {b} mA\n", {"channel": "sum"}, "which voltage goes"),
-        ("CH1: {a} mA\nCH2: {b}\n", {}, "2 channels"),
+        ("CH1: {a} mA\nCH2: 40\n", {}, "2 channels"),
+        ("core: {a} mA\nio: {b}\n", {}, "2 channels"),
         ("CH1: {a} mA\nCH2: {b}\n", {"channel": "sum"}, "no value with a unit"),
         ("CH1: {a} mA\nCH2: {b} mA\n", {"channel": "CH3"}, '"CH1" or "CH2"'),
         ("Current: 2,7 mA\n", {"channel": "sum"}, "no value with a unit"),
@@ -238,6 +239,7 @@ def test_one_reading_over_range_spoils_the_capture(word):
         ("Sensor 1\nCurrent: {a} mA\nTemperature: 24.5 C\nOverflow: 0\n", {}),
         ("[00:00:{n}.000,000] <inf> ina: Current: {a} mA\n", {}),
         ("{t} Vshunt: 0.27 mV, Current: {a} mA, max: 9.0 mA\n", {}),
+        ('{{"current_mA": {a}, "seq": {n}, "rh": 40.5 %}}\n', {}),
         ("Current: {a} mA\n[INFO] 2.5 s up\n", {"ignore": ["[INFO]"]}),
     ],
 )
@@ -246,9 +248,18 @@ def test_other_text_is_no_obstacle(text, options):
     assert (trace.power * 1e3, trace.warnings) == (pytest.approx(3.3 * CORE), ())
 
 
-def test_a_value_without_a_unit_is_not_dropped_in_silence():
-    trace = captured(template("core: {a} mA\nio: {b}\n"))
-    assert [notice.code for notice in trace.warnings] == ["unused_values"]
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("{t},1.35\n", {"columns": ["time [ms]", "voltage [mV]"]}),
+        ("A0: 0.00135 V\n", {}),
+        ("Bus Voltage: 3.3 V\nShunt Voltage: 1.35 mV\nPower: 1 mW\n", {}),
+        ("Shunt Voltage: 1.35 mV\nCurrent: 13.5 mA\n", {"channel": "shunt"}),
+    ],
+)
+def test_volts_across_a_shunt_are_a_current(text, options):
+    trace = captured(template(text), settings={"shunt": "500 mohm"}, **options)
+    assert trace.power == pytest.approx(3.3 * 1.35e-3 / 0.5)
 
 
 PIECES = ["I", "V", "t", "ch", "marker", ":", "=", " ", ",", "\n", "{n}", "0", "2.5", "1e999"]

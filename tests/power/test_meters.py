@@ -203,6 +203,8 @@ def test_a_sketch_whose_current_sticks_at_zero_is_refused():
         ({"kind": "keithley-2450", "voltage": "3 V", "options": {"supply": []}}, "only measures"),
         ({"kind": "scpi", "options": {"fetch": "I?", "supply": ["OUTP ON"]}}, "needs release"),
         ({"kind": "lines", "options": {"columns": ["time", "current"]}}, "with its unit"),
+        ({"kind": "ppk2", "voltage": "3 V", "shunt": "1 ohm"}, "leave shunt out"),
+        ({"kind": "lines", "shunt": "0 ohm"}, "above zero"),
         ({"kind": "command", "options": {"command": "log"}}, "{file}"),
     ],
 )
@@ -230,6 +232,14 @@ def test_a_command_is_a_meter(tmp_path, ending):
     with open_meter(settings, tmp_path) as meter:
         found = analyze(meter.capture(0.1 if ending else 2.0))
     assert (found.average_power.value, found.provenance) == (pytest.approx(4e-3), "measured")
+
+
+def test_a_commands_capture_may_be_volts_across_a_shunt(tmp_path):
+    (tmp_path / "logger.py").write_text(LOGGER.replace("t,amps", "time [s],voltage [V]"))
+    options = {"command": ["{python}", "logger.py", "{file}", "{duration}"], "delay": "1 ms"}
+    settings = MeterSettings(kind="command", voltage="2 V", shunt="0.5 ohm", options=options)
+    with open_meter(settings, tmp_path) as meter:
+        assert analyze(meter.capture(0.1)).average_power.value == pytest.approx(2 * 2e-3 / 0.5)
 
 
 PLUG_IN = """
@@ -278,8 +288,5 @@ def test_conditions_keep_the_keys_and_values_of_stored_runs():
 
 
 def test_a_newer_key_is_a_condition_only_when_it_is_set():
-    class Newer(MeterSettings):
-        gain: int = 1
-
-    assert Newer(kind="lines").conditions() == MeterSettings(kind="lines").conditions()
-    assert Newer(kind="lines", gain=2).conditions()["meter.gain"] == "2"
+    assert "meter.shunt" not in MeterSettings(kind="lines").conditions()
+    assert MeterSettings(kind="lines", shunt="100 mohm").conditions()["meter.shunt"] == "0.1"
