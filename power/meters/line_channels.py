@@ -100,7 +100,7 @@ class Sketch:
     def __init__(self, settings: MeterSettings, options: LineOptions) -> None:
         self._settings, self._options = settings, options
         self._wiring = line_records.Wiring(settings.marker or "marker", settings.shunt)
-        self._counts = Counter[Column]()
+        self._first_counts = Counter[Column]()
         self._opener: Column | None = None
         self._first: list[tuple[str, list[str]]] | None = None
         self._was_steady = False
@@ -127,11 +127,11 @@ class Sketch:
     def read(self, lines: Sequence[Record]) -> list[Channel]:
         """Return the channels that the options choose. The first call is the greeting."""
         is_first = self._first is None
+        counts = Counter(column for line in lines for column in line.values) + self._first_counts
         if is_first:
-            self._opener = line_records.opener_of(lines)
+            self._opener, self._first_counts = line_records.opener_of(lines), counts
         records = line_records.records_of(lines, self._opener)
-        self._counts.update(column for line in lines for column in line.values)
-        known = line_records.recurring(self._counts)
+        known = line_records.recurring(counts)
         if not _signals(known):
             raise InputError(_NO_SIGNAL)
         self._find_cycle(records, known)

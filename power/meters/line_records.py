@@ -208,10 +208,15 @@ def recurring(counts: Counter[Column]) -> list[Column]:
     """List the labels that the sketch prints, without those that are damaged copies of them."""
     most = max(counts.values(), default=0)
     common = [column.name for column, count in counts.items() if count > most / 50]
+
+    def is_copy(name: str) -> bool:
+        is_part = any(name in other or other in name for other in common)
+        return is_part or bool(difflib.get_close_matches(name, common))
+
     return [
         column
         for column, count in counts.items()
-        if count > 1 and (count > most / 50 or not difflib.get_close_matches(column.name, common))
+        if count > 1 and (count > most / 50 or not is_copy(column.name))
     ]
 
 
@@ -247,4 +252,8 @@ def in_si(records: Sequence[Record], column: Column) -> Floats:
         if unit or column.role == "marker":
             chosen = [n for n, value in enumerate(values) if value.unit == unit]
             found[chosen] = numbers([values[n].text for n in chosen]) * (unit.scale if unit else 1)
+    # A rare `A` far above all the `mA` has lost its prefix on the way.
+    is_bare = np.array([bool(value.unit and value.unit.scale == 1) for value in values], bool)
+    if column.role in SIGNALS and 0 < is_bare.sum() <= len(values) / 50:
+        found[is_bare & (abs(found) > 10 * np.nan_to_num(abs(found[~is_bare])).max())] = np.nan
     return found

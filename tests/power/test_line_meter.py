@@ -227,6 +227,17 @@ def test_a_line_that_is_not_read_is_lost(usual, odd, columns):
         captured(template(usual), every(11), columns=columns)
 
 
+def test_lines_that_run_together_are_lost_and_no_channels():
+    usual, joined = template("t={t} ms I={a} mA\n"), template("t={t} ms t={u} ms I={a} mA\n")
+    trace = captured(usual, lambda n: (joined if n in (100, 300) else usual)(n))
+    assert np.isnan(trace.current).sum() == 2
+
+
+def test_a_unit_that_lost_its_prefix_is_not_used():
+    trace = captured(lambda n: f"Current: {CORE} {'A' if n == 300 else 'mA'}\n")
+    assert (np.isnan(trace.current).sum(), milliwatts(trace)) == (1, pytest.approx(3.3 * CORE))
+
+
 @pytest.mark.parametrize("word", ["ovf", "inf", "-inf", "OL", "OVERFLOW", "out of range"])
 def test_one_reading_over_range_spoils_the_capture(word):
     with pytest.raises(MeasurementError, match="over range"):
