@@ -134,7 +134,7 @@ def of_frames(
     if len(lengths) == 1:
         highest = highest.widened(power.high - power.value)
         energy = energy.widened((power.high - power.value) * latency.value)
-    figures = {
+    figures: dict[str, Any] = {
         "frames": frames[sound],
         "active_power": power,
         "energy": energy,

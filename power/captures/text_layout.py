@@ -166,7 +166,7 @@ def _no_current(headers: list[Header], sample: list[Row]) -> InputError:
 
 
 def _roles(headers: list[Header], sample: list[Row], hints: Hints) -> dict[str, Header]:
-    roles = ("current", "power", "voltage", "marker")
+    roles: tuple[str, ...] = ("current", "power", "voltage", "marker")
     found: dict[str, Header | None] = {}
     if hints.shunt:
         found["shunt"] = shunt = _across_shunt(headers, sample)

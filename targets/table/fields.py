@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import islice
 
 import numpy as np
 
@@ -26,7 +26,7 @@ WRONG_OUTPUT = re.compile(
 _FAILED = re.compile(
     r"(?<![a-z])(?<!no )(?<!without )(fail|crash|error|time[d _]*out|oom\b|out of memory|hang|hung"
     r"|(hard|bus|seg|usage|mem)? ?fault|does ?n.?t|no fit|n(ot?)? ?ok\b|invalid|abort|overflow"
-    r"|mismatch|wrong|incorrect|broken|ko\b|dnf\b)",
+    r"|mismatch|wrong|incorrect|broken|bad\b|ko\b|dnf\b)",
     re.IGNORECASE,
 )
 _COMPARISON = re.compile(r"[\d.] ?[%x×](?!\w)|(?<!\w)[x×] ?\d")
@@ -107,7 +107,8 @@ class Field:
 
     def filled(self) -> "Field":
         """Return the column with each blank replaced by the cell above it."""
-        return replace(self, cells=list(accumulate(self.cells, lambda above, cell: cell or above)))
+        above = ""
+        return replace(self, cells=[above := cell or above for cell in self.cells])
 
     def remarks(self) -> "Field | None":
         """Return the remarks in its numbers' cells, as in `2.1 (int8)`, as a column."""

@@ -19,6 +19,7 @@ from targets.table.vocabulary import CONVERTED, Meaning, guess, knob, lacking_un
 Meanings = dict[Field, Meaning]
 
 _WORDS = (*FIGURES, "period", *KNOBS, "backend")
+_BEST_CASE = {"min", "min.", "minimum", "best"}
 _SWITCH = {"on", "off", "yes", "no", "true", "false", "enabled", "disabled"}
 
 
@@ -42,7 +43,10 @@ def settle(fields: Sequence[Field], stated: Mapping[Field, str]) -> Meanings:
         likeliest = max(
             fields, key=lambda f: (bool(f.numerals), _looks_measured(f), f.header.index)
         )
-        raise likeliest.ask("is no result by its name, and nor is any other", "latency [ms]")
+        raise likeliest.ask(
+            "is no result by its name, and nor is any other",
+            vocabulary.likely_timing(likeliest.header),
+        )
     return meanings
 
 
@@ -228,6 +232,8 @@ def _could_be_setting(field: Field, meaning: Meaning) -> bool:
         return False
     if meaning.role == "note":
         return not vocabulary.marks_repeats(field.header, field.cells)
+    if meaning.name == "flash" or (meaning.name == "ram" and "arena" in field.header.words):
+        return True  # One build has one size.
     guessed = is_metric(meaning.name) and not is_metric(field.header.text)
     return guessed and vocabulary.may_be_set(field.header) and not _looks_measured(field)
 
@@ -236,11 +242,15 @@ def _keep_apart(meanings: Meanings) -> None:
     """Rows are repeats only if nothing that could be a setting differs between them."""
     suspects = [field for field, meaning in meanings.items() if _could_be_setting(field, meaning)]
     for field in suspects:
-        knobs, is_note = _knobs(meanings), meanings[field].role == "note"
+        knobs = _knobs(meanings)
+        if field.is_remark and (best := {cell.lower() for cell in field.cells} & _BEST_CASE):
+            raise field.ask(f'says "{min(best)}", but the worst case is what counts', "ignore")
         if not _splits(field, knobs):
             continue
-        if is_note and {cell.lower() for cell in field.cells} <= _SWITCH:
+        if meanings[field].role == "note" and {cell.lower() for cell in field.cells} <= _SWITCH:
             meanings[field] = knob(field.header)
         elif knobs:
             problem = "differs between rows that would otherwise be repeats, and could be a setting"
-            raise field.ask(problem, "knob", "ignore" if is_note else "metric")
+            name = meanings[field].name
+            otherwise = "metric" if is_metric(name) else name or "ignore"
+            raise field.ask(problem, "knob", otherwise)

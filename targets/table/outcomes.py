@@ -27,9 +27,10 @@ def _word(cell: str) -> str:
 
 
 def are_verdicts(field: Field) -> bool:
-    """Tell whether a column holds nothing but words such as PASS and FAIL."""
+    """Tell whether a column holds words such as PASS and FAIL."""
     words = {_word(cell) for cell in field.cells[:2000] if cell}
-    return any(map(says_failed, words)) and all(says_failed(w) or _GOOD.fullmatch(w) for w in words)
+    bad = set(filter(says_failed, words))
+    return bool(bad) and (bad == words or any(map(_GOOD.fullmatch, words)))
 
 
 def _has_failed(field: Field, meaning: Meaning, cell: str) -> bool:

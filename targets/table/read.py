@@ -22,7 +22,7 @@ from targets.table.meanings import Meanings, has_results, settle
 from targets.table.rows import Rows, batch_of, is_note, period_of
 from targets.table.settings import TableSettings
 from targets.table.sheet import Subject, open_sheet
-from targets.table.vocabulary import is_known
+from targets.table.vocabulary import is_known, likely_timing
 
 _NO_RESULTS = Notice("no_results", "no results in the table")
 
@@ -88,11 +88,8 @@ def _read(settings: TableSettings, period: float | None) -> Table:
     if by_vela:
         readings.append(vela.READING)
     readings += derive(columns, period, _rate(meanings))
-    likely = next((field for field, meaning in meanings.items() if is_metric(meaning.name)), None)
-    if likely and "latency" not in columns:
-        readings.append(
-            f"no column is a latency; one would be with {likely.naming('latency [ms]')}"
-        )
+    if "latency" not in columns:
+        readings += _no_latency(meanings)
     results = _merged(batch, columns, failures)
     if stated:
         readings.append(f"period = {show(stated, 'time')}")
@@ -113,6 +110,16 @@ def _rate(meanings: Meanings) -> str | None:
         first = next(iter(rates))
         raise first.ask("is one of several rates that could give the latency", "rate", "metric")
     return next((meaning.name for meaning in rates.values()), None)
+
+
+def _no_latency(meanings: Meanings) -> list[str]:
+    """Say how a metric would become the latency, for a budget that turns out to need one."""
+    field = next((field for field, meaning in meanings.items() if is_metric(meaning.name)), None)
+    if field is None:
+        return []
+    return [
+        f"no column is a latency; one would be with {field.naming(likely_timing(field.header))}"
+    ]
 
 
 def _groups(batch: Batch) -> tuple[Ints, Ints]:

@@ -117,8 +117,8 @@ class Rows:
             columns[name] = replace(column, provenance=np.maximum(column.provenance, ranks))
         knobs, codes = self.batch.knobs, np.repeat(self.batch.codes, count, axis=0)
         if any(backends):
-            name = "processor" if "backend" in self.batch.names else "backend"
-            name = "variant" if any(meaning.is_variant for meaning in figures.values()) else name
+            name = "variant" if any(one.is_variant for one in figures.values()) else "backend"
+            name = "processor" if name in self.batch.names else name
             chosen = Batch.of([{name: backend} for backend in backends])
             knobs += chosen.knobs
             codes = np.column_stack([codes, np.tile(chosen.codes[:, 0], height)])

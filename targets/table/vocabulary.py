@@ -78,6 +78,10 @@ _WHO_AND_WHEN = _set("date timestamp datetime when author who tester engineer by
 _COUNTERS = _set(
     "no nr id index row unnamed trial run repeat repetition rep iteration sample number 0"
 )
+_OF_A_RECORD = _set(
+    "test tested measured measurement capture trace output result raw data time start path name "
+    "board device of at utc"
+)
 _STATUSES = _set("status verdict outcome meets")
 _PASSES = _set("pass passed passes ok valid correct success works result")
 _FAULTS = _set(
@@ -149,6 +153,13 @@ def is_rate(text: str) -> bool:
     return bool(_RATE.search(text.replace("_", " ")))
 
 
+def likely_timing(header: Header) -> str:
+    """Return the meaning by which a column without a unit most likely gives the latency."""
+    return (
+        "rate" if set(header.words) & _set("throughput speed performance rate") else "latency [ms]"
+    )
+
+
 def is_count(header: Header) -> bool:
     """Tell whether a column of numbers counts faults, or codes them."""
     return bool(set(header.words) & (_FAULTS - {"error"} | {"code", "returncode", "exit"}))
@@ -165,15 +176,23 @@ def marks_repeats(header: Header, cells: Sequence[str]) -> bool:
         is_value(cell) or re.fullmatch(r"(#|r|run|rep|trial)[ _]?\d+|", cell, re.I)
         for cell in cells
     )
-    return words <= _COUNTERS and all(counts)
+    if not (words <= _COUNTERS and all(counts)):
+        return False
+    # 16000 under `sample` is a rate or a size, and no count of these rows.
+    may_be_amount = words & {"sample", "iteration"} or words == {"number"}
+    return not (
+        may_be_amount and any(cell.isdecimal() and int(cell[:9]) > len(cells) for cell in cells)
+    )
 
 
 def may_be_set(header: Header) -> bool:
     """Tell whether a column that is taken for a metric could be a setting or a condition."""
     words = set(header.words)
-    if words & _CONDITIONS:
+    if words & _CONDITIONS or (header.unit and header.unit.dimension == "frequency"):
         return True
-    return not words & (_RESULTS | _STATISTICS | _DOUBTS | _QUANTITIES | {"cycles"})
+    return not words & (
+        _RESULTS | _STATISTICS | _DOUBTS | _set("latency inference energy power current cycles")
+    )
 
 
 def is_known(header: Header) -> bool:
@@ -278,7 +297,7 @@ def _power(words: set[str]) -> str:
 
 def _clock(header: Header, words: set[str], unit: Unit) -> Meaning:
     rest = words - _set("clock clk freq frequency f speed rate")
-    if rest <= _set("core cpu mcu system sys sysclk hclk main processor"):
+    if words != {"rate"} and rest <= _set("core cpu mcu system sys sysclk hclk main processor"):
         return Meaning("knob", "core_clock", unit)
     if rest == {"npu"}:
         return Meaning("knob", "npu_clock", unit)
@@ -301,8 +320,9 @@ def _plain(header: Header, words: set[str]) -> Meaning:
         return Meaning(_ROLES[slug(header)])
     if role := _outcome(words):
         return Meaning(role)
-    if words & _NOTES or words <= _BOOKKEEPING | _WHO_AND_WHEN | _COUNTERS | {"name", "of", "at"}:
-        return Meaning("unknown", "name") if words == {"name"} else Meaning("note")
+    recorded = words & (_BOOKKEEPING | _WHO_AND_WHEN)
+    if words & _NOTES or words - recorded <= (_COUNTERS | _OF_A_RECORD if recorded else _COUNTERS):
+        return Meaning("note")
     if "backend" in words:
         stage = "_".join(word for word in header.words if word not in ("backend", "of", "for"))
         written = slug(header) if slug(header).startswith("backend.") else f"backend.{stage}"

@@ -47,7 +47,7 @@ def test_a_setting_keeps_rows_apart_whatever_its_name(read, header, first, secon
 
 @pytest.mark.parametrize(
     ("header", "first", "second"),
-    [("run", "1", "2"), ("date", "2024-03-01", "2024-03-02"), ("accuracy", "91", "92")],
+    [("run", "1", "2"), ("test date", "2024-03-01", "2024-03-02"), ("accuracy", "91", "92")],
 )
 def test_rows_that_differ_only_in_bookkeeping_or_results_are_repeats(read, header, first, second):
     assert ms(read(f"clock [MHz],{header},latency [ms]\n96,{first},2.6\n96,{second},3.9\n")) == [
@@ -171,6 +171,17 @@ REFUSALS = {
     "a header said twice": (f"Small\n{TWO}\nLarge\n{TWO.replace(',2', ',8')}", 0, [2, 1, 8, 1]),
     "notes that differ": ("m,notes,latency_ms\na,cache,2\na,no cache,9\n", 0, [2, 9]),
     "notes on repeats": ("m,notes,latency_ms\na,,2\na,again,3\n", 1, [3]),
+    "samples": ("m,sample,latency_ms\na,16000,2\na,48000,9\n", 0, [2, 9]),
+    "sizes of the model": ("m,model size [kB],latency_ms\na,20,2\na,400,9\n", 0, [2, 9]),
+    "sizes on repeats": ("m,flash [kB],latency_ms\na,20,2\na,21,3\n", 1, [3]),
+    "log files": ("m,log file,latency_ms\na,1.txt,2\na,2.txt,3\n", 1, [3]),
+    "a best case": ("m,latency_ms\na,2 (min)\n", 0, [2]),
+    "an unknown word among verdicts": (
+        "m,c,latency_ms\na,ok,2\nb,odd,1\nc,FAIL,1\n",
+        1,
+        [2, NAN, NAN],
+    ),
+    "a speed without a unit": ("m,speed\na,500\n", 0, [2]),
     "commits": ("m,commit,latency_ms\na,f00d,2\na,beef,9\n", 0, [2, 9]),
     "temperatures": ("m,temp,latency_ms\na,25,2\na,85,9\n", 0, [2, 9]),
     "remarks that differ": ("m,latency_ms\na,2 (int8)\na,9 (float)\n", 0, [2, 9]),
