@@ -13,10 +13,12 @@ from typing import IO, Any
 from power.captures.hints import Hints, Specimen
 from power.errors import InputError
 from power.imports import require
+from power.notice import Notice
 from power.timeline import evenly
 from power.trace import Trace
 
 _MAGIC = b"jlsfmt\r\n \n \x1a  \xb2\x1c"
+_UNCLOSED = Notice("trace_cut", "the recording was not closed, so it may have lost its end")
 _READER = Path(__file__).with_name("jls_reader.py")
 
 
@@ -46,6 +48,7 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
             assert child.stdout is not None
             try:
                 rate = _receive(child.stdout)
-                yield from evenly(iter(partial(_receive, child.stdout), None), rate)
+                for block in evenly(iter(partial(_receive, child.stdout), None), rate):
+                    yield block if closed else block.warned(_UNCLOSED)
             finally:
                 child.kill()

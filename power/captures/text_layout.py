@@ -65,9 +65,8 @@ def _renamed(headers: list[Header], hints: Hints) -> list[Header]:
             hint = choices_hint(text, [*QUANTITIES, "shunt", "energy", "marker", "ignore"])
             raise InputError(f"--column: {text} is no meaning of a column; {hint}")
         same = old.unit and old.unit.dimension == ("voltage" if new.role == "shunt" else new.role)
-        given[old.index] = replace(
-            new, text=old.text, unit=new.unit or (old.unit if same else None)
-        )
+        unit = new.unit or (old.unit if same else None)
+        given[old.index] = replace(old, role=new.role, unit=unit)
     taken = {header.role for header in given.values()}
     return [
         given.get(h.index) or (replace(h, role=None) if h.role in taken else h) for h in headers
@@ -77,12 +76,13 @@ def _renamed(headers: list[Header], hints: Hints) -> list[Header]:
 def _with_units(headers: list[Header], sample: list[Row], hints: Hints) -> list[Header]:
     """Take missing units from the cells, as in `5.2 mA`, or else from the user."""
     headers = list(headers)
+    given = {named(headers, wanted, "--column").index for wanted in hints.columns}
     for header, cell in zip(headers, sample[0], strict=False):
-        given = hints.columns.keys() & {header.text, str(header.index + 1), f"#{header.index + 1}"}
         if header.unit is None and (parts := numeral(cell)) and find_unit(parts.unit):
             told = header_of(header.index, f"{header.text} [{parts.unit}]")
-            headers[header.index] = replace(told, text=header.text)
-        elif CLOCK_TIME.search(cell) and not given:
+            role = header.role if header.index in given else told.role
+            headers[header.index] = replace(header, role=role, unit=told.unit)
+        elif CLOCK_TIME.search(cell) and (header.index not in given or header.role == "time"):
             headers[header.index] = replace(header, role="time", unit=find_unit("s"))
     for symbol in hints.units:
         unit = find_unit(symbol)

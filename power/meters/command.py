@@ -27,6 +27,7 @@ class _Options(Section):
     delay: Seconds = 1.0
     """This long passes from the command's start to its first sample."""
     timeout: Seconds = 60.0
+    zeros: Literal["lost", "real"] | None = None
     units: tuple[str, ...] = ()
     columns: dict[str, str] = {}
     rate: Hertz | None = None
@@ -81,6 +82,7 @@ class CommandMeter(Meter):
         capture = read_capture(
             self._file,
             marker=self.settings.marker,
+            zeros=options.zeros,
             units=options.units,
             columns=options.columns,
             rate=options.rate,

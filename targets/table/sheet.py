@@ -185,12 +185,20 @@ def _is_turned(rows: list[Row], knows: Vocabulary) -> bool:
     return sum(bool(header.unit) for header in down) >= 2 and not any(map(knows, across))
 
 
-def _is_total(first: str) -> bool:
-    return first.casefold().rstrip(":").replace("_", " ") in TOTALS
-
-
-def _is_comment(first: str) -> bool:
-    return is_comment(first) and not re.fullmatch(r"#\d+", first) and not is_blank(first)
+def _aside(row: Row, subject: Subject) -> str | None:
+    """Return None for a row of data. For any other, return its text if it could be a title."""
+    if len(row) > 1 and row[0][:1].isdigit() and row[-1][:1].isdigit():
+        return None
+    filled = [cell for cell in row if cell]
+    if all(map(is_blank, filled)) or filled[0].casefold().rstrip(":").replace("_", " ") in TOTALS:
+        return ""
+    first = filled[0]
+    if first == filled[-1] and not numeral(first):
+        filled = list(dict.fromkeys(filled))  # One cell may span the row.
+    commented = is_comment(first) and not re.fullmatch(r"#\d+", first) and not is_blank(first)
+    if commented or (subject.is_note and subject.is_note(filled)):
+        return "" if any(map(numeral, filled[1:])) else first
+    return None
 
 
 def _sheet(rows: list[Row], subject: Subject, strict: bool = True) -> Sheet:
@@ -209,20 +217,15 @@ def _sheet(rows: list[Row], subject: Subject, strict: bool = True) -> Sheet:
             return Sheet([], has_header=False)
         names = [f"column {n + 1}" for n in range(len(rows[start]))]
     body, titles, left_out, title = {}, [], [], ""
+    header_rows = rows[max(start - 2, 0) : start] if has_header else []
     for line, row in enumerate(rows[start:], start + 1):
-        filled = [cell for cell in row if cell]
-        if all(map(is_blank, filled)):
-            continue
-        if len(filled) > 1 and filled[0] == filled[-1] and not numeral(filled[0]):
-            filled = list(dict.fromkeys(filled))  # One cell may span the row.
-        if row in rows[max(start - 2, 0) : start] or _is_total(filled[0]):
-            left_out.append(str(line))
-        elif _is_comment(filled[0]) or (subject.is_note and subject.is_note(filled)):
-            left_out.append(str(line))
-            title = title if any(map(numeral, filled[1:])) else filled[0]
-        else:
+        aside = "" if row in header_rows else _aside(row, subject)
+        if aside is None:
             body[line] = row
             titles.append(title)
+        elif not all(map(is_blank, row)):
+            left_out.append(str(line))
+            title = aside or title
     if left_out:
         more = ", ..." if len(left_out) > 8 else ""
         readings.append(f"left out as notes: row {', '.join(left_out[:8])}{more}")

@@ -64,6 +64,11 @@ def test_an_oscilloscopes_channel_can_be_the_marker(figures):
     assert figures(SCOPES["channels by number"], shunt=1, marker="2").from_marker
 
 
+def test_a_channel_is_chosen_by_its_name(figures):
+    content = "TIME,CH1,CH2\n" + rows("{s:.5f},0.01,{a}")
+    assert figures(content, shunt=1, columns={"CH2": "shunt"}).mean_current == pytest.approx(MEAN)
+
+
 def energy_log(held, places=3):
     totals = np.append(0, np.cumsum(3 * AMPERES * STEP * 1e6))
     current = AMPERES[: len(AMPERES) // held * held].reshape(-1, held).mean(axis=1).repeat(held)
