@@ -79,8 +79,7 @@ def _figures(run: Run) -> list[str]:
             line.value,
             f"({line.interval})" if line.interval else "",
             line.limit or ("" if line.provenance == source else line.provenance),
-            # The share says enough where the interval needs the room.
-            line.margin.rpartition("(")[2].replace(")", "") + marks.get(line.outcome, ""),
+            line.brief_margin + marks.get(line.outcome, ""),
         )
         for line in wording.lines(run)
     ]

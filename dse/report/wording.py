@@ -38,6 +38,7 @@ class Line:
     provenance: Provenance
     limit: str = ""
     margin: str = ""
+    brief_margin: str = ""
     outcome: str = ""
 
 
@@ -102,20 +103,22 @@ def headline(run: Run) -> str:
     return f"Nothing meets the budget; the nearest miss gives {gives}, and is limited by {names}."
 
 
-def _margin(check: Check) -> str:
+def _margins(check: Check) -> tuple[str, str]:
+    """Say how far the figure is from its limit, in full and briefly."""
     gap = abs(check.figure.value - check.limit.value)
     amount = show_figure(check.limit.figure, gap, 3)
-    if not check.limit.floor:  # A share of decibels or of a score would mean nothing.
-        amount += f" ({abs(check.slack):.1%})"
     beyond = "short" if check.limit.floor else "over"
-    return f"{amount} {'to spare' if check.slack >= -1e-9 else beyond}"
+    side, share = "to spare" if check.slack >= -1e-9 else beyond, f"{abs(check.slack):.1%}"
+    if check.limit.floor:  # A share of decibels or of a score would mean nothing.
+        return f"{amount} {side}", f"{amount} {side}"
+    return f"{amount} ({share}) {side}", f"{share} {side}"
 
 
 def _line(name: str, figure: Figure, check: Check | None = None) -> Line:
     value, low, high = (show_figure(name, x) for x in (figure.value, figure.low, figure.high))
     unit = f" {high.partition(' ')[2]}"
     interval = "" if low == high else f"{low.removesuffix(unit)} to {high}"
-    judged = (show_limit(check.limit), _margin(check), check.outcome) if check else ()
+    judged = (show_limit(check.limit), *_margins(check), check.outcome) if check else ()
     return Line(label(name), value, interval, figure.provenance, *judged)
 
 

@@ -1,8 +1,11 @@
 """One result for a configuration that was evaluated more than once."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from statistics import fmean
 
 from dse.results.plan import Record
+from targets.figures import kind_of
 from targets.knobs import Config
 from targets.pooling import pooled, with_bad_news
 from targets.result import Figure, Result
@@ -45,12 +48,23 @@ def settled(records: Sequence[Record]) -> Result:
     basis = good or [last]
     others = [r.result.figures for r in records if r.role != "seed" and r not in basis]
     figures = {}
-    for name in basis[0].result.figures:
-        if all(name in record.result.figures for record in basis):
-            seen = [one[name] for one in others if name in one]
-            figure = _of_the_worst_board(name, basis)
-            figures[name] = with_bad_news(name, figure, seen) if seen else figure
+    for name in dict.fromkeys(name for record in basis for name in record.result.figures):
+        having = [record for record in basis if name in record.result.figures]
+        seen = [one[name] for one in others if name in one]
+        figure = _of_the_worst_board(name, having)
+        figures[name] = with_bad_news(name, figure, seen) if seen else figure
+        if all(record.is_format_1 for record in records):
+            figures[name] = _as_first_shown(name, figures[name], having)
     return Result(figures)
+
+
+def _as_first_shown(name: str, figure: Figure, basis: Sequence[Record]) -> Figure:
+    """A run of format 1 keeps the times and the peak that it had. Worse ones are in the interval."""
+    if kind_of(name).source not in ("timer", "meter"):
+        return figure
+    values = [record.result.figures[name].value for record in basis]
+    value = max(values) if name in ("latency", "peak_power") else fmean(values)
+    return replace(figure, value=value, low=min(figure.low, value))
 
 
 def _of_the_worst_board(name: str, records: Sequence[Record]) -> Figure:

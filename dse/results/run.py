@@ -135,9 +135,11 @@ class Run:
         if new is not None and (old is None or not np.isclose(old, new, rtol=1e-9, atol=0)):
             workload = replace(plan.workload, period=new)
             plan = replace(plan, workload=workload, period_binds=True, judged_period=new)
-            run = replace(run, plan=plan, results=at_period(self.results, old, new))
-            if plan.kind.computes:
-                run = replace(run, results=run._estimated_again())
+            run = replace(run, plan=plan)
+            moved = (
+                run._estimated_again() if plan.kind.computes else at_period(run.results, old, new)
+            )
+            run = replace(run, results=moved)
         require_figures(run.results, run.budget)
         return run
 

@@ -65,7 +65,7 @@ def _storage(address: Address) -> Iterator[BaseStorage]:
         storage.engine.dispose()
 
 
-class _Series:
+class _Entries:
     def __init__(self, storage: BaseStorage, series: str, where: Address) -> None:
         self._storage, self._where = storage, where
         self.prefix = f"dse/{series}/"
@@ -108,7 +108,7 @@ def read_records(path: Path, series: str) -> list[Record]:
         raise InputError(f"{path}: missing, so the run has no trials; restore it, or run again")
     address = Address.of_file(path)
     with address.explaining_faults(), _storage(address) as storage:
-        return [e.record for e in _Series(storage, series, address).entries() if e.record]
+        return [e.record for e in _Entries(storage, series, address).entries() if e.record]
 
 
 def _distribution(knob: Knob) -> BaseDistribution:
@@ -130,7 +130,7 @@ class Database:
         bench: str,
     ) -> None:
         self._storage, self._locks, self._figures, self.bench = storage, locks, figures, bench
-        self._series = _Series(storage, plan.series, address)
+        self._series = _Entries(storage, plan.series, address)
         self._distributions = {knob.name: _distribution(knob) for knob in plan.knobs}
         space = digest([[knob.name, knob.values] for knob in plan.knobs] + list(figures))
         self._name = self._series.prefix + space

@@ -1,11 +1,12 @@
 """Locks that end with the process that holds them, and so tell a live worker from a dead one."""
 
-import hashlib
 from pathlib import Path
 from typing import Protocol
 
 from filelock import FileLock, Timeout
 from sqlalchemy import create_engine, text
+
+from power.digests import digest_of_bytes
 
 
 class Locks(Protocol):
@@ -18,7 +19,7 @@ class Locks(Protocol):
 
 
 def _number(name: str) -> int:
-    return int(hashlib.sha256(name.encode()).hexdigest()[:15], 16)
+    return int(digest_of_bytes(name.encode(), 15), 16)
 
 
 class FileLocks:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from power.errors import BenchError, InputError, choices_hint
+from power.errors import BenchError, InputError, MeasurementError, choices_hint
 from power.meters.link import Link, SerialLink
 from power.meters.settings import MeterSettings
 from power.notice import Notice
@@ -17,6 +17,7 @@ from power.quantities import show
 from power.survey import Survey
 from power.trace import Capture, Trace, blocks_of
 
+_SAG, _LOWEST_SUPPLY = 0.85, 0.4
 MAX_DURATION = 24 * 3600.0
 _USUAL_ERROR, _WORST_ERROR = 0.03, 0.99
 _OVER_RATING = Notice("over_rating", "the current went over the range that the meter is rated for")
@@ -101,10 +102,24 @@ class Meter(ABC):
         warning = f"in this range the meter may be off by {show(offset, 'current')}; {advice}"
         return replace(trace.warned(Notice("meter_offset", warning)), accuracy=round(accuracy, 3))
 
+    def _check_own_voltage(self, block: Trace) -> None:
+        """A sensor whose bus pin is not wired reads millivolts, and so next to no power."""
+        if block.current is None or block.power is None or not np.nansum(block.current) > 0:
+            return
+        volts = float(np.nansum(block.power) / np.nansum(block.current))
+        stated = self.settings.voltage
+        if volts < (_SAG * stated if stated else _LOWEST_SUPPLY):
+            against = f"the {stated:g} V that is stated" if stated else "any chip runs on"
+            raise MeasurementError(
+                f"{self.identity}: it reads a supply of {volts:.2g} V, which is less than "
+                f"{against}; check that its bus voltage pin is wired, and the stated voltage"
+            )
+
     def _vetted(self, raw: Trace | Capture) -> Capture:
         def read() -> Iterator[Trace]:
             survey = Survey()
             for block in blocks_of(raw):
+                self._check_own_voltage(block)
                 tightened = self.settings.accuracy is not None or block.accuracy is None
                 simulated = self.simulated or block.provenance == "simulated"
                 block = replace(

@@ -9,7 +9,7 @@ from dataclasses import replace
 from power.errors import BenchError, InputError, MeasurementError
 from power.notice import Notice
 from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError
-from targets.bench.link import Link
+from targets.bench.link import Console
 from targets.bench.settings import BenchSettings
 from targets.knobs import Config
 from targets.trial.errors import RefusedError
@@ -104,7 +104,7 @@ def parse_run(
 
 
 class AgentBoard(Board):
-    def __init__(self, link: Link, settings: BenchSettings) -> None:
+    def __init__(self, link: Console, settings: BenchSettings) -> None:
         super().__init__(link, settings)
         # A reply meant for a program that was killed must not pass for ours.
         self._tag = random.SystemRandom().randrange(1000, 9000)

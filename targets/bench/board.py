@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from power.errors import MeasurementError
 from power.notice import Notice
-from targets.bench.link import Link
+from targets.bench.link import Console
 from targets.bench.settings import BenchSettings
 from targets.knobs import CLOCKS, Config
 from targets.trial.errors import CrashError
@@ -56,7 +56,7 @@ class Board(ABC):
     waking: str | None = None
     """What wakes its UART and asks nothing, if a line end will not do."""
 
-    def __init__(self, link: Link, settings: BenchSettings) -> None:
+    def __init__(self, link: Console, settings: BenchSettings) -> None:
         self.link, self.settings = link, settings
         self.achieved: dict[str, float] = {}
         """The clocks that it says it runs at, in hertz."""

@@ -44,8 +44,9 @@ class Metered:
     trace: Trace
     report: Report
     schedule: Schedule
+    lead: float
     elapsed: float
-    """The run was over so long after the trace began."""
+    """The run began no sooner than `lead` after the trace, and was over by `elapsed`."""
     peak_window: float
     idle: Callable[[], Trace | None]
     """This captures the idle board, if it can be idle."""
@@ -114,7 +115,7 @@ class Metered:
         if bursts is not None and (not counted or len(bursts) <= run + 2):
             return self._of_bursts(trace, bursts, inference.mean, run if counted else 0)
         span = (self.schedule.frames - 1) * each + latency.mean
-        busy = surely_busy(trace, span, self.elapsed, each, lead=self.schedule.warmup * each)
+        busy = surely_busy(trace, span, self.elapsed, each, self.lead + self.schedule.warmup * each)
         if busy is None:
             return None
         steady = inference.mean > 0.95 * each

@@ -37,7 +37,7 @@ class Transcript:
         return text
 
 
-class Link:
+class Console:
     def __init__(self) -> None:
         self.transcript = Transcript()
         self._port: serial.SerialBase | None = None

@@ -28,7 +28,11 @@ _MOST_FRAMES = 1_000_000
 _SAMPLES_WANTED = 40
 _THOROUGH = 4
 """Sign-off starts with this many times the frames, for an interval this many times tighter."""
+_SLOW_CLOCK = 0.95
 _MAX_ROUNDS = 6
+_FAST_RATE, _USUAL_RATE = 10_000, 300
+_USB_LAG = 0.025
+"""A USB serial bridge holds bytes back for up to 16 ms."""
 _TIGHT_BOUND = 1.04
 """Where only the host's clock bounds the period, sign-off runs until the bound is this tight."""
 
@@ -157,12 +161,19 @@ class Measurer:
         except PortLostError as error:  # as a USB port does when its board restarts
             raise CrashError(error.notice) from None
 
+    def _margin(self) -> float:
+        """A slow meter gets time on each side of the run, so that it has the outermost edges."""
+        rate = self.meter.rate if self.meter else math.inf
+        return 0.0 if rate and rate >= _FAST_RATE else _USB_LAG + 3 / (rate or _USUAL_RATE)
+
     def _take(self, schedule: Schedule, config: Config) -> Measurement:
-        began = time.monotonic()
+        began, margin = time.monotonic(), self._margin()
         if self.meter:
-            self.meter.start(1.2 * schedule.seconds + schedule.frame_seconds + 0.2)
+            self.meter.start(1.2 * schedule.seconds + schedule.frame_seconds + 2 * margin + 0.2)
+        time.sleep(margin)
         try:
             report, seconds = self._run(schedule, config)
+            time.sleep(margin)
             elapsed, latency = time.monotonic() - began, report.latency
             if latency and not self.board.takes_frames:
                 schedule = replace(schedule, warmup=0, frames=latency.frames)
@@ -179,8 +190,9 @@ class Measurer:
         if self.meter is None:
             return taken
         trace, window = self.meter.stop(), self.workload.peak_window
-        seen = self._seen(Metered(trace, report, schedule, elapsed, window, self._idle))
+        seen = self._seen(Metered(trace, report, schedule, margin, elapsed, window, self._idle))
         if seen:
+            seen = _against_the_host(seen, rhythm, schedule)
             taken = Measurement(
                 schedule, reconciled(report, seen), seen.rhythm or rhythm, None, seen
             )
@@ -197,3 +209,15 @@ class Measurer:
 
     def _idle(self) -> Trace | None:
         return idle_trace(self.meter) if self.meter and not self.board.runs_freely else None
+
+
+def _against_the_host(seen: Seen, host: Rhythm, schedule: Schedule) -> Seen:
+    """Frames that seem early, in a run that took its full time, show a slow clock in the meter."""
+    period = schedule.period or 0.0
+    if (
+        seen.rhythm
+        and seen.rhythm.most < _SLOW_CLOCK * period <= _SLOW_CLOCK * host.most < math.inf
+    ):
+        text = "the meter's clock seems slow, so times and energy read low; check its time stamps"
+        return replace(seen, frames=Evidence("frames", "missing", text))
+    return seen

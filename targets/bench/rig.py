@@ -11,7 +11,7 @@ from power.errors import BenchError, MeasurementError
 from power.ports import find_ports
 from targets.bench.agent import AgentBoard
 from targets.bench.board import Board, FreeRunning, SilenceError
-from targets.bench.link import Link
+from targets.bench.link import Console
 from targets.bench.mlperf import MlperfBoard
 from targets.bench.settings import BenchSettings
 from targets.bench.shell import ShellBoard
@@ -38,7 +38,7 @@ def _free_tcp_port() -> int:
 class Rig:
     def __init__(self, settings: BenchSettings, folder: Path) -> None:
         self._settings, self._folder = settings, folder
-        self.link = Link()
+        self.link = Console()
         self.board = BOARDS[settings.protocol](self.link, settings)
         self.identity = ""
         self._port = settings.port

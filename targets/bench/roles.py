@@ -9,7 +9,6 @@ from targets.knobs import Config
 from targets.target import Context
 from targets.trial.pattern import check_patterns
 from targets.trial.template import (
-    EVERYWHERE,
     check_placeholders,
     names_in,
     respelled,
@@ -63,16 +62,15 @@ def _check_words(settings: BenchSettings, context: Context, names: set[str]) -> 
 
 def assign_roles(settings: BenchSettings, context: Context) -> Roles:
     example = settings.example(context.knobs, "build_knobs")
-    for_images = {**EVERYWHERE, "image": "", **({"model": ""} if context.model else {}), **example}
+    for_images = settings.placeholders(example, context)
     commands = {"build": settings.build, "flash": settings.flash, "reset": settings.reset}
     for key, group in commands.items():
         check_placeholders(key, words_of(group), for_images)
     check_placeholders("emulator", settings.emulator or (), {"tcp_port": 0, **for_images})
 
     named = names_in([*words_of(*commands.values()), *(settings.emulator or ())])
-    needs_model = "model" in named and "model" not in example
-    if needs_model and context.model:
-        named |= {knob.name for knob in context.model.knobs()}
+    of_model = settings.knobs_of_model(named, context)
+    named |= of_model or set()
     build = (named | set(settings.build_knobs)) & example.keys()
     fixed = {knob.name for knob in context.knobs if len(knob.values) == 1}
     sent = example.keys() - build if settings.protocol == "agent" else set()
@@ -89,4 +87,4 @@ def assign_roles(settings: BenchSettings, context: Context) -> Roles:
             f"space.{name}: nothing takes this knob to the board; use {{{name}}} in "
             f"target.build{other}, or give it one value"
         )
-    return Roles(frozenset(build), frozenset(fixed), needs_model)
+    return Roles(frozenset(build), frozenset(fixed), of_model is not None)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from power.errors import MeasurementError
 from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError
-from targets.bench.link import Link
+from targets.bench.link import Console
 from targets.bench.settings import BenchSettings, Exchange
 from targets.figures import is_figure
 from targets.knobs import Config
@@ -21,7 +21,7 @@ _SETTLE_S = 0.05
 
 
 class ShellBoard(Board):
-    def __init__(self, link: Link, settings: BenchSettings) -> None:
+    def __init__(self, link: Console, settings: BenchSettings) -> None:
         super().__init__(link, settings)
         assert settings.shell
         self._shell = shell = settings.shell

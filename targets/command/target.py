@@ -42,13 +42,15 @@ _SOURCES, _MODELS = (".py", ".sh", ".mlir"), (".tflite", ".pte", ".vmfb")
 _FATAL_STATUSES = (*range(129, 160), 0xC0000005, 0xC00000FD, 0xC0000409)
 """A shell gives these for a program that a signal killed, and Windows for one that faulted."""
 _BACK_TO_BACK = Evidence("period", "unchecked", "a benchmark runs its inferences back to back")
-_NO_METER = Notice("no_meter", "There is no meter, so this study measures latency only.")
+_NO_METER = Notice(
+    "no_meter", "There is no meter, so this study measures latency only, and no power."
+)
 
 
 def _carried(settings: CommandSettings, context: Context) -> tuple[frozenset[str], bool]:
     """Check the placeholders. Return the knobs that need a build, and whether a model does."""
     example = settings.example(context.knobs)
-    known = {**EVERYWHERE, "image": "", **({"model": ""} if context.model else {}), **example}
+    known = settings.placeholders(example, context)
     texts = {
         "build": words_of(settings.build),
         "write": words_of(settings.write.items()),
@@ -62,16 +64,15 @@ def _carried(settings: CommandSettings, context: Context) -> tuple[frozenset[str
     check_placeholders("prefix", settings.prefix or (), EVERYWHERE)
     check_patterns("results", settings.results)
     named, built = names_in(words_of(texts.values())), names_in(texts["build"])
-    needs_model = "model" in named and "model" not in example
-    if needs_model and context.model:
-        built |= {knob.name for knob in context.model.knobs()}
+    of_model = settings.knobs_of_model(named, context)
+    built |= of_model or set()
     for knob in context.knobs:
         if len(knob.values) > 1 and knob.name not in named | built:
             raise InputError(
                 f"space.{knob.name}: no command takes this knob; use {{{knob.name}}} in "
                 "target.run, setup, write or build, or give it one value"
             )
-    return frozenset(built & example.keys()), needs_model
+    return frozenset(built & example.keys()), of_model is not None
 
 
 def _named_files(settings: CommandSettings) -> list[str]:

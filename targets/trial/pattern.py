@@ -173,7 +173,8 @@ class Pattern:
         units = _units_like(field.symbol or unit_of(field.name)[0])
         if not re.search(r"[^\W\d_]{2}", before):
             after = _literal(literals[at + 1])
-            return rf"{_GARBLED}\S{{0,30}}\s*(?:{units}){'' if field.spelt or not after else '?'}{after}"
+            unit = f"(?:{units})" if field.spelt or not after else f"(?:{units})?"
+            return rf"{_GARBLED}\S{{0,30}}\s*{unit}{after}"
         cut_short = "" if "..." in before else r"|\s*$"
         odd = rf"{NUMBER}(?:\s*(?:{units}|min|sec|hour|tick|{DAMAGE}){cut_short})"
         return "".join(parts[: at + 1]) + rf"\s*(?:{_GARBLED}|{odd})"

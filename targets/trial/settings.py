@@ -7,9 +7,17 @@ from pydantic import Field
 
 from power.errors import InputError, choices_hint
 from power.settings import Section, Share
-from targets.knobs import Knob, Value
+from targets.knobs import Config, Knob, Value
+from targets.target import Context
 from targets.trial.pattern import PatternText
-from targets.trial.template import Commands, Dotted, OneOrMore, check_spellings, respelled
+from targets.trial.template import (
+    EVERYWHERE,
+    Commands,
+    Dotted,
+    OneOrMore,
+    check_spellings,
+    respelled,
+)
 
 Texts = Annotated[tuple[str, ...], OneOrMore]
 Patterns = Annotated[tuple[PatternText, ...], OneOrMore]
@@ -39,6 +47,19 @@ class TrialSettings(Section):
         left_out = {"kind", "inputs", "retries", *self.not_conditions}
         given = self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
         return {f"target.{key}": json.dumps(item, sort_keys=True) for key, item in given.items()}
+
+    @staticmethod
+    def placeholders(example: Config, context: Context) -> dict[str, Value]:
+        """Return an example of every placeholder that a trial's commands may name."""
+        return {**EVERYWHERE, "image": "", **({"model": ""} if context.model else {}), **example}
+
+    @staticmethod
+    def knobs_of_model(named: set[str], context: Context) -> set[str] | None:
+        """Return the knobs that reach commands through `{model}`, or None if none names it."""
+        is_knob = any(knob.name == "model" for knob in context.knobs)
+        if "model" not in named or is_knob or context.model is None:
+            return None
+        return {knob.name for knob in context.model.knobs()}
 
     def example(self, knobs: tuple[Knob, ...], *listed: str) -> dict[str, Value]:
         """Check the keys that name knobs, and return a configuration to try templates on."""

@@ -62,7 +62,7 @@ def test_without_a_meter_it_is_latency_only_and_says_so(target, tmp_path):
         2e-3,
         "measured",
     )
-    assert "latency only" in result.notices[-1]
+    assert result.notices[-1].code == "no_meter"
     assert "latency_ms" in (tmp_path / "trial" / result.files["log"]).read_text()
 
 
