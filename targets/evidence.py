@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Subject = Literal[
-    "sign_off", "record", "lines", "worst_frame", "clock", "settings", "output", "period", "meter",
-    "frames", "supply", "sources", "unlisted_files", "board",
+    "sign_off", "record", "lines", "worst_frame", "clock", "settings", "output", "period", "pace",
+    "meter", "frames", "supply", "sources", "unlisted_files", "board",
 ]  # fmt: skip
 State = Literal["checked", "missing", "unchecked"]
 

@@ -45,6 +45,10 @@ def pool(figure: str, column: Column, groups: Ints, count: int) -> Column:
     freedom = np.maximum(repeats - 1, 1)
     error = np.sqrt(mean((column.value - value[groups]) ** 2) / freedom)
     scatter = stdtrit(np.arange(1, freedom.max() + 1), 0.975)[freedom - 1] * error
+    # Readings that agree within their own intervals have bounded their scatter already.
+    agree = extreme(np.fmax, column.low) <= extreme(np.fmin, column.high)
+    spread = extreme(np.fmax, column.value) - extreme(np.fmin, column.value)
+    scatter = np.where(agree, np.minimum(scatter, spread), scatter)
     floor = -np.inf if is_signed(figure) else np.minimum(value, 0.0)
     low = np.maximum(mean(column.low) - scatter, floor)
     return Column(value, low, mean(column.high) + scatter, rank)

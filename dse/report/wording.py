@@ -162,7 +162,11 @@ def remarks(run: Run, found: list[Notice]) -> list[Notice]:
 
 def evidence(run: Run) -> list[tuple[str, Evidence]]:
     """Return each piece of the best point's evidence, with its label."""
-    return [(NEEDS[one.subject].label, one) for one in run.case.evidence] if run.case else []
+    return (
+        [(NEEDS[one.subject].label, one) for one in run.case.evidence if one.subject != "pace"]
+        if run.case
+        else []
+    )
 
 
 def failures(run: Run) -> str | None:

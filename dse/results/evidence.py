@@ -30,6 +30,7 @@ NEEDS: dict[Subject, Need] = {
     "settings": Need("read-back"),
     "output": Need("output", "output_differs", always_stated=True),
     "period": Need("period", "period_not_kept", ("average_power",), always_stated=True),
+    "pace": Need("period", "period_not_kept"),
     "meter": Need("live meter", "meter_not_alive", POWERS, always_stated=True),
     "frames": Need("frames on the meter", "frames_not_seen", POWERS, always_stated=True),
     "supply": Need("other rails"),
@@ -91,7 +92,10 @@ class Case:
     def bars(self) -> list[Notice]:
         """Return all that bars a pass. A simulated one claims too little to need evidence."""
         lacking = [] if self.is_simulated else self._lacking(self.evidence)
-        return [*self.bad_news, *sorted(lacking, key=lambda n: n.code == "not_signed_off")]
+        return [
+            *self.bad_news,
+            *sorted(dict.fromkeys(lacking), key=lambda n: n.code == "not_signed_off"),
+        ]
 
     def _sign_off(self, good: Sequence[Record]) -> Evidence:
         if len(good) >= self.plan.repeats // 2 + 1:

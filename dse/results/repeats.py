@@ -59,7 +59,7 @@ def settled(records: Sequence[Record]) -> Result:
 
 
 def _as_first_shown(name: str, figure: Figure, basis: Sequence[Record]) -> Figure:
-    """A run of format 1 keeps the times and the peak that it had. Worse ones are in the interval."""
+    """A run of format 1 keeps the values that it showed. Worse readings are in the interval."""
     if kind_of(name).source not in ("timer", "meter"):
         return figure
     values = [record.result.figures[name].value for record in basis]

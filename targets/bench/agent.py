@@ -104,6 +104,8 @@ def parse_run(
 
 
 class AgentBoard(Board):
+    takes_period = True
+
     def __init__(self, link: Console, settings: BenchSettings) -> None:
         super().__init__(link, settings)
         # A reply meant for a program that was killed must not pass for ours.

@@ -25,6 +25,7 @@ from targets.knobs import Config, show_config
 from targets.pooling import with_bad_news
 from targets.result import Result
 from targets.target import Context
+from targets.trial.alarms import alarms, heeded, is_banner
 from targets.trial.errors import CrashError, RefusedError
 from targets.trial.images import Image
 from targets.trial.measuring import FILES, Measuring
@@ -134,23 +135,38 @@ class Bench(Measuring):
 
     def attempt(self, config: Config, image: Image, folder: Path, thorough: bool) -> Result:
         rig, board, roles = self._rig, self._rig.board, self._roles
-        rig.bring_up(image, folder / FILES["log"])
+        just_started = rig.bring_up(image, folder / FILES["log"])
         sent = {name: value for name, value in config.items() if name not in roles.build}
-        board.achieved = {}
-        _twice(lambda: board.apply(config if self._settings.shell else sent, roles.fixed))
-        _twice(lambda: board.read_back(config))
-        measurer = Measurer(board, self.meter, self.context.workload, self._history)
+        rig.link.heard.clear()
+        board.achieved, before = {}, 0
         try:
-            taken = measurer.measure(config, thorough)
-            unread = sent.keys() - roles.fixed - _twice(lambda: board.read_back(config))
-        except SettingError as error:  # It was right before, so the board restarted or lost it.
-            raise CrashError(f"during the run, {error}") from None
+            _twice(lambda: board.apply(config if self._settings.shell else sent, roles.fixed))
+            # A shell that cannot be greeted may have been starting still.
+            before = len(rig.link.heard) if just_started else 0
+            _twice(lambda: board.read_back(config))
+            taken, read = self._run(config, thorough)
         finally:
-            self.bad_news, board.strays = self.bad_news + board.strays, []
+            heard = heeded(
+                (one for n, one in enumerate(rig.link.heard) if n >= before or not is_banner(one)),
+                self._settings.ignore,
+            )
+            self.bad_news, board.strays = [*self.bad_news, *board.strays, *alarms(heard)], []
+        unread = sent.keys() - roles.fixed - read
         self._last = taken, unread
         if taken.trace is not None:
             self.keep_trace(taken.trace, folder)
         return self._result(config, taken, unread)
+
+    def _run(self, config: Config, thorough: bool) -> tuple[Measurement, set[str]]:
+        """Measure, and then return the names of the settings that still read back."""
+        board = self._rig.board
+        try:
+            taken = Measurer(board, self.meter, self.context.workload, self._history).measure(
+                config, thorough
+            )
+            return taken, _twice(lambda: board.read_back(config))
+        except SettingError as error:  # It was right before, so the board restarted or lost it.
+            raise CrashError(f"during the run, {error}") from None
 
     def _result(self, config: Config, taken: Measurement, unread: set[str]) -> Result:
         settings, workload, history = self._settings, self.context.workload, self._history
@@ -181,7 +197,7 @@ class Bench(Measuring):
                 *taken.report.evidence,
                 read,
                 output,
-                *taken.evidence(),
+                *taken.evidence(self._rig.board.takes_period),
             ),
             achieved={k: hz for k, hz in clocks if not math.isclose(hz, float(config[k]))},
             noise=taken.seen.watts.noise if taken.seen else {},

@@ -48,6 +48,8 @@ class Board(ABC):
     """Whether the marker is high during each inference, rather than pulsed around all."""
     takes_frames = True
     """Whether it runs as many frames as it is asked to."""
+    takes_period = False
+    """Whether it is told the period, and so is expected to keep it."""
     runs_freely = False
     """Whether it runs frames unasked, and so is never idle."""
     shortest_run = 0.15
@@ -61,7 +63,7 @@ class Board(ABC):
         self.achieved: dict[str, float] = {}
         """The clocks that it says it runs at, in hertz."""
         self.strays: list[Notice] = []
-        """Bad news that it printed beside its results."""
+        """These tell of lines that seem to carry a figure, and were not read."""
 
     @abstractmethod
     def greet(self) -> str:

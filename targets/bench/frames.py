@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from power.errors import MeasurementError
 from power.frame_figures import SAMPLES_TO_RESOLVE
@@ -15,7 +16,7 @@ from power.trace import Trace
 from targets.bench.board import Schedule
 from targets.bench.rhythm import Rhythm, can_show_bursts, find_bursts
 from targets.evidence import Evidence
-from targets.trial.liveness import against_idle, differ, refuse_stuck
+from targets.trial.liveness import against_idle, differ, known, noise_of, refuse_stuck
 from targets.trial.report import Report, Timing
 from targets.trial.watts import Watts, analyze_kept, of_steady_work, of_whole, surely_busy
 
@@ -33,8 +34,8 @@ class Seen:
     inference: Timing | None = None
     """This is known only from the marker."""
     rhythm: Rhythm | None = None
-    longest_burst: float = 0.0
-    """Some frame surely kept the chip busy for so long."""
+    longest: tuple[float, float] = (0.0, 0.0)
+    """The longest frame kept the chip busy for a time between these two."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Metered:
         refuse_stuck(busy, analysis.period.value)
         assert busy.marker is not None
         if differ(busy.signal[busy.marker], busy.signal[~busy.marker]):
-            seen = Evidence("frames", "checked", "the current follows the marker pin")
+            seen = _in_every_pulse(busy)
         else:
             seen = against_idle(busy, self.idle(), should_vary=True)
         worst = float(pulses.lengths.max())
@@ -112,27 +113,45 @@ class Metered:
         each = max(self.schedule.period or 0.0, latency.mean)
         trace, run = replace(self.trace, marker=None), self.schedule.warmup + self.schedule.frames
         bursts = find_bursts(trace, self.step, latency, inference.mean, each)
-        if bursts is not None and (not counted or len(bursts) <= run + 2):
-            return self._of_bursts(trace, bursts, inference.mean, run if counted else 0)
+        should_vary = can_show_bursts(self.step, inference.mean, each - latency.mean)
+        longest = self._longest(bursts, inference.mean, each)
+        # The board's timer may be what is wrong, so long bursts count whatever it says.
+        shown = bursts is not None and (should_vary or np.median(bursts.lengths) >= 3 * self.step)
+        if bursts is not None and shown and (not counted or len(bursts) <= run + 2):
+            seen = self._of_bursts(trace, bursts, inference.mean, run if counted else 0)
+            return replace(seen, longest=longest)
         span = (self.schedule.frames - 1) * each + latency.mean
         busy = surely_busy(trace, span, self.elapsed, each, self.lead + self.schedule.warmup * each)
         if busy is None:
             return None
         steady = inference.mean > 0.95 * each
         refuse_stuck(busy, None if steady else each)
-        should_vary = can_show_bursts(self.step, inference.mean, each - latency.mean)
-        seen = against_idle(busy, self.idle(), should_vary)
+        responds = against_idle(busy, self.idle(), should_vary)
         if steady:
             watts = of_steady_work(busy, inference, self.peak_window, each)
         else:
-            watts = self._of_periods(busy, each)
-        return Seen(self._with_peak(watts, None), seen)
+            watts = self._of_periods(busy, inference.mean, each)
+        return Seen(self._with_peak(watts, None), responds, longest=longest)
+
+    def _longest(
+        self, bursts: Frames | None, inference: float, period: float
+    ) -> tuple[float, float]:
+        """Bound the longest frame after warm-up by the marker's pulses, or else by the bursts."""
+        step, pulses, warm_up = self.step, self.pulses, self.schedule.warmup
+        if len(pulses) > warm_up and period - inference >= 3 * step:
+            length = float(pulses.lengths[warm_up:].max())
+            return length - step, length + step
+        if bursts is None or len(inner := bursts[max(warm_up, 1) : -1]) == 0:
+            return 0.0, 0.0
+        smoothing = min(inference, period - inference) / 4
+        length = float(inner.lengths.max()) - smoothing
+        return length - 2 * step, length + step
 
     def _of_bursts(self, trace: Trace, bursts: Frames, inference: float, run: int) -> Seen:
         # The first and the last may be joined to the talk on the UART.
         kept = bursts[1:-1]
         kept = kept[-max(self.schedule.frames - 1, 2) :] if run else kept
-        rhythm, step = Rhythm.of_starts(kept.starts, self.step), self.step
+        rhythm = Rhythm.of_starts(kept.starts, self.step)
         period = (rhythm.least + rhythm.most) / 2
         lead = max(period - float(np.median(kept.lengths)), 0.0) / 2
         busy = trace.between(kept.starts[0] - lead, kept.starts[-1] + period - lead)
@@ -141,12 +160,34 @@ class Metered:
         if len(bursts) < 0.98 * run - 2:
             text = f"the meter shows {len(bursts)} bursts for {run} frames; check its sensor"
             seen = Evidence("frames", "missing", text)
-        watts = self._with_peak(self._of_periods(busy, period), kept)
-        smear = 2 * step + min(inference, period - inference) / 4
-        return Seen(watts, seen, None, rhythm, float(kept.lengths.max()) - smear)
+        watts = self._with_peak(self._of_periods(busy, inference, period), kept)
+        return Seen(watts, seen, None, rhythm)
 
-    def _of_periods(self, busy: Trace, period: float) -> Watts:
-        return Watts.of(analyze_kept(busy, warm_up=0, peak_window=self.peak_window, period=period))
+    def _of_periods(self, busy: Trace, inference: float, period: float) -> Watts:
+        """Analyse whole periods, and then use what the waveform lacks: the inference's length."""
+        analysis = analyze_kept(busy, warm_up=0, peak_window=self.peak_window, period=period)
+        watts, values = Watts.of(analysis), known(busy.signal)
+        found = dict(watts.intervals)
+        if (average := found.get("average_power")) and analysis.rounding:
+            # A meter in step with the bursts catches too few samples of each, or too many.
+            duty, most = min(inference / period, 1.0), analysis.rounding
+            rest, top = np.quantile(values, [(1 - duty) / 2, 1 - min(duty, 0.5) / 4])
+            off = float(np.clip(rest + (top - rest) * duty - average.value, -most, most))
+            if inference >= self.step and off > -most:
+                low, high = average.low + most + min(off, 0), average.high - most + max(off, 0)
+                found["average_power"] = Interval(average.value, low, high)
+                analysis = replace(analysis, rounding=abs(off) / 2)
+        active, burst = found.get("active_power"), analysis.latency
+        if active and burst and burst.low > inference:
+            # The chip stays awake beyond the inference, which may be the burst's costliest part.
+            width = max(int(inference / self.step), 1)
+            costliest = float(
+                np.quantile(uniform_filter1d(values, width), 1 - 0.5 * self.step / period)
+            )
+            found["active_power"] = replace(active, high=max(active.high, costliest))
+            if energy := found.get("energy"):
+                found["energy"] = replace(energy, low=min(energy.low, active.low * inference))
+        return replace(watts, analysis=analysis, intervals=found)
 
     def _with_peak(self, watts: Watts, frames: Frames | None) -> Watts:
         """The peak counts wherever it is after warm-up, also in frames that no mean includes."""
@@ -165,12 +206,13 @@ class Metered:
 
     def _marker_resolves(self) -> bool:
         """Tell whether the marker moves, in pulses and pauses that are long enough to count."""
-        latency = self.report.latency
-        if latency is None or not len(self.pulses):
-            return len(self.pulses) > 0
-        inference = self.report.times.get("inference", latency)
-        pause = max(self.schedule.period or 0.0, latency.mean) - inference.longest
-        return min(inference.mean, pause) >= SAMPLES_TO_RESOLVE * self.step
+        pulses = self.pulses
+        if self.report.latency is None or len(pulses) < 2:
+            return self.report.latency is None and len(pulses) > 0
+        pauses, period = pulses.starts[1:] - pulses.ends[:-1], self.schedule.period or 0.0
+        expected = period - self.report.times.get("inference", self.report.latency).mean
+        shortest = np.min([np.median(pulses.lengths), np.median(pauses), expected])
+        return bool(shortest >= SAMPLES_TO_RESOLVE * self.step * 0.999)
 
     def _warm_up_pulses(self, counted: bool) -> int | None:
         """Count the pulses that are warm-up. None if measured frames ran into each other.
@@ -189,26 +231,52 @@ class Metered:
         raise MeasurementError(f"the marker shows {len(lengths)} frames, but {expected} were run")
 
 
-def reconciled(report: Report, seen: Seen) -> Report:
+def _in_every_pulse(busy: Trace) -> Evidence:
+    """A sensor that hangs now and then shows some of the marked frames and not others."""
+    assert busy.marker is not None
+    sound = ~np.isnan(busy.signal)
+    high = busy.marker & sound
+    pulse = np.cumsum(np.diff(busy.marker, prepend=False) & busy.marker)[high]
+    counts = np.bincount(pulse)
+    means = np.bincount(pulse, busy.signal[high])[counts > 0] / counts[counts > 0]
+    rises = means - np.median(busy.signal[~busy.marker & sound])
+    usual, error = np.quantile(rises, 0.9), noise_of(known(busy.signal)) / np.sqrt(counts.max())
+    if flat := np.count_nonzero((rises < usual / 4) & (rises < usual - 8 * error) & (usual > 0)):
+        text = (
+            f"the current does not rise in {flat} of {len(rises)} marked frames; check the sensor"
+        )
+        return Evidence("frames", "missing", text)
+    return Evidence("frames", "checked", "the current follows the marker pin")
+
+
+def reconciled(report: Report, seen: Seen, period: float | None) -> Report:
     """The meter fills in what the board does not say, and overrules a timer that reads short."""
     report = _with_marker(report, seen.inference) if seen.inference else report
     latency, marked = report.latency, seen.inference
     if latency is None:
         return report
+    notices, (least, most) = list(report.notices), seen.longest
+    said = f"the board's worst frame takes {show(latency.longest, 'time')}"
     if marked and marked.longest - marked.resolution > (1 + _TIMER_TOLERANCE) * latency.longest:
-        longer = replace(latency, worst=marked.longest, resolution=marked.resolution)
-        how = f"the marker is high for up to {show(marked.longest, 'time')}"
-    elif seen.longest_burst > (1 + _BURST_TOLERANCE) * latency.longest:
-        longer = replace(latency, may_reach=seen.longest_burst)
-        how = f"the current stays high for up to {show(seen.longest_burst, 'time')}"
-    else:
-        return report
-    text = (
-        f"the board's worst frame takes {show(latency.longest, 'time')}, but {how}, and that is "
-        "allowed for; check the timer's rate, and what the firmware does between frames"
-    )
-    notices = (*report.notices, Notice("timer_disagrees", text))
-    return replace(report, times={**report.times, "latency": longer}, notices=notices)
+        latency = replace(latency, worst=marked.longest, resolution=marked.resolution)
+        text = f"{said}, but the marker is high for {show(marked.longest, 'time')}, which is used"
+        notices.append(Notice("timer_disagrees", text))
+    elif least > (1 + _BURST_TOLERANCE) * latency.longest:
+        latency = replace(latency, may_reach=most)
+        text = (
+            f"{said}, but the meter shows one of up to {show(most, 'time')}; check the timer, and "
+            "what the firmware does between frames"
+        )
+        notices.append(Notice("timer_disagrees", text))
+    if seen.rhythm and period and latency.longest <= period and seen.rhythm.lateness > period / 4:
+        late = seen.rhythm.lateness
+        latency = replace(latency, may_reach=max(latency.may_reach, latency.mean + late))
+        text = (
+            f"a frame started {show(late, 'time', 3)} late, at a period of {show(period, 'time')}"
+        )
+        skipped = late > period / 2 and seen.frames.state == "checked"
+        notices.append(Notice("late_start" if skipped else "timer_disagrees", text))
+    return replace(report, times={**report.times, "latency": latency}, notices=tuple(notices))
 
 
 def _with_marker(report: Report, marked: Timing) -> Report:

@@ -41,7 +41,9 @@ class Console:
     def __init__(self) -> None:
         self.transcript = Transcript()
         self._port: serial.SerialBase | None = None
-        self.baud = 115200
+        self.baud, self.received = 115200, 0
+        self.heard: deque[str] = deque(maxlen=_MAX_TRANSCRIPT_LINES)
+        """Every line that came, asked for or not, since this was last cleared."""
         self._partial = b""
         self._lines: deque[str] = deque()
 
@@ -87,11 +89,13 @@ class Console:
                 data = port.read(1)
                 port.timeout = 0
                 data += port.read(MAX_LINE) if data else b""
+        self.received += len(data)
         *whole, rest = re.split(rb"[\r\n]", self._partial + data)
         self._partial = rest[:MAX_LINE]
         for line in filter(None, (clean(raw.decode(errors="replace")) for raw in whole)):
             self.transcript.add("<", line)
             self._lines.append(line)
+            self.heard.append(line)
 
     def lines(self, seconds: float) -> Iterator[str]:
         """Whole lines as they come, until the time is up."""

@@ -28,6 +28,8 @@ _MOST_FRAMES = 1_000_000
 _SAMPLES_WANTED = 40
 _THOROUGH = 4
 """Sign-off starts with this many times the frames, for an interval this many times tighter."""
+_TIMER_ERROR = 1.03
+_TELLING_S = 2.0
 _SLOW_CLOCK = 0.95
 _MAX_ROUNDS = 6
 _FAST_RATE, _USUAL_RATE = 10_000, 300
@@ -70,16 +72,23 @@ class Measurement:
         if self.idle is not None and workload.period:
             idle = of_whole(self.idle, workload.peak_window)
             return with_idle(figures, figures["inference"], idle, workload.period)
+        if (energy := figures.get("energy")) and (active := figures.get("active_power")):
+            # The board's timer places an inference's edges far better than a slow meter does.
+            most = _TIMER_ERROR * active.high * figures["latency"].high
+            if energy.value < most < energy.high:
+                figures["energy"] = replace(energy, high=most)
         if (period := self.kept_period) and (average := figures.get("average_power")):
             asleep = figures.get("sleep_power")
             figures["average_power"] = self.rhythm.at_period(average, asleep, period)
         return figures
 
-    def evidence(self) -> list[Evidence]:
+    def evidence(self, was_told_period: bool) -> list[Evidence]:
+        """Firmware that is told the period and falls behind it is at fault under any budget."""
+        found = [Evidence("period", "unchecked", "the frames ran back to back")]
         if period := self.kept_period:
             found = [self.rhythm.evidence(period)]
-        else:
-            found = [Evidence("period", "unchecked", "the frames ran back to back")]
+            if was_told_period and self.rhythm.is_surely_slow(period):
+                found.append(replace(found[0], subject="pace"))
         if self.seen is None or self.trace is None:
             return found
         return [*found, of_meter(self.trace), self.seen.frames]
@@ -120,8 +129,11 @@ class Measurer:
     def _looseness(self, taken: Measurement) -> float:
         """Return how many times longer a run must be for the host's clock to bound its period."""
         period = taken.kept_period
-        if self.meter is None or period is None or taken.rhythm.by_meter:
+        if period is None or taken.rhythm.by_meter or taken.rhythm.is_surely_slow(period):
             return 0.0
+        if self.meter is None:  # Then only a gross fault matters, which a short run shows.
+            doubtful = self.board.takes_period and taken.rhythm.most > 1.2 * period
+            return _TELLING_S / taken.schedule.seconds if doubtful else 0.0
         return (taken.rhythm.most / period - 1) / (_TIGHT_BOUND - 1)
 
     def _first_schedule(self, config: Config, factor: int) -> Schedule:
@@ -172,13 +184,15 @@ class Measurer:
             self.meter.start(1.2 * schedule.seconds + schedule.frame_seconds + 2 * margin + 0.2)
         time.sleep(margin)
         try:
+            link, received = self.board.link, self.board.link.received
             report, seconds = self._run(schedule, config)
+            talk = (link.received - received) * 10 / link.baud
             time.sleep(margin)
             elapsed, latency = time.monotonic() - began, report.latency
             if latency and not self.board.takes_frames:
                 schedule = replace(schedule, warmup=0, frames=latency.frames)
             frames = schedule.warmup + schedule.frames
-            rhythm = Rhythm.of_host(seconds, frames, latency.mean if latency else 0.0)
+            rhythm = Rhythm.of_host(seconds, frames, latency.mean if latency else 0.0, talk)
             taken = Measurement(schedule, report, rhythm)
             self.history.append(taken)
             if report.fault:
@@ -194,7 +208,11 @@ class Measurer:
         if seen:
             seen = _against_the_host(seen, rhythm, schedule)
             taken = Measurement(
-                schedule, reconciled(report, seen), seen.rhythm or rhythm, None, seen
+                schedule,
+                reconciled(report, seen, schedule.period),
+                seen.rhythm or rhythm,
+                None,
+                seen,
             )
             self.history.append(taken)
         return replace(taken, trace=trace)

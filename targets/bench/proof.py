@@ -38,5 +38,5 @@ def proof_of(
         found["samples"] = f"{analysis.samples:,} taken, {analysis.lost_samples:,} lost"
         found["marker"] = f"seen, {seen.frames} frames" if seen else "not seen, or too brief to use"
         found["noise"] = f"power within {show(taken.seen.watts.scatter, 'share', 2)}, 95 % sure"
-        found |= {one.subject: one.text for one in taken.evidence() if one.subject != "meter"}
+        found |= {one.subject: one.text for one in taken.evidence(False) if one.subject != "meter"}
     return found

@@ -17,8 +17,9 @@ from targets.trial.report import Timing
 _TOLERANCE = 0.03
 """A sleep timer may be an RC oscillator. An error within this only widens the interval."""
 _LOOSEST_BOUND = 1.2
-_SKIPPED = 1.9
+_HOST_DELAY = 0.4
 _FEWEST_BURSTS = 4
+_SHORTEST_PAUSE = 2.5
 
 
 @dataclass(frozen=True)
@@ -27,26 +28,31 @@ class Rhythm:
 
     least: float
     most: float
-    longest: float = 0.0
-    """The longest time between two frames, less what sampling could have added."""
+    lateness: float = 0.0
+    """One frame started so much later after the last than is usual, whatever sampling added."""
     by_meter: bool = True
 
     @classmethod
     def of_starts(cls, starts: Floats, step: float) -> "Rhythm":
         gaps = np.diff(starts)
         mean, error = float(gaps.mean()), step / len(gaps)
-        return cls(mean - error, mean + error, float(gaps.max()) - step)
+        return cls(mean - error, mean + error, float(gaps.max() - np.median(gaps)) - 2 * step)
 
     @classmethod
-    def of_host(cls, seconds: float, frames: int, latency: float) -> "Rhythm":
-        """The host's clock includes the link's delays, so it gives only an upper bound."""
+    def of_host(cls, seconds: float, frames: int, latency: float, talk: float) -> "Rhythm":
+        """The host's clock includes the link's delays, and `talk` seconds of printing."""
         most = (seconds - latency) / (frames - 1) if frames > 1 else math.inf
-        return cls(0.0, most, by_meter=False)
+        return cls(max(seconds - talk - _HOST_DELAY, 0.0) / (frames + 1), most, by_meter=False)
+
+    def is_surely_slow(self, period: float) -> bool:
+        return self.least > (1 + _TOLERANCE if self.by_meter else _LOOSEST_BOUND) * period
 
     def evidence(self, period: float) -> Evidence:
         asked, mean = show(period, "time"), show((self.least + self.most) / 2, "time", 3)
         mend = "have the firmware sleep until each frame is due, and send it {period}"
-        if not self.by_meter and self.most > _LOOSEST_BOUND * period:
+        if not self.by_meter and self.is_surely_slow(period):
+            text = f"the run took too long for frames that come every {asked}; {mend}"
+        elif not self.by_meter and self.most > _LOOSEST_BOUND * period:
             text = (
                 f"nothing shows that frames came every {asked}; {mend}, and use a marker pin, a "
                 "faster meter or a longer target.longest_run"
@@ -55,8 +61,6 @@ class Rhythm:
             text = f"the run ended too soon for frames to have come every {asked}; {mend}"
         elif self.most < (1 - _TOLERANCE) * period or self.least > (1 + _TOLERANCE) * period:
             text = f"frames came every {mean}, not {asked}, so average power is corrected; {mend}"
-        elif self.longest > _SKIPPED * period:
-            text = f"no frame came for {show(self.longest, 'time', 3)}, at a period of {asked}"
         else:
             how = (
                 f"every {mean}" if self.by_meter else f"at least every {show(self.most, 'time', 3)}"
@@ -84,7 +88,7 @@ class Rhythm:
 
 
 def can_show_bursts(step: float, inference: float, pause: float) -> bool:
-    return inference >= 1.5 * step and pause >= 2.5 * step
+    return inference >= 1.5 * step and pause >= _SHORTEST_PAUSE * step
 
 
 def find_bursts(
@@ -93,12 +97,14 @@ def find_bursts(
     """Find frames in the waveform, knowing how long they last. None if too few stand out."""
     values = known(trace.signal)
     pause = period - latency.mean
-    if not can_show_bursts(step, inference, pause) or len(values) < 2:
+    if pause < _SHORTEST_PAUSE * step or len(values) < 2:
         return None
     width = max(int(min(inference, pause) / 2 / step), 1)
     signal = hold(trace.signal, ~np.isnan(trace.signal), values[0]).astype(float)
     smooth = uniform_filter1d(signal, width)
-    idle, busy = np.quantile(smooth, [min(pause / period / 4, 0.1), 1 - inference / period / 8])
+    idle, busy = np.quantile(
+        smooth, [min(pause / period / 4, 0.1), 1 - max(inference, step) / period / 8]
+    )
     contrast, noise = busy - idle, noise_of(values) / math.sqrt(width)
     if contrast <= max(8 * noise, 0.02 * abs(busy)):
         return None
@@ -107,7 +113,7 @@ def find_bursts(
     edges = Edges()
     edges.add(trace.time, hold(above, above | below, above[0]))
     bursts = _one_for_each_frame(edges.frames(), latency.mean - step)
-    bursts = bursts[bursts.lengths >= inference / 4]
+    bursts = bursts[bursts.lengths >= inference / 4 - step / 2]
     return bursts if len(bursts) >= _FEWEST_BURSTS else None
 
 

@@ -75,10 +75,11 @@ class Rig:
         if self._faults > 1:
             self._flashed = None
 
-    def bring_up(self, image: Image, log: Path) -> None:
+    def bring_up(self, image: Image, log: Path) -> bool:
+        """Tell whether the board had to be started or greeted."""
         settings = self._settings
         if self._answers and self._flashed == image.name:
-            return
+            return False
         self._answers = False
         if settings.emulator:
             self._restart_emulator(settings.emulator, image.values, log)
@@ -95,6 +96,7 @@ class Rig:
             time.sleep(_BOOT_S)
         self.identity = self._greet()
         self._answers = True
+        return True
 
     def _run(self, purpose: str, commands: Commands, values: Config, log: Path) -> None:
         timeout = self._settings.command_timeout

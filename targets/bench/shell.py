@@ -10,14 +10,18 @@ from targets.bench.link import Console
 from targets.bench.settings import BenchSettings, Exchange
 from targets.figures import is_figure
 from targets.knobs import Config
-from targets.trial.alarms import alarms, heeded, unread, unread_lines
+from targets.trial.alarms import heeded, unread, unread_lines
 from targets.trial.errors import CrashError, RefusedError
-from targets.trial.pattern import DAMAGE, Pattern, Readings, joined, read_all
+from targets.trial.pattern import DAMAGE, Pattern, Readings, joined, possible
 from targets.trial.report import Report
 from targets.trial.template import fill, names_in
 
 _SETTLE_S = 0.05
 """This is given to a command that has no reply, and to lines that trail a run's last."""
+
+
+class _DamagedError(MeasurementError):
+    """The last line of a reply came, but noise had changed it."""
 
 
 class ShellBoard(Board):
@@ -27,6 +31,7 @@ class ShellBoard(Board):
         self._shell = shell = settings.shell
         self._run_names = names_in([shell.run.send])
         self.takes_frames = "frames" in self._run_names
+        self.takes_period = "period" in self._run_names
         self._results = [Pattern(text) for text in shell.results]
         self._of_run = [*self._results, Pattern(shell.run.expect)]
         self._refusals = [Pattern(text) for text in shell.refusals]
@@ -36,7 +41,12 @@ class ShellBoard(Board):
         """After a run, lines that belong to it may still come for so long."""
 
     def _exchange(
-        self, exchange: Exchange, values: Config, readings: Readings, seconds: float | None = None
+        self,
+        exchange: Exchange,
+        values: Config,
+        readings: Readings,
+        seconds: float | None = None,
+        lines: list[str] | None = None,
     ) -> list[str]:
         """Send a command, and give the lines up to the one that is expected, without the echo."""
         [command] = fill([exchange.send], self.spoken(values))
@@ -44,7 +54,7 @@ class ShellBoard(Board):
         seconds = seconds or (self.settings.timeout if expected else _SETTLE_S)
         self._let_pass(0.0)
         self.say(command, self._shell.line_end)
-        lines: list[str] = []
+        lines = [] if lines is None else lines
         echoed = not self._shell.echo or not command
         for line in self.link.lines(seconds):
             if not echoed and line.endswith(command):
@@ -57,7 +67,7 @@ class ShellBoard(Board):
         if expected is None:
             return lines
         if any(DAMAGE in line and expected.text[:4].lower() in line.lower() for line in lines[-2:]):
-            raise MeasurementError(f'the answer to "{command}" was damaged on the line')
+            raise _DamagedError(f'the answer to "{command}" was damaged on the line')
         raise SilenceError(f'the board did not answer "{command}" with "{expected.text}"')
 
     def _watch(self, line: str, command: str) -> None:
@@ -67,11 +77,10 @@ class ShellBoard(Board):
             raise CrashError(f'the board says "{line[:100]}"')
 
     def _let_pass(self, seconds: float) -> None:
-        """What follows a run's last line is not read, so it must carry no figure and no alarm."""
+        """What follows a run's last line is not read, so it must carry no figure."""
         lines = heeded(self.link.lines(seconds), self.settings.ignore)
         if self._trailing_s is None:
             return
-        self.strays += alarms(lines)
         for line in lines:
             found: Readings = {}
             if any(pattern.read(line, found) for pattern in self._of_run) and _figures_in(found):
@@ -100,29 +109,36 @@ class ShellBoard(Board):
         frames, total = schedule.frames + dropped, schedule.warmup + schedule.frames
         asked = {"warmup": schedule.warmup, "frames": frames, "period": schedule.period or 0}
         last: Readings = {}
-        began = time.monotonic()
-        said = self._exchange(self._shell.run, {**config, **asked}, last, self.patience(schedule))
+        said: list[str] = []
+        began, fault = time.monotonic(), None
+        try:
+            self._exchange(
+                self._shell.run, {**config, **asked}, last, self.patience(schedule), said
+            )
+        except _DamagedError as error:  # The lines before it may still be bad news.
+            fault = str(error)
         early = time.monotonic() - began < (schedule.seconds - schedule.frame_seconds) / 2
         self._trailing_s = _SETTLE_S + (1.5 * schedule.frame_seconds if early else 0.0)
         lines = heeded(said, self.settings.ignore)
-        self.strays += alarms(lines)
-        each = read_all(self._results, lines)
+        each: Readings = {}
+        for pattern in self._results:
+            if not sum(pattern.read(line, each) for line in lines):
+                fault = fault or f'no line matches "{pattern.text}"'
         readings = joined(each, {k: v for k, v in last.items() if each.get(k, [])[-1:] != v})
         told = {name: texts for name, texts in readings.items() if name in config}
         self._told |= told
         self.compare(config, {name: texts[-1] for name, texts in told.items()})
-        counts = {len(each[name]) for name in _figures_in(each)} - {1}
-        printed_warmup = dropped if self.takes_frames else schedule.warmup
-        printed_warmup = printed_warmup or (schedule.warmup if total in counts else 0)
-        clock = self.achieved.get("core_clock")
-        report = Report.of(readings, config, printed_warmup, clock)
-        missed = unread_lines(lines, self._of_run)
+        readings, impossible = possible(readings, config)
+        missed = [*unread_lines(lines, self._of_run), *impossible]
         self.strays += [unread(line) for line in missed if DAMAGE not in line][:1]
+        counts = {len(each[name]) for name in _figures_in(each)} - {1}
         if any(DAMAGE in line for line in missed):
-            return replace(report, fault="a line of results was damaged")
+            fault = fault or "a line of results was damaged"
         if len(counts) > 1 or (self.takes_frames and counts - {frames, total}):
-            return replace(report, fault=f"{min(counts)} lines of results came for {total} frames")
-        return report
+            fault = fault or f"{min(counts)} lines of results came for {total} frames"
+        printed_warmup = dropped or (schedule.warmup if total in counts else 0)
+        report = Report.of(readings, config, printed_warmup, self.achieved.get("core_clock"))
+        return replace(report, fault=fault)
 
     def settings_told(self, config: Config) -> dict[str, str]:
         self._let_pass(self._trailing_s or 0.0)

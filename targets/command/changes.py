@@ -52,6 +52,12 @@ class Changes:
             if failure := self._host.run(fill(command, values), log).failure:
                 raise RefusedError(f"set-up failed: {failure}")
 
+    def check_kept(self, values: Config) -> None:
+        """Something else, such as a thermal daemon, may change a setting while the program runs."""
+        for path, text in (fill(pair, values) for pair in self._settings.write.items()):
+            if not agrees("", text, found := self._read(path)):
+                raise MeasurementError(f"{path} changed from {text} to {found[:60]} during the run")
+
     def _original(self, path: str) -> str:
         try:
             return self._read(path)

@@ -135,6 +135,7 @@ class CommandTarget(Measuring):
         printed, trace, elapsed = self._metered(
             command, log, lambda done: self._read(done, config, command, etdump)
         )
+        self._changes.check_kept(values)
         report = printed.report
         provenance: Provenance = "simulated" if settings.simulated else "measured"
         figures = report.figures(provenance)

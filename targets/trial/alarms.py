@@ -28,6 +28,11 @@ _REGEXES = {
 _ADVICE = "if such a line means nothing, list it in target.ignore"
 
 
+def is_banner(line: str) -> bool:
+    """Tell whether a line is one that a board prints whenever it starts."""
+    return bool(re.search(r"booting|reset (?:cause|reason)", line, re.IGNORECASE))
+
+
 def heeded(lines: Iterable[str], ignored: Sequence[str]) -> list[str]:
     """Leave out the lines that the study says to ignore."""
     patterns = [Pattern(text) for text in ignored]

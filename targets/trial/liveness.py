@@ -58,7 +58,7 @@ def refuse_stuck(busy: Trace, period: float | None) -> None:
     longest = int(np.argmax(np.diff(ends)))
     first, end = ends[longest : longest + 2]
     seconds, rest = busy.time[end] - busy.time[first], known(np.delete(values, np.s_[first:end]))
-    if end - first < _FEWEST_STUCK or seconds < 2.5 * (period or 0.0) or len(rest) < 2:
+    if end - first < _FEWEST_STUCK or seconds < 1.5 * (period or 0.0) or len(rest) < 2:
         return
     lively = period is not None or np.mean(np.diff(rest) != 0) > 0.5
     if lively and abs(rest.mean() - values[first]) > _CONTRAST * abs(rest.mean()):

@@ -1,7 +1,6 @@
 """Checks a model's output, which is a checksum or a list of numbers."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 from power.notice import Notice
@@ -68,10 +67,10 @@ class OutputCheck:
         return same_output(output, reference, self._tolerance)
 
     def _comparable(self, run: Sequence[str]) -> list[str]:
-        """If most of a run's frames give one output, all should. Otherwise their inputs differ."""
-        [(usual, _)] = Counter(run).most_common(1)
-        alike = sum(self._same(output, usual) for output in run)
-        return list(dict.fromkeys(run)) if 2 * alike > len(run) else [run[-1]]
+        """Every frame's output counts, unless no two are alike, as with a stream of inputs."""
+        distinct = list(dict.fromkeys(run))
+        streams = len(run) == len(distinct) > 2 and not any(map(self._same, run, run[1:]))
+        return [run[-1]] if streams else distinct
 
     def _rivals(
         self, output: str, config: Config, matters: Callable[[str], bool]

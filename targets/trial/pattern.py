@@ -27,7 +27,8 @@ _NO_MORE_DIGITS = rf"(?![.,'_:]?\d|[eE][-+]?\d|{DAMAGE})"
 _NO_OTHER_UNIT = r"(?![^\W\d_]|\s?(?:min(?:ute)?s|minute|secs?|second|hours?|ticks?)\b)"
 _GARBLED = (
     rf"(?:\S{{0,30}}{DAMAGE}|[<>~]\s?\d|\d{{1,9}}[,':m]\d|"
-    r"[-+]?(?:nan|inf|ovf|overflow|timeout|timed out|error|err|failed|n/a)\b|\*{3}|#{3})"
+    r"[-+]?(?:nan|inf|ovf|overflow|infinity|null|none|timeout|timed out|"
+    r"error|err|failed|n/a)\b|\*{3}|#{3}|-{2}|\?)"
 )
 """What programs print in place of a number that we can read."""
 
@@ -73,6 +74,21 @@ def to_si(name: str, text: str, config: Config) -> float:
     if not abs(value) < 1e100 or (value < 0 and not is_signed(name)):
         raise MeasurementError(f'"{text[:40]}" is not a possible {name}')
     return value
+
+
+def possible(readings: Readings, config: Config) -> tuple[Readings, list[str]]:
+    """Part the readings from those that no figure can have, such as a negative time."""
+    kept: Readings = {}
+    impossible = []
+    for name, texts in readings.items():
+        for text in texts:
+            try:
+                if is_figure(name):
+                    to_si(name, text, config)
+                kept.setdefault(name, []).append(text)
+            except MeasurementError:
+                impossible.append(f"{name} {text}")
+    return kept, impossible
 
 
 def _literal(text: str) -> str:

@@ -21,7 +21,9 @@ TABLE = "n,latency [ms],power over 3 ms [mW],sleep_power [mW]\n1,2,20,0\n"
 def test_best_judges_by_the_period_that_run_was_given(dse, tmp_path):
     (tmp_path / "t.csv").write_text(TABLE)
     ran = dse("run", "t.csv", "--period", "10ms", "--average-power", "10mW", "--out", "r", "--json")
-    assert json.loads(dse("best", "r", "--json").stdout) == json.loads(ran.stdout)
+    assert json.loads(dse("best", "r", "--json").stdout) | {"measured_now": 0} == json.loads(
+        ran.stdout
+    )
     assert json.loads(ran.stdout)["best"]["average_power_mw"] == pytest.approx(20 * 3 / 10)
     as_taken = api.best(tmp_path / "r", period="3 ms")["best"]
     assert (as_taken["average_power_mw"], as_taken["provenance"]) == (20, "imported")
