@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dse.results.plan import Plan, Record
 from dse.results.repeats import good_sign_offs, since_last_trial
 from power.notice import Notice
+from power.text import counted
 from targets.evidence import Evidence, Subject
 from targets.figures import POWERS
 
@@ -99,7 +100,9 @@ class Case:
 
     def _sign_off(self, good: Sequence[Record]) -> Evidence:
         if len(good) >= self.plan.repeats // 2 + 1:
-            return Evidence("sign_off", "checked", f"it was measured {len(good)} more times")
+            return Evidence(
+                "sign_off", "checked", f"it was measured {counted(len(good), 'more time')}"
+            )
         text = "This point was not measured again for sign-off: run with this budget."
         return Evidence("sign_off", "missing", text)
 

@@ -45,6 +45,9 @@ class Search:
     def run(self) -> str:
         """Search and confirm, and return why it ended. A winner that falls reopens the search."""
         ending = self._search()
+        results = self._worker.run().results
+        if not results.ok.any() and {one.code for one in results.failures} == {"bench_fault"}:
+            raise BenchError(f"no trial works: {results.failures[-1]}")
         for _ in range(_MOST_REOPENINGS if self._worker.target.confirms else 0):
             confirm(self._worker)
             before, ending = self._worker.evaluated, self._search()

@@ -28,7 +28,7 @@ _NO_OTHER_UNIT = r"(?![^\W\d_]|\s?(?:min(?:ute)?s|minute|secs?|second|hours?|tic
 _GARBLED = (
     rf"(?:\S{{0,30}}{DAMAGE}|[<>~]\s?\d|\d{{1,9}}[,':m]\d|"
     r"[-+]?(?:nan|inf|ovf|overflow|infinity|null|none|timeout|timed out|"
-    r"error|err|failed|n/a)\b|\*{3}|#{3}|-{2}|\?)"
+    r"error|err|failed|n/a)(?:[nuµm]?s|cycles)?\b|\*{3}|#{3}|-{2}|\?)"
 )
 """What programs print in place of a number that we can read."""
 

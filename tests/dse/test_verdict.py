@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -121,3 +123,18 @@ def test_drift_is_a_trend_and_not_scatter():
 def test_an_offset_between_benches_is_named():
     [said] = bench_offsets(references("left", 20.0, 20.0) + references("right", 21.0))
     assert "5.0% higher on right than on left" in said
+
+
+def test_a_change_within_the_readings_own_noise_is_no_drift():
+    def noisy(*powers):
+        records = references("a", *powers)
+        return [replace(r, result=replace(r.result, noise={"average_power": 0.5})) for r in records]
+
+    assert not drift(noisy(20.0, 21.0))
+    assert drift(noisy(20.0, 23.0))
+
+
+def test_a_frugal_board_does_not_make_up_for_another():
+    records = [Record({"n": 1}, reading(2.0, 20.0), "sign_off", "left")] * 9
+    records.append(Record({"n": 1}, reading(2.0, 26.0), "sign_off", "right"))
+    assert settled(records).figures["average_power"].value == 26.0

@@ -1,0 +1,1 @@
+echo "{\"latency_ms\": $1}"

@@ -1,0 +1,209 @@
+"""Programs that break a deadline of 3 ms in some way that a pass must not overlook."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import dse as api
+from dse.judging.budget import Overrides
+from dse.search.options import SearchOptions
+from dse.search.runner import run_study
+from dse.study.file import load_study
+
+COUNT = "n=$(cat count 2>/dev/null || echo 0); echo $((n + 1)) > count\n"
+FAST = """echo '{"latency_ms": 2}'\n"""
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Writes a study of one shell script, which knows how often it has run as `$n`."""
+
+    def write(script, target="", values=(1,), budget="", repeats=1):
+        (tmp_path / "bench.sh").write_text(COUNT + script)
+        (tmp_path / "study.toml").write_text(
+            f'space.a = {list(values)}\nsearch.repeats = {repeats}\n[budget]\nlatency = "3 ms"\n'
+            f'{budget}\n[target]\nkind = "command"\nrun = "sh bench.sh {{a}}"\n{target}\n'
+        )
+        return tmp_path / "study.toml"
+
+    return write
+
+
+def answer_of(path, **budget):
+    api.run(path, out=path.parent / "run", sampler="grid")
+    return api.best(path.parent / "run", **budget)
+
+
+def codes(answer):
+    return {notice["code"] for notice in answer["notices"]}
+
+
+def test_a_sound_program_passes_with_its_evidence(study, tmp_path):
+    answer = answer_of(study(FAST))
+    states = {one["subject"]: one["state"] for one in answer["evidence"]}
+    assert answer["verdict"] == "pass" and "missing" not in states.values()
+    assert (states["sign_off"], states["lines"], states["output"]) == (
+        "checked",
+        "checked",
+        "unchecked",
+    )
+    assert 'id="evidence"' in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_point_that_was_not_signed_off_cannot_pass(study):
+    path = study('echo "{\\"latency_ms\\": $1, \\"ram_kib\\": $((10 - $1))}"', values=(1, 2))
+    assert answer_of(path)["verdict"] == "pass"
+    other = api.best(path.parent / "run", ram="8 KiB")
+    assert (other["verdict"], other["best"]["config"]) == ("too_close", {"a": 2})
+    assert "not_signed_off" in codes(other)
+    api.run(path, out=path.parent / "run", ram="8 KiB")
+    assert api.best(path.parent / "run")["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("run", [0, 2, 4], ids=["search", "sign-off", "reference"])
+def test_one_late_frame_counts_wherever_it_was_seen(study, run):
+    script = f"[ $n = {run} ] && t=9 || t=2\n" + 'echo "{\\"inference_ms\\": [2, $t, 2]}"'
+    answer = answer_of(study(script, repeats=3))
+    assert (answer["verdict"], answer["best"]["latency_ms"]) == ("fail", 9)
+
+
+@pytest.mark.parametrize(
+    ("once", "code"),
+    [
+        ("kill -SEGV $$", "crash"),
+        ("exit 1", "unreliable"),
+        ("echo 'HardFault at 0x800'", "crash"),
+        ("echo 'deadline missed'", "late_start"),
+        ("echo '{\"latency_ms\": 9'", "unread_lines"),
+        ("echo '{\"max_latency_ms\": 9}'", "unread_lines"),
+        ("echo '[12:00] {\"latency_ms\": 9}'", "unread_lines"),
+    ],
+)
+def test_bad_news_of_one_sign_off_stays_for_good(study, once, code):
+    path = study(f"[ $n = 2 ] && {once}\n{FAST}", repeats=3)
+    answer = answer_of(path)
+    assert answer["verdict"] == "too_close" and code in codes(answer)
+    assert api.trials(path.parent / "run").status.tolist() == ["failed"]
+    options = SearchOptions(path.parent / "run", retry_failed=True)
+    assert (
+        run_study(load_study(path, Overrides()), options, api_silence()).verdict.outcome != "pass"
+    )
+
+
+def api_silence():
+    return type("Silent", (), {"say": lambda *_: None, "update": lambda *_: None})()
+
+
+def test_the_next_best_wins_when_the_best_has_crashed(study):
+    script = '[ $1 = 1 ] && [ $n = 3 ] && exit 139\necho "{\\"latency_ms\\": $1}"'
+    answer = answer_of(study(script, values=(1, 2), repeats=3))
+    assert (answer["verdict"], answer["best"]["config"]) == ("pass", {"a": 2})
+    assert "cheaper" in codes(answer)
+
+
+@pytest.mark.parametrize("line", ["HardFault count: 0", "0 overruns", "no deadline missed"])
+def test_good_news_is_no_alarm(study, line):
+    assert answer_of(study(f"echo '{line}'\n{FAST}"))["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("pattern", ["took {inference:ms}", "took {inference:ms} ms"])
+@pytest.mark.parametrize(
+    ("worst", "milliseconds"),
+    [("1.2 s", 1200), ("4000us", 4), ("1,200.5 ms", None), ("nan ms", None), ("1m3s", None)],
+)
+def test_a_line_is_read_as_printed_or_bars_a_pass(study, pattern, worst, milliseconds):
+    path = study(f"echo took 2 ms; echo took {worst}; echo took 2 ms", f'results = "{pattern}"')
+    answer = answer_of(path)
+    if milliseconds:
+        assert (answer["verdict"], answer["best"]["latency_ms"]) == ("fail", milliseconds)
+    else:
+        assert answer["verdict"] == "too_close" and "unread_lines" in codes(answer)
+
+
+def test_the_advice_to_ignore_a_line_works(study):
+    script, results = (
+        "echo took 2 ms; echo loading took 1,200 ms",
+        'results = "took {latency:ms} ms"',
+    )
+    assert answer_of(study(script, results))["verdict"] == "too_close"
+    assert answer_of(study(script, f'{results}\nignore = "loading"'))["verdict"] == "pass"
+
+
+def test_keys_in_two_units_are_both_read(study):
+    answer = answer_of(study(FAST + """echo '{"latency_s": 1.5}'\n""" + FAST))
+    assert answer["best"]["latency_ms"] == 1500
+
+
+def test_a_late_frame_before_megabytes_of_output_is_read(study):
+    script = "echo took 50 ms; yes 'op CONV_2D delegated, at arena offset 0' | head -130000; echo took 2 ms"
+    path = study(script, 'results = "took {inference:ms} ms"')
+    assert answer_of(path)["best"]["latency_ms"] == 50
+    assert max(log.stat().st_size for log in path.parent.rglob("commands.log")) < 3 << 20
+
+
+@pytest.mark.parametrize("target", ['inputs = "study.toml"', 'build = "true"'])
+def test_a_changed_script_is_measured_again(study, target):
+    assert answer_of(study(FAST, target))["verdict"] == "pass"
+    assert answer_of(study(FAST.replace("2", "20"), target))["verdict"] == "fail"
+
+
+def test_another_prefix_is_measured_and_the_worst_board_judged(study):
+    script = 'echo "{\\"latency_ms\\": $T}"'
+    assert answer_of(study(script, 'prefix = "env T=2"'))["verdict"] == "pass"
+    answer = answer_of(study(script, 'prefix = "env T=20"'))
+    assert answer["verdict"] == "fail" and "several_boards" in codes(answer)
+
+
+def test_a_run_that_measured_nothing_says_so(study, dse):
+    first, again = (dse("run", study(FAST), "--json") for _ in range(2))
+    assert [json.loads(done.stdout)["measured_now"] for done in (first, again)] == [3, 0]
+    [said] = [n for n in json.loads(again.stdout)["notices"] if n["code"] == "nothing_measured"]
+    assert json.loads(first.stdout)["measured_at"][:10] in said["text"] and not again.stderr
+
+
+def test_a_second_run_into_one_folder_is_refused(study, dse, tmp_path):
+    path = study(f"while [ ! -e go ]; do sleep 0.05; done\n{FAST}")
+    command = [sys.executable, "-m", "dse", "run", path, "--out", tmp_path / "run"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as first:
+        while not (tmp_path / "count").exists() and first.poll() is None:
+            time.sleep(0.05)
+        second = dse("run", path, "--out", "run", timeout=120)
+        (tmp_path / "go").touch()
+    assert (first.returncode, second.returncode) == (0, 2) and "another dse run" in second.stderr
+
+
+def test_a_run_without_its_database_is_an_error(study):
+    answer_of(path := study(FAST))
+    (path.parent / "run/trials.db").unlink()
+    with pytest.raises(api.InputError, match=r"trials\.db"):
+        api.best(path.parent / "run")
+
+
+def test_a_long_integer_reaches_the_program_whole(study, tmp_path):
+    answer_of(study(f"echo $1 > got\n{FAST}", values=(2**62 + 1,)))
+    assert (tmp_path / "got").read_text().strip() == str(2**62 + 1)
+
+
+def test_cycles_at_a_clock_that_was_not_read_back_allow_for_the_pll(study):
+    path = study("echo took 200000 cycles", 'results = "took {latency}"')
+    path.write_text('space.core_clock = "70 MHz"\n' + path.read_text())
+    answer = answer_of(path)
+    assert answer["best"]["details"]["latency_ms"]["high"] == pytest.approx(200 / 70 / 0.85)
+    assert answer["verdict"] == "too_close" and "clock_not_read_back" in codes(answer)
+
+
+def test_a_command_run_of_format_1_resumes_and_is_signed_off_with_todays_script(tmp_path):
+    stored = Path(__file__).parent / "store/format-1"
+    for name in ("command.toml", "command.sh", "stages.csv"):
+        shutil.copy(stored / name, tmp_path)
+    shutil.copytree(stored / "command", tmp_path / "command")
+    assert api.best(tmp_path / "command")["verdict"] == "pass"
+    (tmp_path / "command.sh").write_text('echo "{\\"latency_ms\\": 1$1}"; echo $1 >> measured')
+    api.run(tmp_path / "command.toml", out=tmp_path / "command", trials=2)
+    answer = api.best(tmp_path / "command")
+    assert (answer["verdict"], answer["trials"]) == ("fail", 2)

@@ -1,0 +1,99 @@
+"""Traces with a known truth: 33 mW for 14 ms in each frame and 0.66 mW between, at 500 Hz."""
+
+import numpy as np
+import pytest
+
+from power.errors import MeasurementError
+from power.trace import Trace
+from targets.bench.board import FreeRunning, Schedule, SettingError
+from targets.bench.frames import Metered, reconciled
+from targets.bench.link import Console
+from targets.bench.rhythm import Rhythm
+from targets.bench.settings import BenchSettings
+from targets.trial.liveness import of_meter
+from targets.trial.report import Report, Timing
+
+ACTIVE, ASLEEP, BUSY, PERIOD, FRAMES = 33e-3, 0.66e-3, 14e-3, 40e-3, 20
+TRUTH = (ACTIVE * BUSY + ASLEEP * (PERIOD - BUSY)) / PERIOD
+
+
+def trace_of(starts, marked=False, change=lambda watts: watts):
+    fine = np.arange(round((max(starts) + 0.1) / 2e-3) * 100) * 2e-5
+    busy = ((fine >= np.c_[starts]) & (fine < np.c_[starts] + BUSY)).any(axis=0).reshape(-1, 100)
+    watts = np.where(busy, ACTIVE, ASLEEP).mean(axis=1)
+    watts += np.random.default_rng(0).normal(0, 5e-5, len(watts))
+    marker = busy[:, 50] if marked else None
+    return Trace.at_rate(500, power=change(watts), marker=marker, provenance="measured")
+
+
+def seen_of(trace, said=BUSY, idle=None):
+    report = Report({"latency": Timing(said, said, FRAMES)})
+    schedule = Schedule(2, FRAMES, PERIOD, PERIOD)
+    metered = Metered(trace, report, schedule, 0.0, float(trace.time[-1]), 1e-4, lambda: idle)
+    seen = metered.by_marker(True) or metered.by_waveform(True)
+    return seen, reconciled(report, seen, PERIOD)
+
+
+def every(period):
+    return 0.0307 + period * np.arange(FRAMES + 2)
+
+
+@pytest.mark.parametrize("marked", [False, True])
+@pytest.mark.parametrize(("real", "state"), [(PERIOD, "checked"), (PERIOD + BUSY, "missing")])
+def test_average_power_is_that_at_the_period_asked_for(marked, real, state):
+    seen, _ = seen_of(trace_of(every(real), marked))
+    figures = seen.watts.figures("measured")
+    average = seen.rhythm.at_period(figures["average_power"], figures["sleep_power"], PERIOD)
+    assert (seen.rhythm.evidence(PERIOD).state, seen.frames.state) == (state, "checked")
+    assert average.low < TRUTH < average.high and average.value == pytest.approx(TRUTH, rel=0.02)
+    assert average.provenance == ("measured" if state == "checked" else "estimated")
+
+
+def test_the_hosts_clock_only_bounds_the_period():
+    assert Rhythm.of_host(0.41, 11, 0.002, 0.0).evidence(PERIOD).state == "checked"
+    assert Rhythm.of_host(0.56, 11, 0.002, 0.0).evidence(PERIOD).state == "missing"
+    assert Rhythm.of_host(0.10, 11, 0.002, 0.0).evidence(PERIOD).state == "missing"
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_timer_that_reads_short_is_overruled(marked):
+    _, report = seen_of(trace_of(every(PERIOD), marked), said=2e-3)
+    assert report.figures("measured")["latency"].high >= BUSY
+
+
+def test_a_skipped_frame_is_bad_news():
+    starts = every(PERIOD) + PERIOD * (np.arange(FRAMES + 2) > 10)
+    assert [one.code for one in seen_of(trace_of(starts, True))[1].notices] == ["late_start"]
+
+
+@pytest.mark.parametrize("marked", [False, True])
+@pytest.mark.parametrize("stuck", [np.s_[:], np.s_[150:300]])
+def test_a_sensor_that_repeats_one_reading_is_refused(marked, stuck):
+    def hang(watts):
+        watts[stuck] = ASLEEP
+        return watts
+
+    with pytest.raises(MeasurementError, match="repeated one reading"):
+        seen_of(trace_of(every(PERIOD), marked, hang))
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_meter_on_another_rail_sees_no_frames(marked):
+    noise = np.random.default_rng(1).normal
+    trace = trace_of(every(PERIOD), marked, lambda watts: noise(2e-3, 5e-5, len(watts)))
+    idle = Trace.at_rate(500, power=noise(2e-3, 5e-5, 125))
+    assert seen_of(trace, idle=idle)[0].frames.state == "missing"
+
+
+def test_a_sensor_at_its_full_scale_is_noticed():
+    assert of_meter(trace_of(every(PERIOD))).state == "checked"
+    assert of_meter(trace_of(every(PERIOD), change=lambda w: w.clip(max=0.02))).state == "missing"
+
+
+def test_the_clock_that_the_pll_makes_is_taken_and_must_then_stay():
+    board, config = FreeRunning(Console(), BenchSettings()), {"core_clock": 70e6}
+    board.compare(config, {"core_clock": "68 MHz"})
+    report = Report.of({"latency": ["680000 cycles"]}, config, clock=board.achieved["core_clock"])
+    assert report.figures("measured")["latency"].high == pytest.approx(10e-3)
+    with pytest.raises(SettingError):
+        board.compare(config, {"core_clock": "64 MHz"})
