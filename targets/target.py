@@ -74,6 +74,8 @@ class Target(ABC):
 
     def __init__(self, settings: Section, context: Context) -> None:
         self.context = context
+        self.asides: list[tuple[Config, Result]] = []
+        """What it saw outside any result, as in a spoilt trial. The caller stores and clears it."""
 
     @abstractmethod
     def evaluate(self, config: Config, folder: Path, *, thorough: bool = False) -> Result:

@@ -17,7 +17,13 @@ from targets.knobs import show_config
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_ROLES = {"seed": "import", "reference": "repeat", "sign_off": "sign-off", "build": "build"}
+_ROLES = {
+    "seed": "import",
+    "reference": "repeat",
+    "sign_off": "sign-off",
+    "build": "build",
+    "aside": "spoilt run",
+}
 
 
 class Reporter:

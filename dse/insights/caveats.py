@@ -33,6 +33,9 @@ def _about_age(run: Run) -> Iterator[Notice]:
             "outside target.inputs has changed since, give another --out."
         )
         yield Notice("nothing_measured", text)
+    if run.measured_now is None and run.plan.storage == "shared":
+        text = "This is a copy of a shared database; dse run with --storage adds what is newer."
+        yield Notice("copy_of_shared", text)
     if run.case and len({(r.bench, r.board) for r in good_sign_offs(records)}) > 1:
         text = (
             "It was signed off on more than one bench, port or prefix, and the worst is judged. "

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dse.results.plan import Plan, Record
-from dse.results.repeats import good_sign_offs, since_last_trial
+from dse.results.repeats import good_sign_offs, identity, since_last_trial
 from power.notice import Notice
 from power.text import counted
 from targets.evidence import Evidence, Subject
@@ -40,7 +40,7 @@ NEEDS: dict[Subject, Need] = {
     "board": Need("board", "other_board"),
 }
 
-_BAD_NEWS = ("crash", "late_start", "wrong_output", "output_unsteady", "unread_lines")
+_BAD_NEWS = ("crash", "late_start", "wrong_output", "output_unsteady", "unread_lines", "unreliable")
 """A notice or a failure with one of these codes counts against its configuration for good."""
 _BENCH_FAULTS = ("bench_fault",)
 _FEWEST_ALIKE = 3
@@ -58,6 +58,10 @@ class Case:
 
     @property
     def bad_news(self) -> list[Notice]:
+        return [notice.after("Once, ") for notice in self.incidents]
+
+    @property
+    def incidents(self) -> tuple[Notice, ...]:
         found, worked = [], False
         for record in (r for r in self.records if r.role != "seed" and id(r) not in self.excused):
             result = record.result
@@ -66,7 +70,7 @@ class Case:
             if worked and result.failure and result.failure.code not in _BENCH_FAULTS + _BAD_NEWS:
                 found.append(Notice("unreliable", result.failure))
             worked = worked or result.failure is None
-        return [notice.after("Once, ") for notice in dict.fromkeys(found)]
+        return tuple(dict.fromkeys(found))
 
     @property
     def is_simulated(self) -> bool:
@@ -144,7 +148,7 @@ def failures_of_the_bench(records: Sequence[Record]) -> set[int]:
     """
     tried = [record for record in records if record.role != "seed"]
     first = next((n for n, record in enumerate(tried) if not record.result.failure), None)
-    if first is None or not any(r.config == tried[first].config for r in tried[:first]):
+    failed = {identity(record.config) for record in tried[:first] if record.role == "search"}
+    if first is None or identity(tried[first].config) not in failed or len(failed) < _FEWEST_ALIKE:
         return set()
-    configurations = {frozenset(record.config.items()) for record in tried[:first]}
-    return set(map(id, tried[:first])) if len(configurations) >= _FEWEST_ALIKE else set()
+    return set(map(id, tried[:first]))

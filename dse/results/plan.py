@@ -15,7 +15,7 @@ from targets.knobs import Config, Knob
 from targets.result import Result
 from targets.workload import Workload
 
-Role = Literal["search", "seed", "reference", "sign_off", "build"]
+Role = Literal["search", "seed", "reference", "sign_off", "build", "aside"]
 Storage = Literal["arrays", "sqlite", "shared"]
 
 
@@ -88,7 +88,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Record:
-    """One evaluation. Only a `search` or a `seed` is a trial: the other roles repeat one."""
+    """One evaluation. Only a `search` or a `seed` is a trial: the other roles repeat one.
+
+    An `aside` holds only what a measurement without a result of its own showed to be bad.
+    """
 
     config: Config
     result: Result

@@ -42,7 +42,8 @@ def settled(records: Sequence[Record]) -> Result:
     lost = [r.result.failure for r in current if r.role == "sign_off" and r.result.failure]
     if lost and len(lost) >= len(good):
         return Result(failure=lost[0].after("in sign-off: "))
-    last = ([r for r in current if r.role in ("search", "build")] or current)[-1]
+    trials = [r for r in current if r.role in ("search", "build")]
+    last = (trials or [r for r in current if r.role != "aside"])[-1]
     if not good and (last.role != "search" or last.result.failure):
         return last.result
     basis = good or [last]

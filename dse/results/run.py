@@ -12,7 +12,7 @@ from dse.judging.verdict import Verdict, judge, require_figures
 from dse.results.evidence import Case, failures_of_the_bench
 from dse.results.period import at_period
 from dse.results.plan import Plan, Record
-from dse.results.repeats import by_configuration, settled
+from dse.results.repeats import by_configuration, identity, settled
 from dse.space import Space
 from targets.device import Device, parse_device
 from targets.estimate.estimate import Estimate
@@ -36,7 +36,8 @@ class Run:
     def of_records(cls, folder: Path, plan: Plan, records: Sequence[Record]) -> "Run":
         """Records outside the plan's space stay stored, but take no part."""
         space = Space(plan.knobs, plan.rules)
-        inside = [record for record in records if record.config in space]
+        tried = {identity(record.config) for record in records if record.role != "aside"}
+        inside = [r for r in records if identity(r.config) in tried and r.config in space]
         trials = by_configuration(inside)
         batch = Batch.of([own[0].config for own in trials], plan.knobs)
         return cls(folder, plan, Results.of(batch, list(map(settled, trials))), inside)
@@ -116,7 +117,9 @@ class Run:
             result.failure,
             tuple(dict.fromkeys(notice for r in records for notice in r.result.notices)),
             {role: f"{r.folder}/{name}" for r in records for role, name in r.result.files.items()},
-            achieved=next((r.result.achieved for r in reversed(records) if r.result.figures), {}),
+            achieved=next(
+                (r.result.achieved for r in reversed(records) if not r.result.failure), {}
+            ),
         )
 
     def assumed(self, row: int) -> list[str]:

@@ -18,7 +18,11 @@ from dse.study.seeds import seeds_of
 from dse.study.setup import Setup
 from power.digests import digest
 from power.errors import InputError
+from power.notice import Notice
+from targets.result import Result
 from targets.target import Target
+
+_HOW_MEASURED = ("meter.", "peak window", "target.frames", "target.precision", "target.longest_run")
 
 
 def run_sampled(
@@ -33,9 +37,8 @@ def run_sampled(
     address = _address(folder, options)
     plan = replace(plan, storage="shared" if options.storage else "sqlite")
     seeds = list(seeds_of(setup, plan, progress.say))
-    if earlier and earlier.storage != "arrays" and earlier.series != plan.series:
-        names = {*earlier.conditions, *plan.conditions}
-        changed = sorted(n for n in names if earlier.conditions.get(n) != plan.conditions.get(n))
+    changed = _changed(earlier, plan)
+    if changed:
         progress.say(
             f"Changed since the last run: {', '.join(changed)}. "
             "Its trials stay stored, but are not used."
@@ -57,6 +60,10 @@ def run_sampled(
         work = folder / "work" / digest(database.bench)
         target = setup.target(plan.workload, work, options.seed)
         worker = Worker(plan, folder, database, target, stack, on_record, database.bench)
+        if earlier and changed and all(name.startswith(_HOW_MEASURED) for name in changed):
+            _carry_bad_news(
+                Run.of_records(folder, plan, database.records_of(earlier.series)), worker
+            )
         for config, result in seeds:
             worker.import_row(config, result)
         plan = replace(plan, ending=Search(worker, problem_of(setup, plan, target), options).run())
@@ -70,6 +77,25 @@ def run_sampled(
         progress.say(f"{outside} stored trials are outside the present space, and are not used.")
     run = Run.of_records(folder, plan, records)
     return replace(run, measured_now=worker.evaluated if plan.kind.measures else 0)
+
+
+def _changed(earlier: Plan | None, plan: Plan) -> list[str]:
+    if earlier is None or earlier.storage == "arrays" or earlier.series == plan.series:
+        return []
+    names = {*earlier.conditions, *plan.conditions}
+    return sorted(
+        name for name in names if earlier.conditions.get(name) != plan.conditions.get(name)
+    )
+
+
+def _carry_bad_news(before: Run, worker: Worker) -> None:
+    """Measuring another way changes nothing on the board, so its crashes and late frames stay."""
+    for row, case in enumerate(before.cases):
+        seen = [r.result.figures["latency"] for r in case.records if "latency" in r.result.figures]
+        worst = {"latency": max(seen, key=lambda figure: figure.value)} if seen else {}
+        result = Result(worst, Notice("bench_fault", "it was measured another way"), case.incidents)
+        if worst or case.incidents:
+            worker.set_aside(before.results.batch.config(row), result, digest(repr(result)))
 
 
 def _address(folder: Path, options: SearchOptions) -> Address:

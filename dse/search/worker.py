@@ -66,6 +66,15 @@ class Worker:
         except StoppedError as error:
             store(error.result)
             raise
+        finally:
+            while self.target.asides:
+                self.set_aside(*self.target.asides.pop(0), f"{trial_id}/{len(self.target.asides)}")
+
+    def set_aside(self, config: Config, result: Result, label: str) -> None:
+        """Store bad news that belongs to no trial of its own."""
+        trial_id = self.database.claim(Task(config, "aside", label))
+        if trial_id is not None:
+            self.database.finish(trial_id, Record(config, result, "aside", self.bench))
 
     def finish(self, tasks: list[Task]) -> None:
         """Share the tasks with any other workers, and take over those that they drop."""

@@ -135,9 +135,15 @@ class Database:
         space = digest([[knob.name, knob.values] for knob in plan.knobs] + list(figures))
         self._name = self._series.prefix + space
         self._study_ids: dict[str, int] = {}
+        self._address = address
         self._title = plan.name
         # Whatever runs under our name was left by a process that has ended.
         self._close_trials_of(bench)
+
+    def records_of(self, series: str) -> list[Record]:
+        """Read another series of the same storage."""
+        entries = _Entries(self._storage, series, self._address).entries()
+        return [entry.record for entry in entries if entry.record]
 
     def state(self) -> State:
         entries = self._series.entries()

@@ -22,7 +22,7 @@ FORMAT = 2
 _Value = str | int | float | bool
 _Finite = Annotated[float, Field(gt=-1e200, lt=1e200)]
 _Amount = Annotated[float, Field(ge=0, lt=1e100)]
-_Role = Literal["search", "seed", "reference", "sign_off", "build"]
+_Role = Literal["search", "seed", "reference", "sign_off", "build", "aside"]
 
 
 class Stored(BaseModel):

@@ -81,6 +81,14 @@ def _conditions(setup: Setup, target: Target) -> dict[str, str]:
 
 def _notices(setup: Setup, target: Target) -> list[Notice]:
     found, meter = list(setup.notices), setup.study.meter
+    workload = target.context.workload
+    if (
+        setup.study.kind.measures
+        and not target.follows_profile
+        and (workload.always_on or workload.other_work)
+    ):
+        text = "always_on and other_work are not added to measurements: the board must have them."
+        found.append(Notice("workload_not_added", text))
     if not target.follows_profile:
         stated = meter is not None and meter.accuracy is not None
         return [stated_accuracy(meter.accuracy or 0.0), *found] if meter and stated else found

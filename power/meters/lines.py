@@ -9,7 +9,7 @@ import numpy as np
 
 from power.errors import InputError, MeasurementError
 from power.meters.line_channels import Channel, LineOptions, Sketch, signal_of, summed
-from power.meters.line_records import Column, Record
+from power.meters.line_records import SIGNALS, Column, Record
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
 from power.meters.readings import timed_trace
@@ -26,6 +26,20 @@ _MAX_LINES = 5_000_000
 _MAX_LINE = 1000
 _FIRST_READINGS = 100
 """The greeting listens for so many readings, or for a second if that brings a tenth of them."""
+
+
+def _rounding(records: list[Record], trace: Trace) -> float:
+    """Return, in amperes, how far the last printed digit may put every reading off."""
+    finest: dict[str, float] = {}
+    for column, (text, unit) in (one for record in records[:500] for one in record.values.items()):
+        if column.role in SIGNALS and unit and (plain := re.fullmatch(r"-?\d+(?:\.(\d+))?", text)):
+            # A whole number is often cut off, and not rounded.
+            step = unit.scale * (0.5 * 10.0 ** -len(plain[1]) if plain[1] else 1.0)
+            finest[column.role] = min(step, finest.get(column.role, math.inf))
+    if "power" in finest and trace.current is not None and trace.power is not None:
+        amperes, watts = np.nansum(trace.current), np.nansum(trace.power)
+        return float(finest["power"] * abs(amperes / watts)) if watts else 0.0
+    return finest.get("current", 0.0)
 
 
 class LineMeter(SerialMeter):
@@ -135,9 +149,11 @@ class LineMeter(SerialMeter):
 
     def finish(self, duration: float | None) -> Trace:
         lines = self._lines_until(self._began + duration if duration else time.perf_counter())
-        channels = self._read([self._sketch.parse(line) for line in lines])
+        records = [self._sketch.parse(line) for line in lines]
+        channels = self._read(records)
         self.vet(lines, channels)
-        return self._timed(summed(channels, self.settings.voltage))
+        trace = self._timed(summed(channels, self.settings.voltage))
+        return self.allowing_for(_rounding(records, trace), trace, "have it print more digits")
 
     def _timed(self, readings: Readings) -> Trace:
         elapsed, stamps = self._ended - self._began, readings.get("time", np.zeros(1))

@@ -20,9 +20,7 @@ from targets.bench.roles import assign_roles
 from targets.bench.settings import BenchSettings
 from targets.bench.simulated import simulated_bench, specimen_of
 from targets.evidence import Evidence
-from targets.figures import kind_of, unit_of
 from targets.knobs import Config, show_config
-from targets.pooling import with_bad_news
 from targets.result import Result
 from targets.target import Context
 from targets.trial.alarms import alarms, heeded, is_banner
@@ -87,11 +85,17 @@ class Bench(Measuring):
         named = [] if settings.build else [*words_of(settings.flash), *(settings.emulator or ())]
         inputs = [*settings.inputs, *([str(settings.input.absolute())] if settings.input else [])]
         commands = [*settings.build, *settings.flash, *settings.reset, settings.emulator or ()]
-        super().__init__(settings, context, inputs, named, [] if self._specimen else commands)
+        super().__init__(
+            settings,
+            context,
+            inputs,
+            named,
+            [] if self._specimen else commands,
+            bool(settings.build),
+        )
         self.is_shared = not (self._specimen or settings.emulator)
         if self.is_shared:
             self.locate(settings.port, context.meter and context.meter.port)
-        self._history: list[Measurement] = []
         self._last: tuple[Measurement, set[str]] | None = None
         self.follows_profile = self._specimen is not None
         self.build_knobs = self._roles.build
@@ -150,7 +154,8 @@ class Bench(Measuring):
                 (one for n, one in enumerate(rig.link.heard) if n >= before or not is_banner(one)),
                 self._settings.ignore,
             )
-            self.bad_news, board.strays = [*self.bad_news, *board.strays, *alarms(heard)], []
+            self.attempts.alarms += [*board.strays, *alarms(heard)]
+            board.strays = []
         unread = sent.keys() - roles.fixed - read
         self._last = taken, unread
         if taken.trace is not None:
@@ -161,28 +166,17 @@ class Bench(Measuring):
         """Measure, and then return the names of the settings that still read back."""
         board = self._rig.board
         try:
-            taken = Measurer(board, self.meter, self.context.workload, self._history).measure(
-                config, thorough
-            )
+            taken = Measurer(
+                board, self.meter, self.context.workload, self.attempts.reports
+            ).measure(config, thorough)
             return taken, _twice(lambda: board.read_back(config))
         except SettingError as error:  # It was right before, so the board restarted or lost it.
             raise CrashError(f"during the run, {error}") from None
 
     def _result(self, config: Config, taken: Measurement, unread: set[str]) -> Result:
-        settings, workload, history = self._settings, self.context.workload, self._history
-        emulated = settings.emulator or self._specimen or _EMULATED.search(self._rig.identity)
-        simulated = emulated or settings.simulated or (self.meter and self.meter.simulated)
-        provenance: Provenance = "simulated" if simulated else "measured"
-        figures = taken.figures(provenance, workload)
-        earlier = [one.figures(provenance, workload) for one in history if one.report.latency]
-        for name, figure in figures.items():
-            if name == "latency" or (
-                kind_of(name).pooling != "mean" and unit_of(name)[1] != "time"
-            ):
-                figures[name] = with_bad_news(name, figure, [f[name] for f in earlier if name in f])
-        output, of_output = self.outputs.check([one.report.outputs for one in history], config)
+        figures = taken.figures(self.provenance, self.context.workload)
+        output, of_output = self.outputs.check([r.outputs for r in self.attempts.reports], config)
         notices = [*taken.report.doubts(), *taken.notices, *of_output]
-        notices += [n for one in history for n in one.report.notices if n.code == "late_start"]
         notices += taken.seen.watts.notices if taken.seen else ()
         read = Evidence("settings", "checked", "every setting that was sent read back")
         if unread:
@@ -204,11 +198,11 @@ class Bench(Measuring):
             output=taken.report.output,
         )
 
-    def measure(
-        self, config: Config, folder: Path, thorough: bool, compiled: Result | None = None
-    ) -> Result:
-        self._history = []
-        return super().measure(config, folder, thorough, compiled)
+    @property
+    def provenance(self) -> Provenance:
+        emulated = self._settings.emulator or self._specimen or _EMULATED.search(self._rig.identity)
+        is_simulated = emulated or (self.meter and self.meter.simulated)
+        return "simulated" if is_simulated else super().provenance
 
     @property
     def stages_faults(self) -> bool:
@@ -226,6 +220,7 @@ class Bench(Measuring):
         self._rig.link.transcript.add("#", f"checking the bench with {show_config(self.worked)}")
         try:
             self.measure(self.worked, folder / "control", False)
+            self.set_aside(self.worked)
         except (MeasurementError, RefusedError) as again:
             where = folder / FILES["transcript"]
             raise BenchError(f"the bench has stopped working: {again} (see {where})") from None

@@ -1,7 +1,7 @@
 """Finds a board's frames in the trace that the meter took meanwhile, and their power."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -16,7 +16,15 @@ from power.trace import Trace
 from targets.bench.board import Schedule
 from targets.bench.rhythm import Rhythm, can_show_bursts, find_bursts
 from targets.evidence import Evidence
-from targets.trial.liveness import against_idle, differ, known, noise_of, refuse_stuck
+from targets.trial.liveness import (
+    UNSEEN,
+    against_idle,
+    differ,
+    has_bursts,
+    known,
+    noise_of,
+    refuse_stuck,
+)
 from targets.trial.report import Report, Timing
 from targets.trial.watts import Watts, analyze_kept, of_steady_work, of_whole, surely_busy
 
@@ -127,6 +135,9 @@ class Metered:
         steady = inference.mean > 0.95 * each
         refuse_stuck(busy, None if steady else each)
         responds = against_idle(busy, self.idle(), should_vary)
+        # A meter that takes instants can miss every one of some short inferences.
+        if inference.mean < self.step < each / 1.5 and not has_bursts(busy):
+            responds = UNSEEN
         if steady:
             watts = of_steady_work(busy, inference, self.peak_window, each)
         else:
@@ -187,6 +198,14 @@ class Metered:
             found["active_power"] = replace(active, high=max(active.high, costliest))
             if energy := found.get("energy"):
                 found["energy"] = replace(energy, low=min(energy.low, active.low * inference))
+        if active and burst and burst.high < 0.9 * inference and average and "energy" in found:
+            # A quiet stage was taken for the pause, so count all that the frame adds to its floor.
+            floor = float(np.quantile(values, max(1 - inference / period, 0.0) / 2))
+            joules = [end * period - floor * (period - inference) for end in astuple(average)]
+            found["energy"] = Interval(joules[0], min(found["energy"].low, joules[1]), joules[2])
+            found["active_power"] = Interval(
+                joules[0] / inference, joules[1] / inference, active.high
+            )
         return replace(watts, analysis=analysis, intervals=found)
 
     def _with_peak(self, watts: Watts, frames: Frames | None) -> Watts:

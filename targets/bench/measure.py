@@ -99,7 +99,7 @@ class Measurer:
     board: Board
     meter: Meter | None
     workload: Workload
-    history: list[Measurement]
+    history: list[Report]
     """Every run is added to this, also one that a fault spoils, since its bad news still counts."""
 
     def measure(self, config: Config, thorough: bool) -> Measurement:
@@ -146,8 +146,7 @@ class Measurer:
             each = report.latency.mean if report.latency else seconds
             schedule = replace(schedule, frame_seconds=max(period or 0.0, each, 1e-6))
             # It is a cold frame, so only its time is excused.
-            cold = replace(report, times={}, evidence=())
-            self.history.append(Measurement(schedule, cold, Rhythm(0.0, math.inf)))
+            self.history.append(replace(report, times={}, notices=()))
         rate = self.meter.rate if self.meter else None
         seconds = min(
             max(board.shortest_run, _SAMPLES_WANTED / (rate or math.inf)), settings.longest_run
@@ -194,7 +193,7 @@ class Measurer:
             frames = schedule.warmup + schedule.frames
             rhythm = Rhythm.of_host(seconds, frames, latency.mean if latency else 0.0, talk)
             taken = Measurement(schedule, report, rhythm)
-            self.history.append(taken)
+            self.history.append(report)
             if report.fault:
                 raise MeasurementError(report.fault)
         except Exception:
@@ -214,7 +213,9 @@ class Measurer:
                 None,
                 seen,
             )
-            self.history.append(taken)
+            peak = seen.watts.intervals.get("peak_power")
+            peaks = {"peak_power": [peak.value]} if peak else {}
+            self.history[-1] = replace(taken.report, values={**report.values, **peaks})
         return replace(taken, trace=trace)
 
     def _seen(self, metered: Metered) -> Seen | None:

@@ -1,5 +1,6 @@
 """The firmware's own shell, driven by the study's templates and patterns."""
 
+import re
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -10,12 +11,13 @@ from targets.bench.link import Console
 from targets.bench.settings import BenchSettings, Exchange
 from targets.figures import is_figure
 from targets.knobs import Config
-from targets.trial.alarms import heeded, unread, unread_lines
+from targets.trial.alarms import heeded, slower_lines, tells_of_loss, unread, unread_lines
 from targets.trial.errors import CrashError, RefusedError
 from targets.trial.pattern import DAMAGE, Pattern, Readings, joined, possible
 from targets.trial.report import Report
 from targets.trial.template import fill, names_in
 
+_COMPLAINT = re.compile(r"\b(error|invalid|unsupported|unknown|not found|failed)\b", re.IGNORECASE)
 _SETTLE_S = 0.05
 """This is given to a command that has no reply, and to lines that trail a run's last."""
 
@@ -37,6 +39,8 @@ class ShellBoard(Board):
         self._refusals = [Pattern(text) for text in shell.refusals]
         self._faults = [Pattern(text) for text in shell.faults]
         self._told: Readings = {}
+        self._complaints: dict[str, str] = {}
+        """The error that came back where a knob was set and no reply was expected."""
         self._trailing_s: float | None = None
         """After a run, lines that belong to it may still come for so long."""
 
@@ -100,9 +104,11 @@ class ShellBoard(Board):
         return self._exchange(self._shell.hello, {}, {}, ASK_AGAIN_S)[-1].strip(DAMAGE)
 
     def apply(self, config: Config, optional: Collection[str]) -> None:
-        self._told, self._trailing_s = {}, None
+        self._told, self._complaints, self._trailing_s = {}, {}, None
         for exchange in self._shell.set:
-            self._exchange(exchange, config, self._told)
+            reply = heeded(self._exchange(exchange, config, self._told), self.settings.ignore)
+            if not exchange.expect and (line := next(filter(_COMPLAINT.search, reply), None)):
+                self._complaints |= dict.fromkeys(names_in([exchange.send]), line)
 
     def run(self, schedule: Schedule, config: Config) -> Report:
         dropped = 0 if "warmup" in self._run_names else schedule.warmup
@@ -130,6 +136,8 @@ class ShellBoard(Board):
         self.compare(config, {name: texts[-1] for name, texts in told.items()})
         readings, impossible = possible(readings, config)
         missed = [*unread_lines(lines, self._of_run), *impossible]
+        if any(map(tells_of_loss, lines)):
+            fault = fault or "the board dropped some of its lines"
         self.strays += [unread(line) for line in missed if DAMAGE not in line][:1]
         counts = {len(each[name]) for name in _figures_in(each)} - {1}
         if any(DAMAGE in line for line in missed):
@@ -138,12 +146,16 @@ class ShellBoard(Board):
             fault = fault or f"{min(counts)} lines of results came for {total} frames"
         printed_warmup = dropped or (schedule.warmup if total in counts else 0)
         report = Report.of(readings, config, printed_warmup, self.achieved.get("core_clock"))
+        self.strays += map(unread, slower_lines(lines, report)[:1])
         return replace(report, fault=fault)
 
     def settings_told(self, config: Config) -> dict[str, str]:
         self._let_pass(self._trailing_s or 0.0)
         for exchange in self._shell.read:
             self._exchange(exchange, config, self._told)
+        if doubtful := self._complaints.keys() - self._told.keys():
+            name = min(doubtful)
+            raise RefusedError(f"the firmware refuses {name}: {self._complaints[name][:100]}")
         return {name: texts[-1] for name, texts in self._told.items() if name in config}
 
 

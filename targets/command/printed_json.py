@@ -12,7 +12,6 @@ from targets.trial.pattern import Readings, check_reading
 
 _START = re.compile(r"^[ \t]*(?=\{|\[\s*\{)", re.MULTILINE)
 _MOST_MISSES = 200
-_WORST = re.compile(r"(?:^|_)(?:max|worst|peak|p9\d+)(?:_|$)", re.IGNORECASE)
 
 
 def _parsed(output: str) -> tuple[list[Any], str]:
@@ -93,22 +92,16 @@ def _own_paths(found: list[Any]) -> list[tuple[str, str]]:
     return list(dict.fromkeys(paths))
 
 
-def _near_ours(found: list[Any]) -> list[str]:
-    """Find keys that are not ours but would change the answer, such as `max_latency_ms`."""
-    missed = []
-    for key, value in _items(found):
-        name, unit = split_header(key)
-        is_worst = unit and unit.dimension == "time" and _WORST.search(name) and name not in FIGURES
-        if value is not None and (is_worst or (name in FIGURES and not unit)):
-            missed.append(json.dumps({key: value}))
-    return missed
+def _without_unit(found: list[Any]) -> list[str]:
+    """Find our own names where they have no unit, and so cannot be read."""
+    return [json.dumps({k: v}) for k, v in _items(found) if k in FIGURES and v is not None]
 
 
 def read_json(output: str, paths: Mapping[str, str]) -> tuple[Readings, list[str]]:
     """Return the readings, and the text that seems to carry a figure but was not read."""
     found, outside = _parsed(output)
     readings: Readings = {}
-    missed = [] if paths else _near_ours(found)
+    missed = [] if paths else _without_unit(found)
     last_keys = [] if paths else [rf"(?:{'|'.join(FIGURES)})_\w{{1,9}}"]
     for name, path in paths.items() or _own_paths(found):
         keys, symbol = _split(name, path)

@@ -10,7 +10,15 @@ from targets.command.printed_json import read_json
 from targets.command.settings import CommandSettings
 from targets.command.timings import Printed, drift_of
 from targets.knobs import Config
-from targets.trial.alarms import alarms, heeded, too_few_times, unread, unread_lines
+from targets.trial.alarms import (
+    alarms,
+    heeded,
+    slower_lines,
+    tells_of_loss,
+    too_few_times,
+    unread,
+    unread_lines,
+)
 from targets.trial.pattern import Pattern, clean, joined, read_all, to_si
 from targets.trial.report import Report
 from targets.trial.template import names_in
@@ -57,6 +65,7 @@ def read_output(
         raise MeasurementError(f"{latency.mean:g} s is not a possible latency")
     report = replace(report, times={"inference": latency, **report.times, "latency": latency})
     counted = sum(seconds) if len(seconds) > 1 else known.busy
+    missed += [*filter(tells_of_loss, lines), *slower_lines(lines, report)]
     bad_news = [*alarms(lines), *known.alarms, *map(unread, missed[:1])]
     if settings.frames and 1 < len(seconds) < settings.frames:
         bad_news.append(too_few_times(len(seconds), settings.frames))

@@ -8,7 +8,7 @@ from pathlib import Path
 from power.errors import BenchError, InputError, MeasurementError
 from power.notice import Notice
 from power.process import Outcome
-from power.provenance import Provenance, weakest
+from power.provenance import weakest
 from power.trace import Trace
 from targets.command.changes import Changes
 from targets.command.host import ConnectionLostError, Host
@@ -19,15 +19,13 @@ from targets.command.watts import power_figures
 from targets.evidence import Evidence
 from targets.figures import POWERS, show_figure
 from targets.knobs import Config
-from targets.pooling import with_bad_news
 from targets.result import Result
 from targets.target import Context
-from targets.trial.alarms import alarms
+from targets.trial.alarms import alarms, heeded
 from targets.trial.errors import RefusedError
 from targets.trial.images import Image
 from targets.trial.measuring import FILES, Measuring
 from targets.trial.pattern import check_patterns
-from targets.trial.report import Report
 from targets.trial.template import (
     EVERYWHERE,
     check_placeholders,
@@ -92,14 +90,20 @@ class CommandTarget(Measuring):
     def __init__(self, settings: CommandSettings, context: Context) -> None:
         self.build_knobs, self.needs_model = _carried(settings, context)
         commands = [*settings.build, *settings.setup, settings.run, settings.prefix or ()]
-        super().__init__(settings, context, settings.inputs, _named_files(settings), commands)
+        super().__init__(
+            settings,
+            context,
+            settings.inputs,
+            _named_files(settings),
+            commands,
+            bool(settings.build or settings.setup),
+        )
         self.locate(settings.prefix, context.meter and context.meter.port)
         self._settings = settings
         self.image_seconds = 30.0 if self.build_knobs else 0.0
         prefix = fill(settings.prefix or (), EVERYWHERE)
         self._host = Host(prefix, settings.remote_shell, context.folder, settings.timeout)
         self._longest: float | None = None
-        self._printed: list[Report] = []
 
     def open(self) -> None:
         self.prepare(self._settings, self.context.meter, self._settings.timeout)
@@ -112,12 +116,6 @@ class CommandTarget(Measuring):
         meter = self.meter.identity if self.meter else "none, so latency only"
         doubts = "; ".join(notice for notice in result.notices if notice.code != _NO_METER.code)
         return {"command": ", ".join(read), "meter": meter} | ({"doubts": doubts} if doubts else {})
-
-    def measure(
-        self, config: Config, folder: Path, thorough: bool, compiled: Result | None = None
-    ) -> Result:
-        self._printed = []
-        return super().measure(config, folder, thorough, compiled)
 
     def after_failure(self, fault: MeasurementError, folder: Path) -> None:
         if isinstance(fault, ConnectionLostError):
@@ -137,13 +135,8 @@ class CommandTarget(Measuring):
         )
         self._changes.check_kept(values)
         report = printed.report
-        provenance: Provenance = "simulated" if settings.simulated else "measured"
-        figures = report.figures(provenance)
-        for spoilt in (one.figures(provenance) for one in self._printed[:-1]):
-            figures |= {
-                n: with_bad_news(n, figures[n], [spoilt[n]]) for n in figures if n in spoilt
-            }
-        output, of_output = self.outputs.check([one.outputs for one in self._printed], config)
+        figures = report.figures(self.provenance)
+        output, of_output = self.outputs.check([r.outputs for r in self.attempts.reports], config)
         result = Result(
             figures,
             notices=(*report.doubts(), *of_output),
@@ -153,7 +146,7 @@ class CommandTarget(Measuring):
         if trace is None or idle is None:
             unmetered = (_NO_METER,) if figures.keys().isdisjoint(POWERS) else ()
             return replace(result, notices=result.notices + unmetered)
-        source = weakest([provenance, trace.provenance])
+        source = weakest([self.provenance, trace.provenance])
         power, part = power_figures(printed, trace, idle, elapsed, workload, source)
         self.keep_trace(part, folder)
         return replace(
@@ -189,19 +182,27 @@ class CommandTarget(Measuring):
         self, done: Outcome, config: Config, command: list[str], etdump: str | None
     ) -> Printed:
         """What the program does wrong, it would do again, so these faults are not retried."""
-        if done.failure:
-            killed = done.status is None or done.status < 0 or done.status in _FATAL_STATUSES
-            crashed = killed or any(n.code == "crash" for n in alarms([done.failure]))
-            raise RefusedError(Notice("crash" if crashed else "command_failed", done.failure))
-        if done.is_cut:
-            raise RefusedError(Notice("unreadable", "it printed over 64 MiB; have it print less"))
+        printed, failure = None, Notice("unreadable", "it printed over 64 MiB; have it print less")
         try:
-            dump = self._host.read(etdump) if etdump else None
-            printed = read_output(done.output, self._settings, config, command, dump)
+            if not done.is_cut:
+                dump = self._host.read(etdump) if etdump and not done.failure else None
+                printed = read_output(done.output, self._settings, config, command, dump)
+                self.attempts.reports.append(printed.report)
         except ConnectionLostError:
             raise
         except MeasurementError as error:
-            raise RefusedError(Notice("unreadable", error.notice)) from None
-        self._printed.append(printed.report)
-        self.bad_news += printed.alarms
+            failure = Notice("unreadable", error.notice)
+        if printed:
+            self.attempts.alarms += printed.alarms
+        else:
+            said = alarms(heeded(done.output.splitlines(), self._settings.ignore))
+            # A script that gave no figure and ends in an error may only lack a file or a module.
+            self.attempts.alarms += [
+                n for n in said if "Traceback" not in done.output or n.code != "crash"
+            ]
+        if done.failure:
+            killed = done.status is None or done.status < 0 or done.status in _FATAL_STATUSES
+            raise RefusedError(Notice("crash" if killed else "command_failed", done.failure))
+        if printed is None:
+            raise RefusedError(failure)
         return printed

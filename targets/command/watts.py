@@ -11,16 +11,28 @@ from targets.command.timings import Printed
 from targets.figures import POWERS
 from targets.result import Result
 from targets.trial import watts as metering
-from targets.trial.liveness import against_idle, of_meter, refuse_stuck
+from targets.trial.liveness import against_idle, known, noise_of, of_meter, refuse_stuck
 from targets.workload import Workload
 
 _BLOCKS = 10
+_OF_INFERENCE = ("active_power", "energy")
 _WHOLE = Notice(
     "whole_command",
     "power is estimated from the whole command, start-up included; to measure it, let the "
     "inferences fill most of the command's time, and state their count if it is not printed "
     "(target.frames)",
 )
+
+
+def _without_pauses(part: Trace, idle: Trace) -> float:
+    """A program may pause between inferences. Return by what factor that dilutes their power."""
+    values, resting = known(part.signal), float(np.median(known(idle.signal)))
+    rise = float(np.quantile(values, 0.9)) - resting
+    if rise <= 8 * noise_of(values):
+        return 1.0
+    working = values[values > resting + rise / 2]
+    paused = np.mean(values < resting + rise / 4) > 0.01
+    return max(float(np.median(working) / values.mean()), 1.0) if paused else 1.0
 
 
 def power_figures(
@@ -41,12 +53,14 @@ def power_figures(
     part = trace if sure is None else sure
     watts = metering.of_steady_work(part, inference, workload.peak_window)
     found = watts.figures(provenance)
+    if sure is not None and "active_power" in found:
+        more = _without_pauses(part, idle)
+        found |= {n: replace(found[n], high=found[n].high * more) for n in _OF_INFERENCE}
     if workload.period:
-        time, resting = (
-            inference.mean_figure(provenance),
-            metering.of_whole(idle, workload.peak_window),
+        resting = metering.of_whole(idle, workload.peak_window)
+        found = metering.with_idle(
+            found, inference.mean_figure(provenance), resting, workload.period
         )
-        found = metering.with_idle(found, time, resting, workload.period)
     refuse_stuck(part, None)
     evidence = of_meter(trace), against_idle(part, idle, should_vary=False)
     result = Result(found, notices=watts.notices, evidence=evidence, noise=watts.noise)

@@ -1,26 +1,44 @@
 """Bad news in what a board or a program printed, which no pattern of the study asks for."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
 from power.notice import Notice
+from power.quantities import split
 from power.text import clipped
-from targets.trial.pattern import DAMAGE, MAX_LINE, Pattern
+from targets.trial.pattern import DAMAGE, MAX_LINE, NUMBER, Pattern
+from targets.trial.report import Report
 
 _NONE_BEFORE = r"(?<!\b0 )(?<!\bno )(?<!\bwithout )"
-_NONE_AFTER = r"(?!\w*(?: count| frames)?\W{0,3}(?:0|none|no|false)\b(?!\.\d)|\w* handler)"
+_NONE_AFTER = (
+    r"(?!\w*(?:[ _]count|[ _]frames)?\W{0,4}(?:0|none|no|false|null)\b(?!\.\d)|"
+    r"\w*[ _](?:handler|policy|mode|check|detection|enabled|disabled))"
+)
+_SOME = r"\W{0,4}[1-9]"
 _ALARMS = {
     "crash": (
         r"segmentation fault|core dumped|bus error|illegal instruction|hard ?fault|"
         r"(?:bus|usage|mpu|memmanage) ?fault|zephyr fatal error|guru meditation|kernel panic|"
-        r"stack overflow|watchdog (?:reset|timeout)|brown-?out detect|booting zephyr"
+        r"stack overflow|watchdog (?:reset|expired|(?:got )?triggered|timeout(?!\W{0,3}\d))|"
+        r"brown-?out detect|booting zephyr|assert(?:ion)? fail|traceback \(most recent|"
+        r"(?:invoke|inference|execut(?:e|ion))(?:\(\))? failed|failed to (?:invoke|execute)|"
+        r"status\W{1,5}(?:error|failed)"
     ),
     "late_start": (
-        r"overr[au]n|deadline (?:miss|exceeded)|missed (?:the |its |a )?deadline|late frame|"
-        r"frame (?:\S{1,9} )?(?:was |is )?(?:late|dropped|skipped)\b|(?:dropped|skipped) frame"
+        r"overr[au]n|deadline[ _](?:miss|exceeded)|missed[ _](?:the |its |a |[1-9]\d* )?deadline|"
+        rf"late[ _]frame|late(?=\W?\s?[=:]{_SOME})|(?:dropped|skipped)[ _]frame|"
+        r"frames?[ _](?:\S{1,9} )?(?:was |were |is )?(?:late|dropped|skipped)\b"
     ),
     "wrong_output": r"wrong output|(?:output|result|crc|checksum) mismatch",
 }
+_LOSS = re.compile(r"[1-9]\d* (?:log )?(?:messages?|lines?) (?:dropped|lost)", re.IGNORECASE)
+_TIME = r"[nuµm]?s"
+_WORST = re.compile(
+    r"(?:\b|_)(?:max(?:imum)?|worst|peak|p9\d+)(?:[ _](?:latency|time|inference|case))?"
+    rf"(?:_(?P<before>{_TIME}))?\W{{1,4}}(?P<number>{NUMBER})\s?(?P<after>{_TIME}\b)?",
+    re.IGNORECASE,
+)
 _REGEXES = {
     code: re.compile(rf"{_NONE_BEFORE}\b(?:{words}){_NONE_AFTER}", re.IGNORECASE)
     for code, words in _ALARMS.items()
@@ -57,6 +75,21 @@ def unread_lines(lines: Iterable[str], patterns: Sequence[Pattern]) -> list[str]
             rest = pattern.remainder(rest)
         was_cut = len(line) > MAX_LINE // 2 and line.endswith(DAMAGE) and rest != line
         if was_cut or any(pattern.resembles(rest) for pattern in patterns):
+            found.append(line)
+    return found
+
+
+def tells_of_loss(line: str) -> bool:
+    return _LOSS.search(line) is not None
+
+
+def slower_lines(lines: Iterable[str], report: Report) -> list[str]:
+    """Return the lines that state a worst time which is longer than the one that was read."""
+    longest = report.latency.longest if report.latency else math.inf
+    found = []
+    for line in lines:
+        said = (split(f"{m['number']} {m['before'] or m['after']}") for m in _WORST.finditer(line))
+        if any(time and time[0] > 1.01 * longest for time in said):
             found.append(line)
     return found
 

@@ -14,7 +14,7 @@ _FEWEST_STUCK = 20
 _FEWEST_FLAT = 15
 _FINEST_STEP = 5e-4
 """Less noise than this share of a reading may hide in its last digit."""
-_UNSEEN = Evidence(
+UNSEEN = Evidence(
     "frames",
     "missing",
     "the meter reads the same whether or not frames run; check that it is in the supply of the "
@@ -76,7 +76,16 @@ def of_meter(trace: Trace) -> Evidence:
             "the highest readings are all equal, as at a sensor's full scale; use a smaller shunt"
         )
         return Evidence("meter", "missing", text)
+    if len(low) and -np.median(low) > _CONTRAST * abs(values.mean()):
+        text = "the resting board reads below zero, so the meter has an offset; calibrate it"
+        return Evidence("meter", "missing", text)
     return Evidence("meter", "checked", "the meter's readings neither stuck nor hit a ceiling")
+
+
+def has_bursts(busy: Trace) -> bool:
+    values = known(busy.signal)
+    rise = values.max() - np.median(values)
+    return bool(rise > max(_SURE * noise_of(values), _CONTRAST * abs(values.mean())))
 
 
 def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence:
@@ -88,4 +97,4 @@ def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence
         raise _stuck(float(busy.time[-1] - busy.time[0]))
     if idle is not None and differ(busy.signal, idle.signal):
         return Evidence("frames", "checked", "the meter tells the running board from the idle one")
-    return _UNSEEN
+    return UNSEEN

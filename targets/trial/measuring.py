@@ -16,6 +16,7 @@ from power.meters import open_meter
 from power.meters.meter import Meter
 from power.meters.settings import MeterSettings
 from power.notice import Notice
+from power.provenance import Provenance
 from power.trace import Trace
 from targets.estimate.target import EstimateSettings, EstimateTarget
 from targets.evidence import Evidence
@@ -23,6 +24,7 @@ from targets.figures import POWERS, figures_from
 from targets.knobs import Config, show_config
 from targets.result import Result
 from targets.target import SCRIPTS, Context, StoppedError, Target
+from targets.trial.attempts import Attempts
 from targets.trial.errors import CrashError, RefusedError, UnreachableError
 from targets.trial.images import Image, Images
 from targets.trial.outputs import OutputCheck
@@ -66,29 +68,29 @@ class Measuring(Target):
         inputs: Sequence[str],
         named: Sequence[str],
         commands: Sequence[Sequence[str]],
+        builds: bool,
     ) -> None:
         """`inputs` are patterns of the files that figures depend on, and `named` may be such files.
 
-        The scripts of the `commands` count too.
+        The scripts of the `commands` count too; so do the programs, images and models that they
+        name, unless some command `builds` them.
         """
         super().__init__(settings, context)
         files = input_files(inputs, named, context)
         of_meter = context.meter.options.get("command", ()) if context.meter else ()
         of_meter = [of_meter] if isinstance(of_meter, str) else list(map(str, of_meter))
-        self._scripts = script_files([*commands, of_meter], context)
+        self._scripts = script_files([*commands, of_meter], context, not builds)
         self._scripts_then = digest_of(self._scripts)
         self._sources = {"target.inputs": digest_of(files)}
         if self._scripts - files:
             self._sources[SCRIPTS] = digest_of(self._scripts - files)
         self._shared = settings
-        self.bad_news: list[Notice] = []
-        """What the attempts of the present trial showed, which counts even if a later one works."""
+        self.attempts = Attempts()
         self.outputs = OutputCheck(
             settings.output, settings.output_tolerance, settings.output_knobs
         )
         self.stack = ExitStack()
         self.meter: Meter | None = None
-        self._hung = False
         self.worked: Config | None = None
         """The last configuration that gave figures."""
         self._failures: Counter[str] = Counter()
@@ -103,6 +105,10 @@ class Measuring(Target):
 
     def after_failure(self, fault: MeasurementError, folder: Path) -> None:
         """Raise BenchError if a fault that outlasted the retries shows the bench to be dead."""
+
+    @property
+    def provenance(self) -> Provenance:
+        return "simulated" if self._shared.simulated else "measured"
 
     @property
     def stages_faults(self) -> bool:
@@ -138,10 +144,10 @@ class Measuring(Target):
         compiled = self._compiled(config, folder, thorough)
         if compiled.failure:
             return compiled
-        self.bad_news, self._hung = [], False
         try:
             result = self.measure(config, folder, thorough, compiled)
             result = replace(result, evidence=(*result.evidence, *self._evidence(result)))
+            self._require_peak(result)
             self.worked = config
         except (RefusedError, MeasurementError) as error:
             result = self._failed(error, config, folder)
@@ -159,7 +165,16 @@ class Measuring(Target):
     ) -> Result:
         """Build the image, and make attempts until one works or the retries are used up."""
         folder.mkdir(parents=True, exist_ok=True)
+        self.attempts = Attempts()
         image = self._image(config, compiled or self._compiled(config, folder, False), folder)
+        try:
+            result = self._with_retries(config, image, folder, thorough)
+        except BaseException:  # Ctrl-C too, which is what a user does who sees the board hang.
+            self.set_aside(config)
+            raise
+        return self.attempts.added_to(result, self.provenance)
+
+    def _with_retries(self, config: Config, image: Image, folder: Path, thorough: bool) -> Result:
         faults: list[Notice] = []
         while True:
             try:
@@ -167,14 +182,19 @@ class Measuring(Target):
             except MeasurementError as error:
                 self.after_attempt(error)
                 if isinstance(error, CrashError) and not self.stages_faults:
-                    self.bad_news.append(Notice("crash", str(error)))
-                    self._hung = self._hung or error.notice.code == "crash"
+                    self.attempts.alarms.append(Notice("crash", str(error)))
+                    self.attempts.hung |= error.notice.code == "crash"
                 if len(faults) == self._shared.retries:
                     raise
                 faults.append(Notice("retried", f"measured again after a fault: {error}"))
             else:
                 self.after_attempt(None)
-                return replace(result, notices=(*self.bad_news, *result.notices, *faults))
+                return replace(result, notices=(*result.notices, *faults))
+
+    def set_aside(self, config: Config) -> None:
+        """Keep what the last measurement showed, where its result is not stored."""
+        if remains := self.attempts.remains(self.provenance):
+            self.asides.append((config, remains))
 
     def proven(self, config: Config, folder: Path) -> Result:
         """Run the trial of `dse check`, whose failure is an error."""
@@ -201,6 +221,13 @@ class Measuring(Target):
         built = {name: value for name, value in spoken.items() if name in self.build_knobs}
         return self._images.get(built, model, folder / FILES["log"])
 
+    def _require_peak(self, result: Result) -> None:
+        if self.meter and "peak_power" in self.context.limited - result.figures.keys():
+            raise InputError(
+                "budget.peak_power: the meter is too slow for the peak's window; lengthen "
+                "workload.peak_window to one sample or more, or use a faster meter"
+            )
+
     def _evidence(self, result: Result) -> list[Evidence]:
         found = [_ALL_READ, _SAME_SCRIPTS, _OTHER_FILES]
         if digest_of(filter(Path.is_file, self._scripts)) != self._scripts_then:
@@ -213,7 +240,7 @@ class Measuring(Target):
 
     def _failed(self, error: Error, config: Config, folder: Path) -> Result:
         """Unless the configuration is to blame, the failure's code says that the bench is."""
-        failure, bad_news, hung = error.notice, tuple(self.bad_news), self._hung
+        failure, bad_news, hung = error.notice, self.attempts.bad_news, self.attempts.hung
         if isinstance(error, MeasurementError) and not bad_news:
             failure = Notice("bench_fault", failure)
         try:

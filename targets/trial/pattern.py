@@ -25,6 +25,7 @@ _MAX_GAPS = 4
 _GAP = "(?#gap)"
 _NO_MORE_DIGITS = rf"(?![.,'_:]?\d|[eE][-+]?\d|{DAMAGE})"
 _NO_OTHER_UNIT = r"(?![^\W\d_]|\s?(?:min(?:ute)?s|minute|secs?|second|hours?|ticks?)\b)"
+_REMARK = r"(?:\s*[(\[][^)\]]{1,30}[)\]])?"
 _GARBLED = (
     rf"(?:\S{{0,30}}{DAMAGE}|[<>~]\s?\d|\d{{1,9}}[,':m]\d|"
     r"[-+]?(?:nan|inf|ovf|overflow|infinity|null|none|timeout|timed out|"
@@ -193,7 +194,10 @@ class Pattern:
             return rf"{_GARBLED}\S{{0,30}}\s*{unit}{after}"
         cut_short = "" if "..." in before else r"|\s*$"
         odd = rf"{NUMBER}(?:\s*(?:{units}|min|sec|hour|tick|{DAMAGE}){cut_short})"
-        return "".join(parts[: at + 1]) + rf"\s*(?:{_GARBLED}|{odd})"
+        start = "".join(parts[: at + 1]).removesuffix(r"\s*")
+        # A remark may stand before the colon, as in "time (retry): 31 ms".
+        start = re.sub(r"(:|=)?$", lambda end: rf"{_REMARK}{end[0]}", start, count=1)
+        return start + rf"\s*(?:{_GARBLED}|{odd})"
 
     def read(self, line: str, readings: Readings) -> bool:
         """Tell whether the line matches, and add what it holds to `readings`."""

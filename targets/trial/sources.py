@@ -1,5 +1,7 @@
 """The user's files on which figures depend: those that the study lists, and its scripts."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +11,11 @@ from targets.target import Context
 
 _MAX_INPUT_FILES = 50_000
 _SCRIPTS = (".py", ".sh", ".bash", ".bat", ".cmd", ".ps1", ".mk", ".pl", ".js", ".jlink", ".cfg")
+_BUILT = (
+    ".elf", ".axf", ".hex", ".bin", ".uf2", ".srec", ".so", ".tflite", ".pte", ".vmfb", ".onnx",
+)  # fmt: skip
+_PROGRAMS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe")
+_WRITES = re.compile(r">>?|-o|--?[\w-]*(?:out|output|log|dump|save|result)(?:[_-]\w+)?")
 _INTERPRETERS = ("sh", "bash", "dash", "zsh", "python", "python3", "{python}", "perl", "node")
 _READ_UNASKED = {"make": ("Makefile", "makefile", "GNUmakefile"), "cmake": ("CMakeLists.txt",)}
 
@@ -59,27 +66,43 @@ def input_files(patterns: Sequence[str], named: Sequence[str], context: Context)
 
 def _is_file(path: Path) -> bool:
     try:
-        return path.is_file()
+        return path.is_file() and os.access(path, os.R_OK)
     except OSError:  # a word too long to be a name
         return False
 
 
-def script_files(commands: Iterable[Sequence[str]], context: Context) -> set[Path]:
-    """Find the scripts that commands run. Any other file that they name may be their output."""
+def script_files(commands: Iterable[Sequence[str]], context: Context, prebuilt: bool) -> set[Path]:
+    """Find the scripts that commands run, and the `prebuilt` programs, images and models.
+
+    Any other file that they name may be their output.
+    """
     folder, found = context.folder.absolute(), set()
     for command in commands:
         # One argument may be a whole command, as after sh -c.
         words = [*command, *(part for word in command if " " in word for part in word.split())]
         for before, word in zip(["", *words], words, strict=False):
-            for name in _spellings(word.rpartition("=")[2].strip("\"';"), context):
+            flag, _, value = word.rpartition("=")
+            if _WRITES.fullmatch(flag or before):
+                continue
+            for name in _spellings(value.strip("\"';"), context):
                 module = [f"{name.replace('.', '/')}{end}" for end in (".py", "/__main__.py")]
                 names = [*_READ_UNASKED.get(name, ()), *(module if before == "-m" else ())]
-                if name.endswith(_SCRIPTS) or Path(before).name in _INTERPRETERS:
+                if Path(before).name in _INTERPRETERS or _is_source(name, folder, prebuilt):
                     names.append(name)
-                elif _is_file(folder / name) and _starts_a_script(folder / name):
-                    found.add(folder / name)
                 found |= {folder / one for one in names if _is_file(folder / one)}
     return found
+
+
+def _is_source(name: str, folder: Path, prebuilt: bool) -> bool:
+    if name.lower().endswith(_SCRIPTS + _BUILT if prebuilt else _SCRIPTS):
+        return True
+    if not _is_file(folder / name):
+        return False
+    with (folder / name).open("rb") as file:
+        start = file.read(4)
+    # A program with a whole path is the system's, and differs from one machine to the next.
+    is_program = start.startswith(_PROGRAMS) and not Path(name).is_absolute()
+    return start.startswith(b"#!") or (prebuilt and is_program)
 
 
 def _spellings(word: str, context: Context) -> list[str]:
@@ -91,8 +114,3 @@ def _spellings(word: str, context: Context) -> list[str]:
                 :100
             ]
     return words
-
-
-def _starts_a_script(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"#!"

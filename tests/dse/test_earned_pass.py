@@ -140,7 +140,8 @@ def test_keys_in_two_units_are_both_read(study):
 
 
 def test_a_late_frame_before_megabytes_of_output_is_read(study):
-    script = "echo took 50 ms; yes 'op CONV_2D delegated, at arena offset 0' | head -130000; echo took 2 ms"
+    flood = "yes 'op CONV_2D delegated, at arena offset 0' | head -130000"
+    script = f"echo took 50 ms; {flood}; echo took 2 ms"
     path = study(script, 'results = "took {inference:ms} ms"')
     assert answer_of(path)["best"]["latency_ms"] == 50
     assert max(log.stat().st_size for log in path.parent.rglob("commands.log")) < 3 << 20

@@ -43,7 +43,8 @@ def read(
         asked = max((int(found[1]) for line in lines if (found := _OF.search(line))), default=0)
         lacking = (too_few_times(len(seconds), asked),) if len(seconds) < asked else ()
         return Printed(replace(report, times=times, notices=drift_of(kept)), sum(seconds), lacking)
-    total = next(filter(None, map(_TOTAL.search, lines)), None)
+    totals = filter(None, map(_TOTAL.search, lines))
+    total = max(totals, key=lambda one: float(one[2]) / (int(one[1]) or 1), default=None)
     if total is None or not int(total[1]):
         raise MeasurementError(
             "executor_runner printed no time; build it with EXECUTORCH_ENABLE_LOGGING, "

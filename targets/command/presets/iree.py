@@ -44,5 +44,5 @@ def read(lines: Sequence[str], warmup: int) -> Printed:
     # Only with one iteration in each repetition is the worst inference known.
     worst = max(kept) if frames == len(kept) else None
     doubt = 0.0 if worst else (max(kept) - min(kept)) / 2
-    timing = Timing(sum(spent[first:]) / frames, worst, frames, doubt)
+    timing = Timing(sum(spent[first:]) / frames, worst, frames, doubt, max(kept))
     return Printed(Report({"inference": timing}, notices=drift_of(kept)), sum(spent))

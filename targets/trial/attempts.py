@@ -1,0 +1,50 @@
+"""What the runs of one trial showed. It counts even where a fault spoilt the run."""
+
+from dataclasses import dataclass, field, replace
+
+from power.notice import Notice
+from power.provenance import Provenance
+from targets.figures import kind_of
+from targets.pooling import pooled, with_bad_news
+from targets.result import Figure, Result
+from targets.trial.report import Report
+
+_SPOILT = Notice("bench_fault", "the measurement was not completed")
+
+
+@dataclass
+class Attempts:
+    reports: list[Report] = field(default_factory=list)
+    alarms: list[Notice] = field(default_factory=list)
+    hung: bool = False
+
+    @property
+    def bad_news(self) -> tuple[Notice, ...]:
+        late = (n for report in self.reports for n in report.notices if n.code == "late_start")
+        return tuple(dict.fromkeys([*self.alarms, *late]))
+
+    def worst(self, provenance: Provenance) -> dict[str, Figure]:
+        """Return the latency, peaks, sizes and metrics over all the runs."""
+        seen: dict[str, list[Figure]] = {}
+        for report in self.reports:
+            if report.latency:
+                seen.setdefault("latency", []).append(report.latency.worst_figure(provenance))
+            for name, values in report.values.items():
+                if kind_of(name).pooling != "mean":
+                    seen.setdefault(name, []).extend(Figure.exact(v, provenance) for v in values)
+        worst = {name: pooled(name, figures) for name, figures in seen.items()}
+        # A meter's reading may be high by its gain error, so it proves no miss by itself.
+        metered = (name for name in worst if kind_of(name).source == "meter")
+        return worst | {name: replace(worst[name], low=0.0) for name in metered}
+
+    def added_to(self, result: Result, provenance: Provenance) -> Result:
+        figures = dict(result.figures)
+        for name, worst in self.worst(provenance).items():
+            if name in figures:
+                figures[name] = with_bad_news(name, figures[name], [worst])
+        return replace(result, figures=figures, notices=(*self.bad_news, *result.notices))
+
+    def remains(self, provenance: Provenance) -> Result | None:
+        """Return what is worth storing of a measurement that gave no result."""
+        worst, bad_news = self.worst(provenance), self.bad_news
+        return Result(worst, _SPOILT, bad_news) if worst or bad_news else None
