@@ -146,7 +146,8 @@ class ShellBoard(Board):
             fault = fault or f"{min(counts)} lines of results came for {total} frames"
         printed_warmup = dropped or (schedule.warmup if total in counts else 0)
         report = Report.of(readings, config, printed_warmup, self.achieved.get("core_clock"))
-        self.strays += map(unread, slower_lines(lines, report)[:1])
+        with_warm_up = Report.of(readings, config)
+        self.strays += map(unread, slower_lines(lines, report, with_warm_up)[:1])
         return replace(report, fault=fault)
 
     def settings_told(self, config: Config) -> dict[str, str]:

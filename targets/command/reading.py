@@ -65,7 +65,10 @@ def read_output(
         raise MeasurementError(f"{latency.mean:g} s is not a possible latency")
     report = replace(report, times={"inference": latency, **report.times, "latency": latency})
     counted = sum(seconds) if len(seconds) > 1 else known.busy
-    missed += [*filter(tells_of_loss, lines), *slower_lines(lines, report)]
+    missed += [
+        *filter(tells_of_loss, lines),
+        *slower_lines(lines, report, Report.of(readings, config)),
+    ]
     bad_news = [*alarms(lines), *known.alarms, *map(unread, missed[:1])]
     if settings.frames and 1 < len(seconds) < settings.frames:
         bad_news.append(too_few_times(len(seconds), settings.frames))

@@ -83,9 +83,9 @@ def tells_of_loss(line: str) -> bool:
     return _LOSS.search(line) is not None
 
 
-def slower_lines(lines: Iterable[str], report: Report) -> list[str]:
-    """Return the lines that state a worst time which is longer than the one that was read."""
-    longest = report.latency.longest if report.latency else math.inf
+def slower_lines(lines: Iterable[str], *reports: Report) -> list[str]:
+    """Return the lines that state a worst time which is longer than any that was read."""
+    longest = max((one.latency.longest for one in reports if one.latency), default=math.inf)
     found = []
     for line in lines:
         said = (split(f"{m['number']} {m['before'] or m['after']}") for m in _WORST.finditer(line))

@@ -208,3 +208,55 @@ def test_a_command_run_of_format_1_resumes_and_is_signed_off_with_todays_script(
     api.run(tmp_path / "command.toml", out=tmp_path / "command", trials=2)
     answer = api.best(tmp_path / "command")
     assert (answer["verdict"], answer["trials"]) == ("fail", 2)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "avg 2.0 ms, max 31.0 ms",
+        "--- 17 messages dropped ---",
+        "<err> tflm: Invoke() failed",
+        "deadline_misses=3",
+        "took (retry) 31 ms",
+    ],
+)
+def test_bad_news_beside_the_results_bars_a_pass(study, said):
+    path = study(f"echo took 2 ms; echo '{said}'", 'results = "took {inference:ms} ms"')
+    assert answer_of(path)["verdict"] == "too_close"
+
+
+def test_a_worst_time_that_is_the_warm_ups_is_no_bad_news(study):
+    script = "echo took 9 ms; echo took 2 ms; echo took 2 ms; echo max 9 ms"
+    path = study(script, 'results = "took {inference:ms} ms"\nwarmup = 1')
+    assert answer_of(path)["verdict"] == "pass"
+
+
+def test_a_late_frame_of_a_program_that_then_failed_still_counts(study):
+    path = study(f"""[ $n = 0 ] && echo '{{"latency_ms": 31}}' && exit 1\n{FAST}""")
+    assert answer_of(path)["failed_trials"] == 1
+    assert answer_of(path)["best"]["latency_ms"] == 31
+
+
+def test_measuring_another_way_clears_no_crash(study):
+    script = f"[ $n = 1 ] && echo HardFault\n{FAST}"
+    assert answer_of(study(script))["verdict"] == "too_close"
+    answer = answer_of(study(script, '[workload]\npeak_window = "1 ms"'))
+    assert answer["verdict"] == "too_close" and "crash" in codes(answer)
+
+
+@pytest.mark.parametrize(
+    ("words", "counts"), [("net_{a}.tflite", True), ("-o net_1.tflite", False)]
+)
+def test_a_named_model_counts_unless_it_is_an_output(study, tmp_path, words, counts):
+    path = study(FAST, 'inputs = "bench.sh"')
+    path.write_text(path.read_text().replace("sh bench.sh {a}", f"sh bench.sh {{a}} {words}"))
+    for content in ("old", "new"):
+        (tmp_path / "net_1.tflite").write_text(content)
+        answer_of(path)
+    assert (tmp_path / "count").read_text().strip() == ("6" if counts else "3")
+
+
+def test_a_setting_that_is_overwritten_during_the_run_gives_no_figure(study, tmp_path):
+    (tmp_path / "governor").write_text("0")
+    with pytest.raises(api.BenchError, match="changed from 1 to 9"):
+        answer_of(study(f"echo 9 > governor\n{FAST}", 'write.governor = "{a}"'))

@@ -97,3 +97,23 @@ def test_the_clock_that_the_pll_makes_is_taken_and_must_then_stay():
     assert report.figures("measured")["latency"].high == pytest.approx(10e-3)
     with pytest.raises(SettingError):
         board.compare(config, {"core_clock": "64 MHz"})
+
+
+def test_a_quiet_stage_is_part_of_the_energy():
+    """The first 4 ms draw 200 mW, and the other 10 ms only 33."""
+    starts = 0.03 + PERIOD * np.arange(FRAMES + 2)
+
+    def louder(watts):
+        for first in np.round(starts / 5e-4).astype(int):
+            watts[first : first + 8] += 0.2 - ACTIVE
+        return watts
+
+    slow = trace_of(starts)
+    noise = np.random.default_rng(2).normal(0, 5e-5, 4 * len(slow))
+    trace = Trace.at_rate(2000, power=louder(slow.power.repeat(4) + noise))
+    energy = seen_of(trace)[0].watts.figures("measured")["energy"]
+    assert energy.low < 0.2 * 4e-3 + ACTIVE * 10e-3 < energy.high
+
+
+def test_a_resting_board_below_zero_shows_an_offset():
+    assert of_meter(trace_of(every(PERIOD), change=lambda w: w - 2e-3)).state == "missing"
