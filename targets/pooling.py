@@ -61,8 +61,8 @@ def with_bad_news(figure: str, settled: Figure, others: Sequence[Figure]) -> Fig
     if kind_of(figure).pooling == "range":
         whole = pooled(figure, [settled, *others])
         return replace(settled, low=whole.low, high=whole.high)
-    # A short run's allowance for frames that it did not see is covered by the longer one.
-    seen = [replace(other, high=other.value) for other in others]
+    # A short run's small allowance for frames that it did not see is covered by the longer one.
+    seen = [o if o.high > 1.1 * o.value else replace(o, high=o.value) for o in others]
     return replace(pooled(figure, [settled, *seen]), provenance=settled.provenance)
 
 

@@ -26,6 +26,8 @@ class MeterSettings(Section):
     marker: str | None = None
     shunt: Annotated[float, quantity("resistance")] | None = None
     """With this, the readings are volts across a resistor."""
+    averages: bool = False
+    """This says that each reading is the mean over its whole sample time, and no instant."""
     allowed_loss: Share = Field(ALLOWED_LOSS, le=1)
     options: dict[str, Any] = {}
 

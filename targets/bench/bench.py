@@ -155,7 +155,8 @@ class Bench(Measuring):
                 self._settings.ignore,
             )
             self.attempts.alarms += [*board.strays, *alarms(heard)]
-            board.strays = []
+            self.attempts.reports += board.unfinished
+            board.strays, board.unfinished = [], []
         unread = sent.keys() - roles.fixed - read
         self._last = taken, unread
         if taken.trace is not None:

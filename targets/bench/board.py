@@ -62,6 +62,8 @@ class Board(ABC):
         self.link, self.settings = link, settings
         self.achieved: dict[str, float] = {}
         """The clocks that it says it runs at, in hertz."""
+        self.unfinished: list[Report] = []
+        """What it had said of runs that were cut off."""
         self.strays: list[Notice] = []
         """These tell of lines that seem to carry a figure, and were not read."""
 

@@ -1,22 +1,22 @@
 """Finds a board's frames in the trace that the meter took meanwhile, and their power."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from power.errors import MeasurementError
 from power.frame_figures import SAMPLES_TO_RESOLVE
 from power.frames import Edges, Frames
 from power.interval import Interval
-from power.notice import Notice
-from power.quantities import show
 from power.trace import Trace
+from targets.bench.allowances import with_lag, with_quiet_stages, with_time_awake, without_rounding
 from targets.bench.board import Schedule
 from targets.bench.rhythm import Rhythm, can_show_bursts, find_bursts
 from targets.evidence import Evidence
+from targets.trial.errors import CrashError
 from targets.trial.liveness import (
+    LAG,
     UNSEEN,
     against_idle,
     differ,
@@ -27,10 +27,6 @@ from targets.trial.liveness import (
 )
 from targets.trial.report import Report, Timing
 from targets.trial.watts import Watts, analyze_kept, of_steady_work, of_whole, surely_busy
-
-_TIMER_TOLERANCE = 0.03
-_BURST_TOLERANCE = 0.1
-"""A burst also holds going to sleep, which is no part of the latency."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,7 @@ class Metered:
     elapsed: float
     """The run began no sooner than `lead` after the trace, and was over by `elapsed`."""
     peak_window: float
+    averages: bool
     idle: Callable[[], Trace | None]
     """This captures the idle board, if it can be idle."""
 
@@ -83,14 +80,25 @@ class Metered:
         busy = self.trace.between(pulses.starts[0], pulses.ends[-1])
         refuse_stuck(busy, analysis.period.value)
         assert busy.marker is not None
-        if differ(busy.signal[busy.marker], busy.signal[~busy.marker]):
+        high, low = busy.signal[busy.marker], busy.signal[~busy.marker]
+        if differ(high, low) and self.report.latency is None and np.nanmean(high) < np.nanmean(low):
+            text = "the current is lower while the marker is high; drive it high during inference"
+            seen = Evidence("frames", "missing", text)
+        elif differ(high, low):
             seen = _in_every_pulse(busy)
         else:
             seen = against_idle(busy, self.idle(), should_vary=True)
         worst = float(pulses.lengths.max())
         inference = Timing(analysis.latency.value, worst, len(analysis.frames), step)
         rhythm = Rhythm.of_starts(pulses.starts, step)
-        return Seen(self._with_peak(Watts.of(analysis), pulses), seen, inference, rhythm)
+        period, longest = analysis.period.value, (0.0, 0.0)
+        watts = with_lag(Watts.of(analysis), self.trace, pulses)
+        if said := self.report.times.get("inference"):
+            watts = with_quiet_stages(watts, busy, said.mean, period)
+        if self.report.latency is None:  # Nothing else says that the marker spans the whole frame.
+            bursts = find_bursts(self.trace, step, inference, inference.mean, period)
+            longest = self._longest_burst(bursts, inference.mean, period)
+        return Seen(self._with_peak(watts, pulses), seen, inference, rhythm, longest)
 
     def by_pulsed_window(self) -> Seen:
         """In MLPerf's energy mode the pin falls once before the inferences and once after them."""
@@ -122,7 +130,7 @@ class Metered:
         trace, run = replace(self.trace, marker=None), self.schedule.warmup + self.schedule.frames
         bursts = find_bursts(trace, self.step, latency, inference.mean, each)
         should_vary = can_show_bursts(self.step, inference.mean, each - latency.mean)
-        longest = self._longest(bursts, inference.mean, each)
+        longest = self.longest_pulse() or self._longest_burst(bursts, inference.mean, each)
         # The board's timer may be what is wrong, so long bursts count whatever it says.
         shown = bursts is not None and (should_vary or np.median(bursts.lengths) >= 3 * self.step)
         if bursts is not None and shown and (not counted or len(bursts) <= run + 2):
@@ -144,15 +152,19 @@ class Metered:
             watts = self._of_periods(busy, inference.mean, each)
         return Seen(self._with_peak(watts, None), responds, longest=longest)
 
-    def _longest(
+    def longest_pulse(self) -> tuple[float, float] | None:
+        """Bound the longest frame after warm-up by the marker, if frames should leave a pause."""
+        pulses, latency = self.pulses[self.schedule.warmup :], self.report.latency
+        pause = (self.schedule.period or 0.0) - latency.mean if latency else 0.0
+        if not len(pulses) or pause < 3 * self.step:
+            return None
+        return float(pulses.lengths.max()) - self.step, float(pulses.lengths.max()) + self.step
+
+    def _longest_burst(
         self, bursts: Frames | None, inference: float, period: float
     ) -> tuple[float, float]:
-        """Bound the longest frame after warm-up by the marker's pulses, or else by the bursts."""
-        step, pulses, warm_up = self.step, self.pulses, self.schedule.warmup
-        if len(pulses) > warm_up and period - inference >= 3 * step:
-            length = float(pulses.lengths[warm_up:].max())
-            return length - step, length + step
-        if bursts is None or len(inner := bursts[max(warm_up, 1) : -1]) == 0:
+        step = self.step
+        if bursts is None or len(inner := bursts[max(self.schedule.warmup, 1) : -1]) == 0:
             return 0.0, 0.0
         smoothing = min(inference, period - inference) / 4
         length = float(inner.lengths.max()) - smoothing
@@ -169,44 +181,18 @@ class Metered:
         refuse_stuck(busy, period)
         seen = Evidence("frames", "checked", f"the meter shows {len(bursts)} bursts")
         if len(bursts) < 0.98 * run - 2:
-            text = f"the meter shows {len(bursts)} bursts for {run} frames; check its sensor"
+            text = f"the meter shows {len(bursts)} bursts for {run} frames; {LAG}"
             seen = Evidence("frames", "missing", text)
         watts = self._with_peak(self._of_periods(busy, inference, period), kept)
         return Seen(watts, seen, None, rhythm)
 
     def _of_periods(self, busy: Trace, inference: float, period: float) -> Watts:
         """Analyse whole periods, and then use what the waveform lacks: the inference's length."""
-        analysis = analyze_kept(busy, warm_up=0, peak_window=self.peak_window, period=period)
-        watts, values = Watts.of(analysis), known(busy.signal)
-        found = dict(watts.intervals)
-        if (average := found.get("average_power")) and analysis.rounding:
-            # A meter in step with the bursts catches too few samples of each, or too many.
-            duty, most = min(inference / period, 1.0), analysis.rounding
-            rest, top = np.quantile(values, [(1 - duty) / 2, 1 - min(duty, 0.5) / 4])
-            off = float(np.clip(rest + (top - rest) * duty - average.value, -most, most))
-            if inference >= self.step and off > -most:
-                low, high = average.low + most + min(off, 0), average.high - most + max(off, 0)
-                found["average_power"] = Interval(average.value, low, high)
-                analysis = replace(analysis, rounding=abs(off) / 2)
-        active, burst = found.get("active_power"), analysis.latency
-        if active and burst and burst.low > inference:
-            # The chip stays awake beyond the inference, which may be the burst's costliest part.
-            width = max(int(inference / self.step), 1)
-            costliest = float(
-                np.quantile(uniform_filter1d(values, width), 1 - 0.5 * self.step / period)
-            )
-            found["active_power"] = replace(active, high=max(active.high, costliest))
-            if energy := found.get("energy"):
-                found["energy"] = replace(energy, low=min(energy.low, active.low * inference))
-        if active and burst and burst.high < 0.9 * inference and average and "energy" in found:
-            # A quiet stage was taken for the pause, so count all that the frame adds to its floor.
-            floor = float(np.quantile(values, max(1 - inference / period, 0.0) / 2))
-            joules = [end * period - floor * (period - inference) for end in astuple(average)]
-            found["energy"] = Interval(joules[0], min(found["energy"].low, joules[1]), joules[2])
-            found["active_power"] = Interval(
-                joules[0] / inference, joules[1] / inference, active.high
-            )
-        return replace(watts, analysis=analysis, intervals=found)
+        watts = Watts.of(analyze_kept(busy, warm_up=0, peak_window=self.peak_window, period=period))
+        watts = without_rounding(watts, busy, inference, period, self.averages)
+        return with_quiet_stages(
+            with_time_awake(watts, busy, inference, period), busy, inference, period
+        )
 
     def _with_peak(self, watts: Watts, frames: Frames | None) -> Watts:
         """The peak counts wherever it is after warm-up, also in frames that no mean includes."""
@@ -247,7 +233,17 @@ class Metered:
         if len(lengths) < expected and lengths.max() > 1.9 * usual:
             shared = np.flatnonzero(lengths > 1.5 * usual)
             return len(lengths) - frames if shared[-1] < len(lengths) - frames else None
-        raise MeasurementError(f"the marker shows {len(lengths)} frames, but {expected} were run")
+        gaps, text = (
+            np.diff(self.pulses.starts),
+            f"the marker shows {len(lengths)} of {expected} frames",
+        )
+        if (
+            len(gaps)
+            and gaps.max() > 1.5 * np.median(gaps)
+            and not np.isnan(self.trace.signal).any()
+        ):
+            raise CrashError(f"{text}, with a gap where one was skipped")
+        raise MeasurementError(text)
 
 
 def _in_every_pulse(busy: Trace) -> Evidence:
@@ -266,56 +262,3 @@ def _in_every_pulse(busy: Trace) -> Evidence:
         )
         return Evidence("frames", "missing", text)
     return Evidence("frames", "checked", "the current follows the marker pin")
-
-
-def reconciled(report: Report, seen: Seen, period: float | None) -> Report:
-    """The meter fills in what the board does not say, and overrules a timer that reads short."""
-    report = _with_marker(report, seen.inference) if seen.inference else report
-    latency, marked = report.latency, seen.inference
-    if latency is None:
-        return report
-    notices, (least, most) = list(report.notices), seen.longest
-    said = f"the board's worst frame takes {show(latency.longest, 'time')}"
-    if marked and marked.longest - marked.resolution > (1 + _TIMER_TOLERANCE) * latency.longest:
-        latency = replace(latency, worst=marked.longest, resolution=marked.resolution)
-        text = f"{said}, but the marker is high for {show(marked.longest, 'time')}, which is used"
-        notices.append(Notice("timer_disagrees", text))
-    elif least > (1 + _BURST_TOLERANCE) * latency.longest:
-        latency = replace(latency, may_reach=most)
-        text = (
-            f"{said}, but the meter shows one of up to {show(most, 'time')}; check the timer, and "
-            "what the firmware does between frames"
-        )
-        notices.append(Notice("timer_disagrees", text))
-    if seen.rhythm and period and latency.longest <= period and seen.rhythm.lateness > period / 4:
-        late = seen.rhythm.lateness
-        latency = replace(latency, may_reach=max(latency.may_reach, latency.mean + late))
-        text = (
-            f"a frame started {show(late, 'time', 3)} late, at a period of {show(period, 'time')}"
-        )
-        skipped = late > period / 2 and seen.frames.state == "checked"
-        notices.append(Notice("late_start" if skipped else "timer_disagrees", text))
-    return replace(report, times={**report.times, "latency": latency}, notices=tuple(notices))
-
-
-def _with_marker(report: Report, marked: Timing) -> Report:
-    said = report.times.get("inference")
-    slack = _TIMER_TOLERANCE * marked.mean + marked.resolution + (said.resolution if said else 0.0)
-    agree = said is not None and abs(said.mean - marked.mean) <= slack
-    if said is None or (said.worst is None and agree):
-        return replace(report, times={**report.times, "inference": marked})
-    if agree:
-        return report
-    text = (
-        f"the board times an inference at {show(said.mean, 'time')}, but the marker is high for "
-        f"{show(marked.mean, 'time')}, and the longer is used; check the timer and the marker"
-    )
-    times = dict(report.times)
-    if marked.mean > said.mean:
-        stretch = marked.mean / said.mean if said.mean else 1.0
-        worst = max(marked.longest, said.longest * stretch)
-        times["inference"] = replace(marked, worst=worst)
-        if latency := times.get("latency"):
-            rest = max(latency.longest - said.longest, 0.0)
-            times["latency"] = replace(marked, mean=marked.mean + rest, worst=worst + rest)
-    return replace(report, times=times, notices=(*report.notices, Notice("timer_disagrees", text)))

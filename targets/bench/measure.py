@@ -11,10 +11,12 @@ from power.provenance import Provenance
 from power.quantities import show
 from power.trace import Trace
 from targets.bench.board import Board, Schedule
-from targets.bench.frames import Metered, Seen, reconciled
+from targets.bench.frames import Metered, Seen
 from targets.bench.link import PortLostError
 from targets.bench.rhythm import Rhythm
+from targets.bench.timers import against_a_pulse, against_the_host, reconciled
 from targets.evidence import Evidence
+from targets.figures import kind_of
 from targets.knobs import Config
 from targets.result import Figure
 from targets.trial.errors import CrashError
@@ -23,7 +25,7 @@ from targets.trial.report import Report
 from targets.trial.watts import abandon, idle_trace, of_whole, with_idle
 from targets.workload import Workload
 
-_FEWEST_FRAMES = 4
+_FEWEST_FRAMES, _FEWEST_SIGNED_OFF = 4, 40
 _MOST_FRAMES = 1_000_000
 _SAMPLES_WANTED = 40
 _THOROUGH = 4
@@ -152,8 +154,9 @@ class Measurer:
             max(board.shortest_run, _SAMPLES_WANTED / (rate or math.inf)), settings.longest_run
         )
         least = settings.frames or max(math.ceil(seconds / schedule.frame_seconds), _FEWEST_FRAMES)
+        wanted = max(least * factor, _FEWEST_SIGNED_OFF) if factor > 1 else least
         fit = int(settings.longest_run / schedule.frame_seconds)
-        frames = min(max(least, min(least * factor, fit)), _MOST_FRAMES)
+        frames = min(max(least, min(wanted, fit)), _MOST_FRAMES)
         return replace(schedule, warmup=settings.warmup, frames=frames)
 
     def _longer(self, taken: Measurement, growth: float) -> Schedule:
@@ -192,6 +195,8 @@ class Measurer:
                 schedule = replace(schedule, warmup=0, frames=latency.frames)
             frames = schedule.warmup + schedule.frames
             rhythm = Rhythm.of_host(seconds, frames, latency.mean if latency else 0.0, talk)
+            if not self.board.marks_frames:
+                report = against_the_host(report, rhythm)
             taken = Measurement(schedule, report, rhythm)
             self.history.append(report)
             if report.fault:
@@ -203,7 +208,10 @@ class Measurer:
         if self.meter is None:
             return taken
         trace, window = self.meter.stop(), self.workload.peak_window
-        seen = self._seen(Metered(trace, report, schedule, margin, elapsed, window, self._idle))
+        averages = self.meter.settings.averages
+        metered = Metered(trace, report, schedule, margin, elapsed, window, averages, self._idle)
+        self.history[-1] = against_a_pulse(report, metered.longest_pulse())
+        seen = self._seen(metered)
         if seen:
             seen = _against_the_host(seen, rhythm, schedule)
             taken = Measurement(
@@ -213,9 +221,12 @@ class Measurer:
                 None,
                 seen,
             )
-            peak = seen.watts.intervals.get("peak_power")
-            peaks = {"peak_power": [peak.value]} if peak else {}
-            self.history[-1] = replace(taken.report, values={**report.values, **peaks})
+            # A mean of few frames counts only for as much as it is sure of.
+            powers = {
+                name: [one.low if kind_of(name).pooling == "mean" else one.value]
+                for name, one in seen.watts.intervals.items()
+            }
+            self.history[-1] = replace(taken.report, values={**report.values, **powers})
         return replace(taken, trace=trace)
 
     def _seen(self, metered: Metered) -> Seen | None:

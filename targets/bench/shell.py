@@ -111,20 +111,29 @@ class ShellBoard(Board):
                 self._complaints |= dict.fromkeys(names_in([exchange.send]), line)
 
     def run(self, schedule: Schedule, config: Config) -> Report:
-        dropped = 0 if "warmup" in self._run_names else schedule.warmup
-        frames, total = schedule.frames + dropped, schedule.warmup + schedule.frames
+        frames = schedule.frames + (0 if "warmup" in self._run_names else schedule.warmup)
         asked = {"warmup": schedule.warmup, "frames": frames, "period": schedule.period or 0}
         last: Readings = {}
         said: list[str] = []
-        began, fault = time.monotonic(), None
+        began, fault, patience = time.monotonic(), None, self.patience(schedule)
         try:
-            self._exchange(
-                self._shell.run, {**config, **asked}, last, self.patience(schedule), said
-            )
+            self._exchange(self._shell.run, {**config, **asked}, last, patience, said)
         except _DamagedError as error:  # The lines before it may still be bad news.
             fault = str(error)
+        except (KeyboardInterrupt, CrashError):
+            if len(said) > schedule.warmup and schedule.frames > 1:
+                self.unfinished.append(self._report(schedule, config, said, last, None))
+            raise
         early = time.monotonic() - began < (schedule.seconds - schedule.frame_seconds) / 2
         self._trailing_s = _SETTLE_S + (1.5 * schedule.frame_seconds if early else 0.0)
+        return self._report(schedule, config, said, last, fault)
+
+    def _report(
+        self, schedule: Schedule, config: Config, said: list[str], last: Readings, fault: str | None
+    ) -> Report:
+        """Read a run's lines. `last` is what its closing line held."""
+        dropped = 0 if "warmup" in self._run_names else schedule.warmup
+        frames, total = schedule.frames + dropped, schedule.warmup + schedule.frames
         lines = heeded(said, self.settings.ignore)
         each: Readings = {}
         for pattern in self._results:

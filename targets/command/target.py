@@ -26,6 +26,7 @@ from targets.trial.errors import RefusedError
 from targets.trial.images import Image
 from targets.trial.measuring import FILES, Measuring
 from targets.trial.pattern import check_patterns
+from targets.trial.sources import may_write_files
 from targets.trial.template import (
     EVERYWHERE,
     check_placeholders,
@@ -90,13 +91,14 @@ class CommandTarget(Measuring):
     def __init__(self, settings: CommandSettings, context: Context) -> None:
         self.build_knobs, self.needs_model = _carried(settings, context)
         commands = [*settings.build, *settings.setup, settings.run, settings.prefix or ()]
+        builds = bool(settings.build or may_write_files(settings.setup, context))
         super().__init__(
             settings,
             context,
             settings.inputs,
             _named_files(settings),
             commands,
-            bool(settings.build or settings.setup),
+            builds,
         )
         self.locate(settings.prefix, context.meter and context.meter.port)
         self._settings = settings

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from power.notice import Notice
-from power.quantities import split
+from power.quantities import find_unit
 from power.text import clipped
 from targets.trial.pattern import DAMAGE, MAX_LINE, NUMBER, Pattern
 from targets.trial.report import Report
@@ -35,10 +35,13 @@ _ALARMS = {
 _LOSS = re.compile(r"[1-9]\d* (?:log )?(?:messages?|lines?) (?:dropped|lost)", re.IGNORECASE)
 _TIME = r"[nuµm]?s"
 _WORST = re.compile(
-    r"(?:\b|_)(?:max(?:imum)?|worst|peak|p9\d+)(?:[ _](?:latency|time|inference|case))?"
-    rf"(?:_(?P<before>{_TIME}))?\W{{1,4}}(?P<number>{NUMBER})\s?(?P<after>{_TIME}\b)?",
+    r"(?:\b|_)(?:max(?:imum)?|worst|peak|p9\d+|(?:times|latencies)(?=_))"
+    rf"(?:[ _](?:latency|time|inference|case))?(?:_(?P<before>{_TIME}))?\W{{1,5}}"
+    rf"(?P<numbers>{NUMBER}(?:(?:/|, ?(?=[\d., ]*\]))\d[\d.]{{0,30}}){{0,500}})"
+    r"\s?(?P<after>[a-zµ]+\b)?",
     re.IGNORECASE,
 )
+_HEADING_UNIT = re.compile(rf"[(\[]({_TIME})[)\]]")
 _REGEXES = {
     code: re.compile(rf"{_NONE_BEFORE}\b(?:{words}){_NONE_AFTER}", re.IGNORECASE)
     for code, words in _ALARMS.items()
@@ -86,12 +89,17 @@ def tells_of_loss(line: str) -> bool:
 def slower_lines(lines: Iterable[str], *reports: Report) -> list[str]:
     """Return the lines that state a worst time which is longer than any that was read."""
     longest = max((one.latency.longest for one in reports if one.latency), default=math.inf)
-    found = []
-    for line in lines:
-        said = (split(f"{m['number']} {m['before'] or m['after']}") for m in _WORST.finditer(line))
-        if any(time and time[0] > 1.01 * longest for time in said):
-            found.append(line)
-    return found
+    return [line for line in lines if max(_worst_times(line), default=0.0) > 1.01 * longest]
+
+
+def _worst_times(line: str) -> Iterator[float]:
+    for found in _WORST.finditer(line):
+        heading = _HEADING_UNIT.search(line)
+        for symbol in filter(None, (found["before"], found["after"], heading and heading[1])):
+            if (unit := find_unit(symbol)) and symbol.lower() != "min":
+                numbers = re.findall(NUMBER, found["numbers"]) if unit.dimension == "time" else ()
+                yield from (float(number) * unit.scale for number in numbers)
+                break
 
 
 def unread(line: str) -> Notice:

@@ -24,15 +24,20 @@ class Attempts:
         return tuple(dict.fromkeys([*self.alarms, *late]))
 
     def worst(self, provenance: Provenance) -> dict[str, Figure]:
-        """Return the latency, peaks, sizes and metrics over all the runs."""
+        """Return the worst of each figure over all the runs."""
         seen: dict[str, list[Figure]] = {}
         for report in self.reports:
             if report.latency:
                 seen.setdefault("latency", []).append(report.latency.worst_figure(provenance))
             for name, values in report.values.items():
-                if kind_of(name).pooling != "mean":
-                    seen.setdefault(name, []).extend(Figure.exact(v, provenance) for v in values)
-        worst = {name: pooled(name, figures) for name, figures in seen.items()}
+                own = pooled(name, [Figure.exact(value, provenance) for value in values])
+                seen.setdefault(name, []).append(own)
+        worst = {
+            name: max(own, key=lambda f: f.value)
+            if kind_of(name).pooling == "mean"
+            else pooled(name, own)
+            for name, own in seen.items()
+        }
         # A meter's reading may be high by its gain error, so it proves no miss by itself.
         metered = (name for name in worst if kind_of(name).source == "meter")
         return worst | {name: replace(worst[name], low=0.0) for name in metered}

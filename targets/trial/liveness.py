@@ -12,8 +12,9 @@ _SURE = 5
 """Two levels differ if they are so many standard errors apart."""
 _FEWEST_STUCK = 20
 _FEWEST_FLAT = 15
-_FINEST_STEP = 5e-4
-"""Less noise than this share of a reading may hide in its last digit."""
+_FEWEST_STEPS = 200
+"""No sensor's full scale has fewer steps. Below that, equal readings are only coarse."""
+LAG = "check the sensor, and a command meter's options.delay"
 UNSEEN = Evidence(
     "frames",
     "missing",
@@ -67,11 +68,14 @@ def refuse_stuck(busy: Trace, period: float | None) -> None:
 
 def of_meter(trace: Trace) -> Evidence:
     """Real current is as noisy at its highest as at its lowest. A sensor's full scale is not."""
-    values = known(trace.signal)
-    top, floor = values.max(), np.quantile(values, 0.1)
-    high, low = values[values > (top + floor) / 2], values[values <= (top + floor) / 2]
-    flat = np.count_nonzero(values == top)
-    if flat >= max(_FEWEST_FLAT, 0.5 * len(high)) and noise_of(low) > _FINEST_STEP * top:
+    values = known(trace.signal if trace.current is None else trace.current)
+    levels, counts = np.unique(values, return_counts=True)
+    top, floor = levels[-1], np.quantile(values, 0.1)
+    low = values[values <= (top + floor) / 2]
+    piles_up = counts[-1] >= max(
+        _FEWEST_FLAT, 2 * counts[:-1][levels[:-1] > 0.95 * top].max(initial=0)
+    )
+    if piles_up and noise_of(low) > 0 and top > _FEWEST_STEPS * np.diff(levels).min():
         text = (
             "the highest readings are all equal, as at a sensor's full scale; use a smaller shunt"
         )
@@ -96,5 +100,11 @@ def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence
     if len(readings) and np.ptp(readings) == 0:
         raise _stuck(float(busy.time[-1] - busy.time[0]))
     if idle is not None and differ(busy.signal, idle.signal):
+        resting = known(idle.signal).mean()
+        thirds = np.abs([part.mean() - resting for part in np.array_split(known(busy.signal), 3)])
+        if thirds.min() < 0.1 * thirds.max():
+            return Evidence(
+                "frames", "missing", f"for part of the run the board reads as idle; {LAG}"
+            )
         return Evidence("frames", "checked", "the meter tells the running board from the idle one")
     return UNSEEN

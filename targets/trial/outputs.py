@@ -9,6 +9,8 @@ from targets.knobs import Config, knob_kind, show_config
 from targets.trial.errors import WrongOutputError
 from targets.trial.pattern import NUMBER
 
+_NOT_A_NUMBER = re.compile(r"\bnan\b", re.IGNORECASE)
+
 
 def _numbers(output: str) -> list[float] | None:
     """A lone whole number is a checksum or a class, which allows no tolerance."""
@@ -48,6 +50,8 @@ class OutputCheck:
         if not outputs:
             state: State = "missing" if self._expected else "unchecked"
             return Evidence("output", state, "no output is reported; read it as {output}"), []
+        if not self._expected and (invalid := next(filter(_NOT_A_NUMBER.search, outputs), None)):
+            raise _wrong(invalid, "numbers")
         if self._expected:
             for output in outputs:
                 if not any(self._same(output, right) for right in self._expected):

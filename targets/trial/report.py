@@ -8,6 +8,7 @@ from typing import Self
 from power.errors import MeasurementError
 from power.notice import Notice
 from power.provenance import Provenance
+from power.text import counted
 from targets.evidence import Evidence
 from targets.figures import is_figure, kind_of, unit_of
 from targets.knobs import Config
@@ -109,7 +110,8 @@ class Report:
         parts = [self.times[n] for n in ("wake", "time.other_work", "inference") if n in self.times]
         worst = None if inference.worst is None else sum(part.longest for part in parts)
         resolution = sum(part.resolution for part in parts)
-        return Timing(sum(part.mean for part in parts), worst, inference.frames, resolution)
+        mean = sum(part.mean for part in parts)
+        return Timing(mean, worst, inference.frames, resolution, inference.may_reach)
 
     def figures(self, provenance: Provenance) -> dict[str, Figure]:
         latency = self.latency
@@ -134,7 +136,9 @@ class Report:
         if latency is None or latency.worst is None:
             text = "only a mean time is known; print each frame's time, or the worst"
             return Evidence("worst_frame", "unchecked", text)
-        return Evidence("worst_frame", "checked", "the worst frame's time is judged")
+        return Evidence(
+            "worst_frame", "checked", f"the worst of {counted(latency.frames, 'frame')} is judged"
+        )
 
     def doubts(self) -> list[Notice]:
         found = [Notice("clock_not_read_back", one.text) for one in self.evidence]

@@ -114,3 +114,10 @@ def _spellings(word: str, context: Context) -> list[str]:
                 :100
             ]
     return words
+
+
+def may_write_files(commands: Sequence[Sequence[str]], context: Context) -> bool:
+    """Tell whether commands could make an image or a model, as a script or `cp` could."""
+    words = [word.partition("=")[0] for command in commands for word in command]
+    writes = any(_WRITES.fullmatch(word) or word in ("cp", "mv", "ln") for word in words)
+    return writes or bool(script_files(commands, context, prebuilt=False))

@@ -6,10 +6,11 @@ import pytest
 from power.errors import MeasurementError
 from power.trace import Trace
 from targets.bench.board import FreeRunning, Schedule, SettingError
-from targets.bench.frames import Metered, reconciled
+from targets.bench.frames import Metered
 from targets.bench.link import Console
 from targets.bench.rhythm import Rhythm
 from targets.bench.settings import BenchSettings
+from targets.bench.timers import reconciled
 from targets.trial.liveness import of_meter
 from targets.trial.report import Report, Timing
 
@@ -29,7 +30,9 @@ def trace_of(starts, marked=False, change=lambda watts: watts):
 def seen_of(trace, said=BUSY, idle=None):
     report = Report({"latency": Timing(said, said, FRAMES)})
     schedule = Schedule(2, FRAMES, PERIOD, PERIOD)
-    metered = Metered(trace, report, schedule, 0.0, float(trace.time[-1]), 1e-4, lambda: idle)
+    metered = Metered(
+        trace, report, schedule, 0.0, float(trace.time[-1]), 1e-4, False, lambda: idle
+    )
     seen = metered.by_marker(True) or metered.by_waveform(True)
     return seen, reconciled(report, seen, PERIOD)
 

@@ -1,0 +1,116 @@
+"""Corrects a run's power intervals by what a waveform lacks: how long an inference lasts."""
+
+from dataclasses import astuple, replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from power.frames import Frames
+from power.interval import Interval
+from power.notice import Notice
+from power.trace import Floats, Trace
+from targets.trial.liveness import known
+from targets.trial.watts import Watts
+
+_IN_STEP = Notice(
+    "in_step",
+    "the frames are in step with the meter's samples, which widens average power; if each reading "
+    "is the mean over its sample time, say so with meter.averages = true",
+)
+_LAGS = Notice(
+    "meter_lags",
+    "the current trails the marker, as behind a large capacitor, and energy allows for it",
+)
+
+
+def _step(trace: Trace) -> float:
+    return float(np.median(np.diff(trace.time)))
+
+
+def _with(watts: Watts, **intervals: Interval) -> Watts:
+    return replace(watts, intervals=watts.intervals | intervals)
+
+
+def without_rounding(
+    watts: Watts, busy: Trace, inference: float, period: float, averages: bool
+) -> Watts:
+    """A meter of instants that is in step with the bursts catches too few of each, or too many.
+
+    The bursts' height and the inference's length tell which way, and so narrow the allowance.
+    """
+    average, most = watts.intervals.get("average_power"), watts.analysis.rounding
+    if average is None or not most:
+        return watts
+    duty = min(inference / period, 1.0)
+    rest, top = np.quantile(known(busy.signal), [(1 - duty) / 2, 1 - min(duty, 0.5) / 4])
+    off = (
+        0.0 if averages else float(np.clip(rest + (top - rest) * duty - average.value, -most, most))
+    )
+    if not averages and (inference < _step(busy) or off <= -most):
+        return (
+            replace(watts, notices=(*watts.notices, _IN_STEP))
+            if most > average.value / 20
+            else watts
+        )
+    low, high = average.low + most + min(off, 0), average.high - most + max(off, 0)
+    watts = replace(watts, analysis=replace(watts.analysis, rounding=abs(off) / 2))
+    return _with(watts, average_power=Interval(average.value, low, high))
+
+
+def with_time_awake(watts: Watts, busy: Trace, inference: float, period: float) -> Watts:
+    """A chip may stay awake beyond the inference, which can be the burst's costliest part."""
+    active, energy = (watts.intervals.get(name) for name in ("active_power", "energy"))
+    burst, step = watts.analysis.latency, _step(busy)
+    if not (active and energy and burst and burst.low > inference):
+        return watts
+    means = uniform_filter1d(known(busy.signal), max(int(inference / step), 1))
+    costliest = float(np.quantile(means, 1 - 0.5 * step / period))
+    return _with(
+        watts,
+        active_power=replace(active, high=max(active.high, costliest)),
+        energy=replace(energy, low=min(energy.low, active.low * inference)),
+    )
+
+
+def with_quiet_stages(watts: Watts, busy: Trace, inference: float, period: float) -> Watts:
+    """Where the burst or the marker misses a stage, count all that a frame adds to its floor."""
+    names, burst = ("average_power", "active_power", "energy"), watts.analysis.latency
+    average, active, energy = map(watts.intervals.get, names)
+    if not (average and active and energy and burst and burst.high < 0.9 * inference):
+        return watts
+    floor = float(np.quantile(known(busy.signal), max(1 - inference / period, 0.0) / 2))
+    value, low, high = (end * period - floor * (period - inference) for end in astuple(average))
+    return _with(
+        watts,
+        energy=Interval(value, min(energy.low, low), high),
+        active_power=Interval(
+            value / inference, low / inference, max(active.high, high / inference)
+        ),
+    )
+
+
+def with_lag(watts: Watts, trace: Trace, pulses: Frames) -> Watts:
+    """A pulse that starts weak and is followed by a tail has some of its energy in that tail."""
+    active, energy = (watts.intervals.get(name) for name in ("active_power", "energy"))
+    if not (active and energy and len(pulses) > 1):
+        return watts
+    signal = np.nan_to_num(trace.signal, nan=float(np.nanmedian(trace.signal)))
+    joules = np.append(0.0, np.cumsum(signal * np.diff(trace.time)))
+
+    def mean(start: Floats, end: Floats) -> float:
+        amounts = np.interp(end, trace.time, joules) - np.interp(start, trace.time, joules)
+        return float(amounts.sum() / (end - start).sum())
+
+    starts, ends, nexts = pulses.starts[:-1], pulses.ends[:-1], pulses.starts[1:]
+    third, pauses = (ends - starts) / 3, nexts - ends
+    floor = mean(ends + 0.6 * pauses, ends + 0.8 * pauses)
+    tail = (mean(ends, ends + 0.8 * pauses) - floor) * 0.8 * float(pauses.mean())
+    starts_weak = mean(starts, starts + third) - floor < 0.6 * (mean(ends - third, ends) - floor)
+    if not starts_weak or tail < 0.1 * energy.value:
+        return watts
+    more = 1 + tail / energy.value
+    wider = {"active_power": active, "energy": energy}
+    watts = _with(
+        watts, **{name: replace(one, high=one.high * more) for name, one in wider.items()}
+    )
+    return replace(watts, notices=(*watts.notices, _LAGS))
