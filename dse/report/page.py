@@ -36,6 +36,7 @@ def write_report(run: Run, path: Path | None = None) -> Path:
         plots={name: plot for name, plot in plots.items() if plot},
         verdict=_verdict(run),
         assumed=_assumed(run),
+        readings=run.plan.readings,
         facts=_facts(run),
         overrun=marks.overrun(
             run, trials["axes"], float(np.nanmax(run.results.values("latency"), initial=0.0))

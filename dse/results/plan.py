@@ -59,6 +59,8 @@ class Plan:
     """Format 1 did not hash every script, so its conditions say less."""
     adopted: Mapping[str, str] = field(default_factory=dict)
     """The series of format 1 that continue under fuller conditions, by the hash of those."""
+    readings: tuple[str, ...] = ()
+    """These say how each column of a table was read."""
 
     @property
     def series(self) -> str:

@@ -94,11 +94,12 @@ class _Cost(Stored):
     part: str
     backend: str
     when: dict[str, _Value]
-    cycles: _Amount
-    memory_s: _Amount
-    memory_j: _Amount
-    ram: _Amount
-    flash: _Amount
+    # A piece may be a difference from another that applies with it, and so be negative.
+    cycles: _Finite
+    memory_s: _Finite
+    memory_j: _Finite
+    ram: _Finite
+    flash: _Finite
     operators: int
     spread: _Amount
     assumed: tuple[str, ...]
@@ -201,6 +202,7 @@ class StoredPlan(Stored):
     board: str = ""
     is_format_1: bool
     adopted: dict[str, str] = {}
+    readings: tuple[str, ...] = ()
 
     @field_validator("kind", mode="before")
     @classmethod

@@ -44,6 +44,7 @@ def plan_of(setup: Setup, target: Target, folder: Path, earlier: Plan | None = N
         costs=setup.costs,
         compiled=model is not None and model.compiles,
         offered=setup.offered,
+        readings=setup.table.readings if setup.table else (),
         battery_j=study.battery_j,
         notices=tuple(_notices(setup, target)),
         version=version("mcu-dse"),

@@ -43,7 +43,7 @@ class Printer(Link):
 
 def captured(sketch, later=None, settings=None, **options):
     """Capture about 500 passes. `later` replaces the sketch once it has been greeted."""
-    given = MeterSettings(kind="lines", voltage="3.3 V", options=options, **settings or {})
+    given = MeterSettings(kind="lines", options=options, **{"voltage": "3.3 V"} | (settings or {}))
     meter, link = driver_of("lines")(given), Printer(sketch)
     assert meter.attach(link)
     link.sketch, link.passes, link.clock = later or sketch, itertools.count(), 0.0
@@ -114,7 +114,8 @@ def test_each_channel_is_summed_at_its_own_voltage(text, skipped):
     def joined_late(n):
         return template(text)(n).split("\n", 0 if n else skipped)[-1]
 
-    assert milliwatts(captured(joined_late, channel="sum")) == pytest.approx(0.9 * CORE + 1.8 * IO)
+    trace = captured(joined_late, settings={"voltage": None}, channel="sum")
+    assert milliwatts(trace) == pytest.approx(0.9 * CORE + 1.8 * IO)
 
 
 @pytest.mark.parametrize(

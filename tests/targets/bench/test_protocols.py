@@ -96,8 +96,10 @@ def test_scores_have_a_tolerance_and_checksums_have_none():
 
 def test_without_a_reference_an_output_is_outvoted_by_other_clocks():
     check, small = OutputCheck([], 0.02, []), {"model": "small"}
-    assert check.check("aa", small | {"core_clock": 1e6}) == []
-    assert check.check("aa", small | {"core_clock": 2e6}) == []
-    with pytest.raises(WrongOutputError, match="2 other configurations"):
-        check.check("bb", small | {"core_clock": 3e6})
-    assert "output_knobs" in check.check("cc", {"model": "large", "core_clock": 1e6})[0]
+    assert check.check([["aa"]], small | {"core_clock": 1e6})[1] == []
+    assert check.check([["aa"]], small | {"core_clock": 2e6})[1] == []
+    with pytest.raises(WrongOutputError, match="2 others gave"):
+        check.check([["bb"]], small | {"core_clock": 3e6})
+    evidence, _ = check.check([["cc"]], {"model": "large", "core_clock": 1e6})
+    assert evidence.state == "missing"
+    assert "output_knobs" in evidence.text
