@@ -15,7 +15,7 @@ from power.interval import Interval
 from power.notice import Notice
 from power.provenance import Provenance
 from power.quantities import show
-from power.survey import ALLOWED_LOSS, Survey
+from power.survey import Survey
 from power.trace import Capture, Trace, blocks_of
 
 _SLOW_STEP = 5e-3
@@ -61,7 +61,7 @@ def analyze(
     warm_up: int | None = None,
     peak_window: float = 100e-6,
     period: float | None = None,
-    allowed_loss: float = ALLOWED_LOSS,
+    allowed_loss: float | None = None,
 ) -> Analysis:
     """Work out the figures of a capture, in memory that does not grow with its samples.
 
@@ -156,8 +156,7 @@ def _find_frames(
                     "no_marker", f"no marker: the pin is always {state}, so the waveform is used"
                 )
             )
-        if levels := framing.thresholds(survey.levels):
-            edges = framing.burst_edges(blocks, *levels)
+        edges = framing.waveform_edges(blocks, survey.levels, SAMPLES_TO_RESOLVE * survey.step)
     found = edges.frames() if marked else framing.without_glitches(edges.frames())
     step = show(survey.step, "time", 3)
     shortest = min(float(np.median(found.lengths)) if len(found) else math.inf, period or math.inf)

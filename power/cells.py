@@ -20,6 +20,8 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+_RAISED = re.compile("[⁰¹²³⁴-⁹]+")
+_POWER_OF_TEN = re.compile(r"(?<![\d.,])10[⁰¹²³⁴-⁹]")
 _DIGITS = rf"(?:[-+]?\d*(?:[.,'’ ]\d+)*?[.,'’ ])??{NUMBER}"
 _UNIT = r"[^\W\d_]+\.?(?:(?: ?/ ?| per )[^\W\d_]+\.?)?|%|°\w"
 _READING = re.compile(
@@ -44,6 +46,9 @@ class Numeral(NamedTuple):
 
 
 def numeral(cell: str) -> Numeral | None:
+    if not cell.isascii():
+        # Raised digits are a power of ten, which is not read, or else a footnote's mark.
+        cell = _RAISED.sub("^" if _POWER_OF_TEN.search(cell) else "*", cell)
     text = unicodedata.normalize("NFKC", cell).replace("−", "-")
     if len(text) >= 100 or not (match := _READING.fullmatch(text)):
         return None

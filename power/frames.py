@@ -65,7 +65,7 @@ class Edges:
         return Frames(times[:-1:2], times[1::2])
 
 
-def thresholds(levels: Floats) -> tuple[float, float] | None:
+def _thresholds(levels: Floats) -> tuple[float, float] | None:
     """Return the levels at which a burst ends and starts, or None if there are not two kinds."""
     ordered = np.sort(levels).astype(float)
     if len(ordered) < 4:
@@ -84,12 +84,26 @@ def thresholds(levels: Floats) -> tuple[float, float] | None:
     return float(floor + 0.7 * (rise - floor)), float(rise)
 
 
-def burst_edges(blocks: Iterable[Trace], fall: float, rise: float) -> Edges:
+def _burst_edges(blocks: Iterable[Trace], fall: float, rise: float) -> Edges:
     edges = Edges()
     for block in blocks:
         above = block.signal > rise
         edges.add(block.time, hold(above, above | (block.signal < fall), edges.state))
     return edges
+
+
+def waveform_edges(blocks: Iterable[Trace], levels: Floats, shortest: float) -> Edges:
+    """Find the bursts. A lone event, such as power-on or a spike, may hide those that recur."""
+    if not (limits := _thresholds(levels)):
+        return Edges()
+    edges = _burst_edges(blocks, *limits)
+    if edges.count > 2 or (edges.frames().lengths >= shortest).any():
+        return edges
+    usual = max(levels[levels < limits[0]], levels[levels > limits[1]], key=len)
+    finer = _burst_edges(blocks, *limits) if (limits := _thresholds(usual)) else edges
+    found = without_glitches(finer.frames())
+    recur = len(found) > 2 and alike(np.diff(found.starts), 0.1)
+    return finer if recur and np.median(found.lengths) >= shortest else edges
 
 
 def _typical(lengths: Floats) -> float:

@@ -28,7 +28,7 @@ _SPELT_OUT = re.compile(
 )
 _PREFIXES = {"milli": "m", "micro": "u", "nano": "n"}
 _IN_FULL = {"second": "s", "volt": "V", "ampere": "A", "watt": "W"}
-_PER_SECOND = re.compile(r"(inf\.?|inferences|frames|images|samples|ops|tokens)$", re.I)
+_COUNT = re.compile(r"(inf\.?|inferences|frames|images|samples|ops|tokens)$", re.I)
 _CHANNEL = re.compile(r"(ch|chan|channel|c|analog) ?(\d|[a-h])( ?v)?|\d|ampl|math\d?|volts?", re.I)
 _ARDUINO = {"millis": "ms", "micros": "us"}
 _ASIDE = {"min", "max", "minimum", "maximum", "std", "peak", "range", "limit", "set", "delta", "dt"}
@@ -79,8 +79,9 @@ def split_header(text: str) -> tuple[str, Unit | None]:
             return " ".join(f"{text[: match.start()]} {text[match.end() :]}".split()), unit
     parts = _SUFFIXED.fullmatch(PER_INFERENCE.sub("", text))
     name, symbol = parts.groups() if parts else ("", "")
-    # `latency_min` is a minimum, `3 ms` is a value, and `frames/s` is a rate.
-    is_rate = symbol.lower() in ("s", "sec") and _PER_SECOND.search(name) and "/" in text
+    # `latency_min` is a minimum, `3 ms` is a value, and `frames/s` and `inferences/mJ` are rates.
+    counts = _COUNT.search if symbol.lower() in ("s", "sec") else _COUNT.fullmatch
+    is_rate = counts(name) and "/" in text
     if symbol.lower() == "min" or re.search(r"(^|\s)[\d.]+$|[ _]per$", name) or is_rate:
         return text, None
     is_letter = text.endswith(" A") or _CHANNEL.fullmatch(text.replace("_", " "))

@@ -9,39 +9,23 @@ from matplotlib.figure import Figure
 
 from power.analysis import Analysis
 from power.quantities import show
-from power.trace import Floats, Trace
+from power.trace import Floats, Trace, envelope
 
 _COLUMNS = 2000
 _CLOSE_UP_FRAMES = 4
 _LINE, _FRAME, _MEAN = "#0072b2", "#e69f00", "#333333"
 
 
-def _envelope(blocks: Iterable[Trace], start: float, end: float) -> tuple[Floats, Floats, Floats]:
-    """Find the lowest and highest sample in each column of the picture, so no peak is lost."""
-    edges = np.linspace(start, end, _COLUMNS + 1)
-    low, high = np.full(_COLUMNS, np.nan), np.full(_COLUMNS, np.nan)
-    for block in blocks:
-        if block.time[0] > end:
-            break
-        columns = np.flatnonzero((edges[1:] > block.time[0]) & (edges[:-1] < block.time[-1]))
-        if len(columns) and len(block):
-            firsts = (np.searchsorted(block.time, edges[columns], "right") - 1).clip(0)
-            values = block.signal[: max(np.searchsorted(block.time, end), firsts[-1] + 1)]
-            low[columns] = np.fmin(low[columns], np.fmin.reduceat(values, firsts))
-            high[columns] = np.fmax(high[columns], np.fmax.reduceat(values, firsts))
-    return (edges[:-1] + edges[1:]) / 2, low, high
-
-
 def _draw(axes: Axes, blocks: Iterable[Trace], analysis: Analysis, span: Floats) -> None:
     first = next(iter(blocks))
-    time, low, high = _envelope(blocks, *span)
+    time, signal = envelope(blocks, span[0], span[1], _COLUMNS)
     per_second, unit = (1e3, "ms") if span[1] - first.time[0] < 2 else (1.0, "s")
     timed = analysis.duration is not None
 
     def place(times: Floats) -> Floats:
         return np.asarray((times - first.time[0]) * (per_second if timed else 1.0))
 
-    axes.plot(place(time).repeat(2), 1e3 * np.column_stack([low, high]).ravel(), _LINE, lw=0.7)
+    axes.plot(place(time), 1e3 * signal, _LINE, lw=0.7)
     frames = analysis.frames[(analysis.frames.ends > span[0]) & (analysis.frames.starts < span[1])]
     if 0 < len(frames) <= 300:
         spans = list(zip(place(frames.starts), frames.lengths * per_second, strict=True))
@@ -55,7 +39,7 @@ def _draw(axes: Axes, blocks: Iterable[Trace], analysis: Analysis, span: Floats)
     axes.set_xlabel(f"time [{unit}]" if timed else "time, in an unknown unit")
     axes.set_ylabel("current [mA]" if first.power is None else "power [mW]")
     axes.set_xlim(*place(span))
-    axes.set_ylim(bottom=min(0.0, 1e3 * float(np.nanmin(low, initial=0.0))))
+    axes.set_ylim(bottom=min(0.0, 1e3 * float(np.nanmin(signal, initial=0.0))))
     axes.spines[["top", "right"]].set_visible(False)
 
 

@@ -149,3 +149,21 @@ def hold(values: NDArray[Any], known: Mask, before: Any) -> NDArray[Any]:
         return values
     choices = np.concatenate([np.array([before], values.dtype), values[known]])
     return np.asarray(choices[np.cumsum(known)])
+
+
+def envelope(
+    blocks: Iterable[Trace], start: float, end: float, width: int
+) -> tuple[Floats, Floats]:
+    """Thin the signal to its lowest and highest sample in each of a picture's `width` columns."""
+    edges = np.linspace(start, end, width + 1)
+    low, high = np.full(width, np.nan), np.full(width, np.nan)
+    for block in blocks:
+        if block.time[0] > end:
+            break
+        columns = np.flatnonzero((edges[1:] > block.time[0]) & (edges[:-1] < block.time[-1]))
+        if len(columns) and len(block):
+            firsts = (np.searchsorted(block.time, edges[columns], "right") - 1).clip(0)
+            values = block.signal[: max(np.searchsorted(block.time, end), firsts[-1] + 1)]
+            low[columns] = np.fmin(low[columns], np.fmin.reduceat(values, firsts))
+            high[columns] = np.fmax(high[columns], np.fmax.reduceat(values, firsts))
+    return ((edges[:-1] + edges[1:]) / 2).repeat(2), np.column_stack([low, high]).ravel()

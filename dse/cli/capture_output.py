@@ -6,13 +6,12 @@ from typing import Any
 from dse.cli.output import print_json, warn
 from power.analysis import POWER_FIGURES, Analysis
 from power.interval import Interval
-from power.quantities import Unit, show
+from power.quantities import show
+from targets.figures import show_figure, unit_of
 
-_FIGURES: dict[str, Unit] = {
-    **dict.fromkeys(POWER_FIGURES, Unit("mw", "power", 1e-3)),
-    "energy": Unit("uj", "energy", 1e-6),
-    **dict.fromkeys(("latency", "worst_latency", "period"), Unit("ms", "time", 1e-3)),
-}
+_TIMES = ("latency", "worst_latency", "period")
+_FIGURES = {name: name for name in POWER_FIGURES} | dict.fromkeys(_TIMES, "latency")
+"""Each is given in the unit of this row of the table of figures."""
 _LABELS = {"energy": "energy per inference", "latency": "mean latency"}
 _PROVENANCES = {"simulated": "simulated, not measured", "imported": "imported from a file"}
 
@@ -28,8 +27,9 @@ def _data(analysis: Analysis) -> dict[str, Any]:
         "frames": len(analysis.frames),
         "mean_current_ma": None if current is None else current * 1e3,
     }
-    for name, unit in _FIGURES.items():
-        key, scale = f"{name}_{unit.symbol}", 1 / unit.scale
+    for name, figure in _FIGURES.items():
+        symbol, _, size = unit_of(figure)
+        key, scale = f"{name}_{symbol.lower()}", 1 / size
         found: Interval | None = getattr(analysis, name)
         data[key] = found.value * scale if found else None
         if found:
@@ -52,9 +52,9 @@ def _rows(analysis: Analysis) -> dict[str, str]:
         rows["frames"] = f"{len(analysis.frames):,} used of {analysis.frames_found:,}, by {origin}"
     if analysis.mean_current is not None:
         rows["mean current"] = show(analysis.mean_current, "current", 5)
-    for name, unit in _FIGURES.items():
+    for name, figure in _FIGURES.items():
         if found := getattr(analysis, name):
-            value, low, high = (show(end, unit.dimension, 5) for end in astuple(found))
+            value, low, high = (show_figure(figure, end, 5) for end in astuple(found))
             rows[_LABELS.get(name, name.replace("_", " "))] = f"{value:<11} ({low} to {high})"
     if analysis.latency:
         rows["back to back"] = f"{1 / analysis.latency.value:.5g} inferences/s"

@@ -24,7 +24,7 @@ Marker = Annotated[str | None, _flag("NAME", "The pin or column that is high dur
 Shunt = Annotated[str | None, _flag("R", "The readings are volts across this, like 1ohm.")]
 WarmUp = Annotated[int | None, typer.Option(min=0, metavar="N", help="Frames to drop at first.")]
 PeakWindow = Annotated[str, _flag("T", "Peak power is the highest mean over this time.")]
-AllowedLoss = Annotated[str, _flag("SHARE", "A capture that lost more samples is refused.")]
+AllowedLoss = Annotated[str | None, _flag("SHARE", "A capture that lost more is refused: 1%.")]
 Plot = Annotated[Path | None, _flag("FILE", "Draw the trace and its frames: .png, .svg or .pdf.")]
 
 
@@ -35,7 +35,9 @@ def _value(text: str | None, dimension: Dimension, flag: str, *, zero: bool = Fa
     return value
 
 
-def _analyser(warm_up: int | None, peak_window: str, allowed_loss: str, plot: Path | None) -> Any:
+def _analyser(
+    warm_up: int | None, peak_window: str, allowed_loss: str | None, plot: Path | None
+) -> Any:
     """Check the flags at once, so that a long capture is not taken in vain."""
     from power.analysis import analyze as analyze_capture
 
@@ -139,13 +141,13 @@ def analyze(
     rate: Annotated[str | None, _flag("F", "For a log without times, like 10kHz.")] = None,
     decimal: Annotated[str | None, _flag("MARK", "point or comma, where either fits.")] = None,
     gaps: Annotated[str | None, _flag("KIND", "Pauses in a log's times: lost or held.")] = None,
-    zeros: Annotated[str | None, _flag("KIND", "Runs of exact zeros: lost or real.")] = None,
+    zeros: Annotated[str | None, _flag("KIND", "Exact zeros: lost or real.")] = None,
     inferences: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="In each marker pulse.")
     ] = None,
     warm_up: WarmUp = None,
     peak_window: PeakWindow = "100us",
-    allowed_loss: AllowedLoss = "1%",
+    allowed_loss: AllowedLoss = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:

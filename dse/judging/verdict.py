@@ -85,10 +85,11 @@ def require_figures(results: Results, budget: Budget) -> None:
     missing = [name for name in wanted if name not in results.columns]
     if missing and results.ok.any():
         known = [n for n in results.columns if n in LIMITED or is_metric(n)]
-        raise InputError(
-            f"the budget needs {missing[0]}, which no trial has; "
-            f"limit one of these instead: {', '.join(known)}"
-        )
+        advice = f"limit one of these instead: {', '.join(known)}"
+        imported = PROVENANCES.index("imported")
+        if any((column.provenance == imported).any() for column in results.columns.values()):
+            advice += f'; if a column holds it, give dse run --column "HEADER={missing[0]}"'
+        raise InputError(f"the budget needs {missing[0]}, which no trial has; {advice}")
 
 
 def judge(

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Literal
 
 from power.captures.archive import MAX_CAPTURE_BYTES, open_archive, refuse_above
-from power.captures.hints import Hints, Specimen
+from power.captures.hints import Candidate, Hints
 from power.captures.mending import without_zeros
 from power.errors import InputError
 from power.notice import Notice
 from power.trace import Capture, Trace
 
 _FORMATS = ("trace_file", "ppk2", "mcu_link", "jls", "energyrunner", "mlperf_runner", "text_log")
-"""Each has `recognizes(specimen)` and `read(path, hints)`. The first that recognizes it reads."""
+"""Each has `recognizes(candidate)` and `read(path, hints)`. The first that recognizes it reads."""
 _IN_FOLDERS = ("*-energy.bin", "results.json")
 _OWN_VOLTAGE = Notice("own_voltage", "the capture's own voltage is used, not the one given")
 
@@ -79,20 +79,20 @@ def _blocks(path: Path, hints: Hints) -> Iterator[Trace]:
     if not path.is_file():
         raise InputError("a capture is read more than once, so save the stream to a file first")
     with path.open("rb") as file:
-        specimen = Specimen(path, file.read(4096))
-    if specimen.head.startswith(b"PK\x03\x04") or zipfile.is_zipfile(path):
+        candidate = Candidate(path, file.read(4096))
+    if candidate.head.startswith(b"PK\x03\x04") or zipfile.is_zipfile(path):
         with open_archive(path) as archive:
-            specimen = replace(specimen, members=frozenset(archive.namelist()))
+            candidate = replace(candidate, members=frozenset(archive.namelist()))
     for name in _FORMATS:
         module = import_module(f"{__name__}.{name}")
-        if not module.recognizes(specimen):
+        if not module.recognizes(candidate):
             continue
         if hints.shunt and name != "text_log":
             raise InputError("it holds a current or a power already; leave --shunt out")
         # The meter's driver has already judged the zeros in a trace of our own.
         real = hints.zeros == "real" or (name == "trace_file" and not hints.zeros)
         blocks: Iterator[Trace] = module.read(path, hints)
-        return blocks if real else without_zeros(blocks)
+        return blocks if real else without_zeros(blocks, always=hints.zeros == "lost")
     raise InputError(
         "it is no capture of a known format (.ppk2, .jls, .trace, MCU-Link, EnergyRunner, the "
         "MLPerf runner, or delimited text); export it as CSV"

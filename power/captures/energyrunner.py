@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from power.captures.archive import parse_json, read_small
-from power.captures.hints import Hints, Specimen
+from power.captures.hints import Candidate, Hints
 from power.delimited import text_of
 from power.errors import InputError
 from power.notice import Notice
@@ -17,8 +17,8 @@ _SUFFIX = "-energy.bin"
 _NO_WINDOWS = Notice("no_marker", "no timestamps are beside it, so its windows are unknown")
 
 
-def recognizes(specimen: Specimen) -> bool:
-    return specimen.head[:1] == b"\xf1" and specimen.path.suffix == ".bin"
+def recognizes(candidate: Candidate) -> bool:
+    return candidate.head[:1] == b"\xf1" and candidate.path.suffix == ".bin"
 
 
 def _edges(path: Path) -> Floats:

@@ -10,7 +10,9 @@ _CHOICES = {"decimal": ("point", "comma"), "gaps": ("lost", "held"), "zeros": ("
 
 
 @dataclass(frozen=True)
-class Specimen:
+class Candidate:
+    """The readers are shown this of a file, and say whether it is of their format."""
+
     path: Path
     head: bytes
     members: frozenset[str] = frozenset()

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from power.captures.hints import Hints, Specimen
+from power.captures.hints import Candidate, Hints
 from power.errors import InputError
 from power.imports import require
 from power.notice import Notice
@@ -22,8 +22,8 @@ _UNCLOSED = Notice("trace_cut", "the recording was not closed, so it may have lo
 _READER = Path(__file__).with_name("jls_reader.py")
 
 
-def recognizes(specimen: Specimen) -> bool:
-    return specimen.head.startswith(_MAGIC)
+def recognizes(candidate: Candidate) -> bool:
+    return candidate.head.startswith(_MAGIC)
 
 
 def _receive(pipe: IO[bytes]) -> Any:

@@ -3,8 +3,8 @@
 import re
 from itertools import pairwise
 
-from power.cells import number, read_cell
-from power.delimited import Row
+from power.cells import number, numeral, read_cell
+from power.delimited import Row, is_sample
 from power.errors import InputError
 from power.headers import bare_unit, header_of
 from power.notice import Notice
@@ -14,7 +14,7 @@ _SI = {"time": "s", "current": "A", "power": "W", "voltage": "V"}
 _OTII_FILE = re.compile(r"(.+) - .+")
 _PYMONSOON = Notice("unit_corrected", "PyMonsoon's Time(ms) is read as the seconds it holds")
 _STATED = re.compile(
-    rf"(?:(sampl\w*[ _]?(?:rate|freq\w*))|increment|tinc|sampl\w*[ _]?(?:interval|period))"
+    rf"(?:(sampl\w*[ _]?(?:rate|freq\w*))|increment|tinc|(?:sampl\w*|time)[ _]?(?:interval|period))"
     rf'[\s"]*[:=,;\t][\s",]*({NUMBER} ?(?:[kMG]?Hz|[munµ]?s\b)?)(?=[\s",;]*(?:$|[,;\t]))',
     re.IGNORECASE | re.MULTILINE,
 )
@@ -27,7 +27,23 @@ def as_units(row: Row) -> Row:
     return [cell if bare_unit(cell) else "" for cell in row]
 
 
-def with_units(cells: Row, stem: str, commented: bool, shunt: bool) -> tuple[Row, list[Notice]]:
+def missing_header(rows: list[Row]) -> tuple[Row, int] | None:
+    """Return the columns' names and the first sample's row, for a program that writes no header."""
+    if rows[0][:1] == ["Record Length"] and len(rows[0]) > 4 and all(map(numeral, rows[0][3:5])):
+        # Tektronix puts its settings beside the first samples.
+        units = (row[1] for row in rows if row[:1] == ["Vertical Units"] and len(row) > 1)
+        return ["", "", "", "time [s]", f"CH1 [{next(units, 'V')}]"], 0
+    first = next((n for n, row in enumerate(rows) if row and is_sample(row)), 0)
+    by_energytrace_util = any("MSP430_" in row[0] for row in rows[:first] if row)
+    # Some of its forks count in other units, and write whole numbers.
+    if by_energytrace_util and len(rows[first]) == 4 and all("e" in cell for cell in rows[first]):
+        return ["time [s]", "current [A]", "voltage [V]", "energy [J]"], first
+    return None
+
+
+def with_units(
+    cells: Row, sample: Row, stem: str, commented: bool, shunt: bool
+) -> tuple[Row, list[Notice]]:
     """Supply the units that a meter's own program leaves out, or gets wrong."""
     names = [cell.lower() for cell in cells if cell]
     if names[:1] == ["time(ms)"] and any(re.fullmatch(r"(main|usb|aux)\(ma\)", n) for n in names):
@@ -46,7 +62,8 @@ def with_units(cells: Row, stem: str, commented: bool, shunt: bool) -> tuple[Row
         re.fullmatch(r".+\.(current|power)", name) for name in names
     )
     headers = [header_of(0, cell) for cell in cells]
-    scope = shunt and any(header.is_channel for header in headers)
+    # An oscilloscope counts in seconds, which are never whole numbers.
+    scope = shunt and any(h.is_channel for h in headers) and not sample[0].isdigit()
     if otii_table or (joulescope and commented) or scope:
         bare = [h.role if h.role in _SI and h.unit is None else None for h in headers]
         return [f"{c} [{_SI[r]}]" if r else c for c, r in zip(cells, bare, strict=True)], []

@@ -8,7 +8,7 @@ from typing import IO, Any
 import numpy as np
 
 from power.captures.archive import open_archive, read_member
-from power.captures.hints import Hints, Specimen
+from power.captures.hints import Candidate, Hints
 from power.cells import number
 from power.delimited import rows_of, separator_of, text_of
 from power.errors import InputError
@@ -20,8 +20,8 @@ _HEADER = struct.Struct(">4sHIQI")
 _STAMP_BYTES, _SUMMARY_BYTES = 8, 16
 
 
-def recognizes(specimen: Specimen) -> bool:
-    return {"configInfo.csv", "rawData.bin"} <= specimen.members
+def recognizes(candidate: Candidate) -> bool:
+    return {"configInfo.csv", "rawData.bin"} <= candidate.members
 
 
 def _source(text: str) -> tuple[Unit, float, float | None]:

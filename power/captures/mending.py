@@ -6,18 +6,27 @@ from itertools import chain
 
 import numpy as np
 
+from power.frames import alike
 from power.notice import Notice
-from power.timeline import Readings
+from power.timeline import Readings, arrays_of
 from power.trace import Floats, Trace
 
-_SHORTEST_DROPOUT = 3
+_CONTRADICTION = 4
+_LONG_RUN = 100
+_FLICKER = 0.05
+_FEWEST_SAMPLES = 20
 _DISAGREEMENT = 0.02
 BY_ENERGY = Notice(
     "energy_column", "the power is taken from the energy column, which follows the load best"
 )
-ZEROS = Notice(
+_IDLE = Notice(
+    "zero_idle",
+    "the meter reads exactly zero between bursts, so the idle current is below what it resolves, "
+    "and is not counted; if those are lost samples, give --zeros lost",
+)
+_ZEROS = Notice(
     "zero_readings",
-    "runs of exact zeros are taken for lost samples; if the current really is too low for the "
+    "exact zeros are taken for lost samples; if the current really is too low for the "
     "meter, give --zeros real",
 )
 
@@ -36,7 +45,8 @@ def prefers_energy(piece: Readings, unit: float) -> bool:
     known = ~np.isnan(piece["energy"])
     energy, steps = piece["energy"][known], np.diff(piece["time"][known])
     gains = np.diff(energy)
-    if not gains.any() or np.mean(gains < 0) > 0.05:
+    # A total falls only where it restarts. The energy of each sample falls as often as it rises.
+    if np.sum(gains > 0) <= 10 * np.sum(gains < 0):
         return False
     if not piece.keys() & {"current", "power"}:
         return True
@@ -52,14 +62,39 @@ def prefers_energy(piece: Readings, unit: float) -> bool:
     return bool(min(misses) > _DISAGREEMENT * gains.sum())
 
 
-def by_energy(pieces: Iterable[Readings]) -> Iterator[Readings]:
-    """Give each row the power up to the next. Where the total restarts, the sample is lost."""
-    last: Readings = {}
+def contradicts_energy(piece: Readings) -> bool:
+    """Tell whether the power and the total are too far apart for both units to be right."""
+    power = arrays_of(piece).get("power", np.zeros(len(piece["time"])))[:-1]
+    gains = np.diff(piece["energy"])
+    both = (power > 0) & (gains >= 0)
+    stated, counted = np.sum((power * np.diff(piece["time"]))[both]), gains[both].sum()
+    return bool(max(stated, counted) > _CONTRADICTION * min(stated, counted))
+
+
+def rows_a_sample(piece: Readings) -> int:
+    """Return how many rows to join, so that a total that grows in pulses shows the load.
+
+    EnergyTrace counts the pulses of its converter, and a row may have one or none.
+    """
+    count = 1
+    while len(energy := piece["energy"][::count]) > _FEWEST_SAMPLES:
+        steps = np.diff(piece["time"][::count])
+        power = np.diff(energy)[steps > 0] / steps[steps > 0]
+        power = power[power >= 0]
+        if len(power) < 2 or np.quantile(np.abs(np.diff(power)), 0.75) <= _FLICKER * power.max():
+            break
+        count *= 2
+    return count
+
+
+def by_energy(pieces: Iterable[Readings], count: int) -> Iterator[Readings]:
+    """Give the power over each `count` rows. Where the total restarts, the sample is lost."""
+    rest: Readings = {}
     for piece in pieces:
-        rows = {name: np.append(last.get(name, ()), values) for name, values in piece.items()}
-        firsts = np.diff(rows["time"], prepend=-np.inf) != 0
+        rows = {name: np.append(rest.get(name, ()), values) for name, values in piece.items()}
+        firsts = np.flatnonzero(np.diff(rows["time"], prepend=-np.inf))[::count]
+        rest = {name: values[firsts.max(initial=0) :] for name, values in rows.items()}
         rows = {name: values[firsts] for name, values in rows.items() if name != "current"}
-        last = {name: values[-1:] for name, values in rows.items()}
         power = np.diff(rows["energy"]) / np.diff(rows["time"])
         ready = {name: values[:-1] for name, values in rows.items()}
         yield ready | {"power": np.where(power >= 0, power, np.nan)}
@@ -71,27 +106,50 @@ def peek(pieces: Iterator[Readings]) -> tuple[Readings, Iterator[Readings]]:
     return first, chain([first], pieces)
 
 
-def without_zeros(blocks: Iterable[Trace]) -> Iterator[Trace]:
-    """Turn runs of exact zeros into lost samples, unless idle noise shows zero to be a reading."""
-    is_reading = was_lost = False
+def _touches_zero(signal: Floats, before: Floats) -> bool:
+    """Tell whether noise carries the readings to zero, given the last one before each zero."""
+    steps = np.abs(np.diff(signal))
+    if not (steps > 0).any():
+        return False
+    near = min(4 * np.median(steps[steps > 0]), 0.05 * np.fmax.reduce(np.abs(signal)))
+    return bool(np.sum(np.abs(before) <= near) >= 3 or (signal < 0).any() & (signal > 0).any())
+
+
+def _are_pauses(signal: Floats, lengths: Floats) -> bool:
+    """Tell whether runs of zeros are the idle level: they recur alike, and no other shows."""
+    readings = signal[signal > 0]
+    if len(lengths) < 2 or not len(readings) or not alike(lengths, 0.5):
+        return False
+    low, high = np.quantile(readings, [0.25, 0.9])
+    return bool(low > high / 2 and lengths.sum() > 0.2 * len(readings))
+
+
+def without_zeros(blocks: Iterable[Trace], always: bool) -> Iterator[Trace]:
+    """Turn exact zeros into lost samples: `always`, or unless the waveform shows them to be real.
+
+    Where it does, a run that is far longer than the others is still a sensor that has stopped.
+    """
+    longest_real = 0.0
     for block in blocks:
         signal = block.signal
-        changes = np.flatnonzero(np.diff(signal == 0, prepend=False, append=False))
-        starts, ends = changes[::2], changes[1::2]
-        long = ends - starts >= _SHORTEST_DROPOUT
-        if len(starts):
-            long[0] |= was_lost and starts[0] == 0
-            before = np.abs(signal[starts[~long] - 1])
-            is_reading |= np.sum(before < 0.05 * np.fmax.reduce(signal)) >= 3
-        was_lost = bool(len(starts) and long[-1] and ends[-1] == len(signal))
         # A total that stands still for some steps only shows its resolution.
-        if is_reading or not long.any() or BY_ENERGY in block.warnings:
+        if not (lost := signal == 0).any() or BY_ENERGY in block.warnings:
             yield block
             continue
-        lost = signal == 0
-        lost[lost] = long.repeat(ends - starts)
-        current, power = (
-            None if values is None else np.where(lost, np.nan, values)
-            for values in (block.current, block.power)
-        )
-        yield replace(block, current=current, power=power).warned(ZEROS)
+        changes = np.flatnonzero(np.diff(lost, prepend=False, append=False))
+        starts, ends = changes[::2], changes[1::2]
+        lengths, inner = ends - starts, (starts > 0) & (ends < len(signal))
+        if not always and inner.any():
+            is_noise = _touches_zero(signal, signal[starts[inner] - 1])
+            if is_noise or _are_pauses(signal, lengths[inner].astype(float)):
+                usual = np.quantile(lengths[inner], 0.9, method="lower")
+                longest_real = max(longest_real, 10 * float(usual), _LONG_RUN)
+                block = block if is_noise else block.warned(_IDLE)
+        lost[lost] = (lengths > longest_real).repeat(lengths)
+        if lost.any():
+            current, power = (
+                None if values is None else np.where(lost, np.nan, values)
+                for values in (block.current, block.power)
+            )
+            block = replace(block, current=current, power=power).warned(_ZEROS)
+        yield block

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from power.captures.archive import parse_json, read_small
-from power.captures.hints import Hints, Specimen
+from power.captures.hints import Candidate, Hints
 from power.delimited import text_of
 from power.errors import InputError
 from power.settings import read_section
@@ -35,8 +35,8 @@ class _Trial(BaseModel):
     infer: _Infer
 
 
-def recognizes(specimen: Specimen) -> bool:
-    return "".join(text_of(specimen.head).split()).startswith("[{")
+def recognizes(candidate: Candidate) -> bool:
+    return "".join(text_of(candidate.head).split()).startswith("[{")
 
 
 def read(path: Path, hints: Hints) -> Iterator[Trace]:

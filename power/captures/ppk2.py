@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from power.captures.archive import open_archive, parse_json, read_member
-from power.captures.hints import Hints, Specimen
+from power.captures.hints import Candidate, Hints
 from power.errors import InputError
 from power.notice import Notice
 from power.ppk2_ratings import RATE, accuracy_at
@@ -26,8 +26,8 @@ _THINNED = Notice(
 )
 
 
-def recognizes(specimen: Specimen) -> bool:
-    return {"metadata.json", "session.raw"} <= specimen.members
+def recognizes(candidate: Candidate) -> bool:
+    return {"metadata.json", "session.raw"} <= candidate.members
 
 
 def _rate(note: object) -> float:

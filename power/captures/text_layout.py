@@ -24,7 +24,6 @@ from power.quantities import find_unit
 _COMMENT = re.compile(r"^\s*(#+|//|%)\s*")
 _PPK2_PINS = "d0-d7"
 _MOST_ACROSS_A_SHUNT = 1.0
-"""A channel with more volts than this is a supply or a logic level."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,12 @@ def _with_units(headers: list[Header], sample: list[Row], hints: Hints) -> list[
             )
         if not mine:  # a column without a meaning, if it is clear which: time comes first
             mine = [h for h in headers if h.role is None and h.unit is None]
-            mine = mine[:1] if unit.dimension == "time" else mine[-1:] * (len(headers) <= 2)
+            if unit.dimension == "time":
+                mine = mine[:1]
+            elif len(headers) <= 2:
+                mine = mine[-1:]
+            else:
+                mine = []
         for header in mine:
             headers[header.index] = replace(header, role=unit.dimension, unit=header.unit or unit)
     return headers
@@ -124,6 +128,15 @@ def _likely_signal(headers: list[Header], sample: list[Row]) -> tuple[Header, st
     return rest[1], f' --column "{reference(rest[0], headers)}=time [{unit}]"'
 
 
+def _could_be_shunt(header: Header, sample: list[Row]) -> bool:
+    """A channel with more volts is a supply or a logic level, unless it has levels in between."""
+    sizes = _sizes(header, sample)
+    if not any(sizes):
+        return False
+    between = sum(0.2 * sizes[-1] < size < 0.8 * sizes[-1] for size in sizes)
+    return sizes[-1] <= _MOST_ACROSS_A_SHUNT or between > 0.2 * len(sizes)
+
+
 def _across_shunt(headers: list[Header], sample: list[Row]) -> Header:
     """Find the one channel that can be the volts across a shunt."""
     if not (shunt := choose(headers, "shunt")):
@@ -131,14 +144,14 @@ def _across_shunt(headers: list[Header], sample: list[Row]) -> Header:
             raise InputError("it holds a current or a power already; leave --shunt out")
         channels = [h for h in headers if h.role == "voltage"]
         channels = channels or [h for h in headers if h.is_channel and not (h.role or h.unit)]
-        largest = {h: max(_sizes(h, sample), default=0) for h in channels}
-        small = [h for h in channels if 0 < largest[h] <= _MOST_ACROSS_A_SHUNT]
+        small = [h for h in channels if _could_be_shunt(h, sample)]
         if len(small) != 1:
             likely = (small or channels or [_likely_signal(headers, sample)[0]])[0]
             symbol = likely.unit.symbol if likely in channels and likely.unit else "V"
             raise InputError(
                 "it does not show which column holds the volts across the shunt; name it, like "
-                f'--column "{reference(likely, headers)}=shunt [{symbol}]"'
+                f'--column "{reference(likely, headers)}=shunt [{symbol}]" (a probe on one end of '
+                "the shunt reads the supply: export the difference between its ends)"
             )
         shunt = small[0]
     if not shunt.unit and not shunt.is_channel:
@@ -197,12 +210,15 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
     lines = head.split("\n")[:HEADER_WITHIN]
     separator = separator_of("\n".join(lines))
     rows = [_row(line, separator) for line in lines]
-    cells, below = find_header(list(map(makers.as_units, rows)), lambda header: header.role)
-    places = [n for n in range(below, len(rows)) if is_sample(rows[n])]
+    known = makers.missing_header(rows)
+    cells, below = known or find_header(list(map(makers.as_units, rows)), lambda one: one.role)
+    places = [n for n in range(below, len(rows)) if is_sample(rows[n]) or (known and n == below)]
     if not places:
         raise InputError("it has no rows of numbers, so it is no capture; name a meter's log")
     first, sample = places[0], [rows[n] for n in places]
     width = sorted(map(width_of, sample))[len(sample) // 2]
+    if width > len(cells) > 0 and _COMMENT.match(lines[below - 1]):
+        cells = []  # A comment that is too short for a header is only a comment.
     if cells and width > len(cells) and not hints.columns:
         raise InputError(
             f"line {first + 1} has {width} cells under {len(cells)} headers; if commas mark its "
@@ -215,7 +231,7 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
     originals = [header_of(n, cell) for n, cell in enumerate(cells)]
     warnings: list[Notice] = []
     if hints.shunt or not hints.columns:
-        cells, warnings = makers.with_units(cells, stem, commented, bool(hints.shunt))
+        cells, warnings = makers.with_units(cells, sample[-1], stem, commented, bool(hints.shunt))
     headers = [header_of(n, cell) for n, cell in enumerate(cells)]
     headers = _with_units(_renamed(headers, hints), sample, hints)
     pin = None

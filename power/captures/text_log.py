@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from power.captures.hints import Hints, Specimen
-from power.captures.mending import BY_ENERGY, by_energy, peek, prefers_energy
+from power.captures import mending
+from power.captures.hints import Candidate, Hints
 from power.captures.text_layout import Layout, layout_of
 from power.cells import CLOCK_TIME, MARKS, WHICH_MARK, decimal_mark, read_cell
 from power.delimited import encoding_of, text_of
@@ -30,10 +30,10 @@ _UNTIMED = "it has no times, so only means are given, of samples taken to be eve
 _UNITLESS = "the unit of its times is unknown, so only means are given; give it, like --unit ms"
 
 
-def recognizes(specimen: Specimen) -> bool:
-    text = text_of(specimen.head)
+def recognizes(candidate: Candidate) -> bool:
+    text = text_of(candidate.head)
     controls = sum(character < " " and character not in "\t\r\n" for character in text)
-    return not specimen.members and controls <= 0.05 * len(text)
+    return not candidate.members and controls <= 0.05 * len(text)
 
 
 class _Cells:
@@ -119,6 +119,8 @@ class _Cells:
             raise InputError(f"its rows cannot be read ({error}); check its quotes") from None
 
     def read(self, text: str) -> Readings:
+        if "∞" in text:
+            raise InputError("a reading is ∞, which means over range; measure again")
         table, readings = self._table(text), {}
         for role, header in self._layout.columns.items():
             cells = table[str(header.index)]
@@ -164,13 +166,23 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
     if shunt := hints.shunt:
         pieces = (piece | {"current": piece["shunt"] / shunt} for piece in pieces)
     if energy and energy.unit and time and time.unit:
-        first, pieces = peek(pieces)
-        if prefers_energy(first, energy.unit.scale):
-            pieces, warnings = by_energy(pieces), (*warnings, BY_ENERGY)
-    if BY_ENERGY not in warnings and not layout.columns.keys() & {"current", "power", "shunt"}:
+        first, pieces = mending.peek(pieces)
+        if mending.prefers_energy(first, energy.unit.scale):
+            if mending.contradicts_energy(first):
+                raise InputError(
+                    f'"{energy.text}" is far from what the other columns add up to; correct the '
+                    f'unit that is wrong, or give --column "#{energy.index + 1}=ignore"'
+                )
+            pieces = mending.by_energy(pieces, mending.rows_a_sample(first))
+            warnings = (*warnings, mending.BY_ENERGY)
+    if mending.BY_ENERGY not in warnings and not layout.columns.keys() & {
+        "current",
+        "power",
+        "shunt",
+    }:
         raise InputError(
             "it has no current or power, and its energy is no running total over known times; "
-            'name the columns, like --column "#1=time [s]" --column "#2=power [mW]"'
+            'if a column holds either, name it, like --column "HEADER=power [mW]"'
         )
     gaps = hints.gaps or ("lost" if layout.even else None)
     untimed = _UNITLESS if time else _UNTIMED

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from power.captures.archive import open_archive, parse_json, read_member
-from power.captures.hints import Hints, Specimen
+from power.captures.hints import Candidate, Hints
 from power.errors import InputError
 from power.notice import Notice
 from power.provenance import Provenance
@@ -90,8 +90,8 @@ def _array(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
     return np.frombuffer(data, kind, len(data) // np.dtype(kind).itemsize)
 
 
-def recognizes(specimen: Specimen) -> bool:
-    return INDEX in specimen.members
+def recognizes(candidate: Candidate) -> bool:
+    return INDEX in candidate.members
 
 
 def read(path: Path, hints: Hints | None = None) -> Iterator[Trace]:

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from power.headers import header_of
-from power.meters.readings import NUMBER, numbers
+from power.meters.readings import READING, numbers
 from power.quantities import Unit, find_unit
 from power.trace import Floats
 
 SIGNALS = ("current", "power")
 _UNIT = r"(?:[munpµμ]?[AVWs]|(?i:[munp][avws]))\b"
-_QUANTITY = re.compile(rf"(?<![\w.])({NUMBER})(?!\.?\d|x)(?:\s*({_UNIT})(?!\s*[:=]|\[))?")
-_CELL = re.compile(rf"({NUMBER})({_UNIT})?")
+_QUANTITY = re.compile(rf"(?<![\w.])({READING})(?!\.?\d|x)(?:\s*({_UNIT})(?!\s*[:=]|\[))?")
+_CELL = re.compile(rf"({READING})({_UNIT})?")
 _REST_OF_LABEL = re.compile(r"[^\d:=,;]*[:=]")
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 _WORD = re.compile(r"[A-Za-z]\w*[\s:=#]+\d+(?![\w.])|[^\s,;:=|()\[\]]+")

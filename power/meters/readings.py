@@ -8,20 +8,22 @@ from dataclasses import replace
 import numpy as np
 
 from power.errors import InputError
+from power.quantities import NUMBER
 from power.timeline import Readings, timed
 from power.trace import Floats, Trace, join
 
-NUMBER = r"[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d{1,3})?"
-_NUMBER = re.compile(NUMBER, re.ASCII)
+READING = rf"(?![-+]?\.){NUMBER}"
+"""A number that starts with its point has lost a digit on the line."""
+_READING = re.compile(READING)
 
 
 def numbers(texts: Sequence[str]) -> Floats:
     """Give NaN for a text that is unreadable, or has other decimals than nearly all the rest."""
-    values = np.array([float(text) if _NUMBER.fullmatch(text) else np.nan for text in texts])
+    values = np.array([float(text) if _READING.fullmatch(text) else np.nan for text in texts])
     tails = [len(text.partition(".")[2]) for text in texts]
-    for usual, count in Counter(tails).most_common(1):
-        if len(texts) - count <= 1 + len(texts) // 50 < count / 4:
-            values[np.array(tails) != usual] = np.nan
+    usual, count = Counter(tails).most_common(1)[0] if tails else (0, 0)
+    if len(texts) - count <= 1 + len(texts) // 50 < count / 4:
+        values[np.array(tails) != usual] = np.nan
     return values
 
 

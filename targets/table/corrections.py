@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from power.cells import is_blank, numeral
 from power.errors import InputError
 from power.headers import named, reference
+from power.quantities import find_unit
 from power.text import printable
 from targets.table.fields import Field
 from targets.table.settings import TableSettings
 from targets.table.sheet import Sheet
-from targets.table.vocabulary import without_false_unit
+from targets.table.vocabulary import is_rate, without_false_unit
 
 _THE_REST = "*"
+_DITTOS = frozenset(['"', "''", "”", "〃", "ditto", "↑"])
 
 
 def as_told(sheet: Sheet, settings: TableSettings) -> tuple[list[Field], dict[Field, str]]:
@@ -31,10 +34,35 @@ def as_told(sheet: Sheet, settings: TableSettings) -> tuple[list[Field], dict[Fi
     ]
     for key, text in settings.cells.items():
         fields = _replaced(fields, key, text)
+    fields = _with_unit_columns([_without_dittos(field) for field in fields])
     fields += [remarks for field in fields if field.numerals and (remarks := field.remarks())]
     if sheet.sections:
         fields.append(replace(sheet.sections, is_remark=True))
     return _with_meanings(fields, settings.columns)
+
+
+def _without_dittos(field: Field) -> Field:
+    if _DITTOS.isdisjoint(field.cells):
+        return field
+    above = ""
+    return replace(field, cells=[above := above if c in _DITTOS else c for c in field.cells])
+
+
+def _with_unit_columns(fields: list[Field]) -> list[Field]:
+    """Join a column such as `PowerUnit` to the numbers on its left, if it is of one quantity."""
+    joined = fields[:1]
+    for field in fields[1:]:
+        left = joined[-1]
+        if field.header.words[-1:] in (["unit"], ["units"]) and left.numerals:
+            symbols = {cell.rstrip(".") for cell in field.cells if not is_blank(cell)}
+            kinds = {(u.dimension if (u := find_unit(s)) else is_rate(s)) for s in symbols}
+            if len(kinds) == 1 and all(kinds):
+                pairs = zip(left.cells, field.cells, strict=True)
+                cells = [f"{n} {s}" if numeral(n) and not is_blank(s) else n for n, s in pairs]
+                joined[-1] = replace(left, cells=cells)
+                continue
+        joined.append(field)
+    return joined
 
 
 def _replaced(fields: list[Field], key: str, text: str) -> list[Field]:

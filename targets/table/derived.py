@@ -1,12 +1,11 @@
 """The figures that a table does not state, but that follow from those that it does."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from targets.result import Column
+from targets.result import Column, duty_cycled
 
 
 def _sum(a: Column, b: Column) -> Column:
@@ -25,14 +24,6 @@ def _product(a: Column, b: Column) -> Column:
 
 def _quotient(a: Column, b: Column) -> Column:
     return _product(a, Column(1 / b.value, 1 / b.high, 1 / np.maximum(b.low, 1e-15), b.provenance))
-
-
-def _average(period: float, *columns: Column) -> Column:
-    time, active, asleep = (np.array([c.value, c.low, c.high]) for c in columns)
-    duty = np.minimum(time / period, 1.0)
-    value, low, high = duty * active + (1 - duty) * asleep
-    # The cost of waking is not in the table, so this is no measurement.
-    return replace(Column.of(value, "estimated"), low=low, high=high)
 
 
 def _reciprocal(rate: Column) -> Column:
@@ -63,11 +54,15 @@ def derive(columns: dict[str, Column], period: float | None, rate: str | None) -
         fill("latency", lambda inference: inference, "inference", "inference")
     elif "inference" not in columns:
         fill("inference", _difference, "latency - wake", "latency", "wake")
+    elif (longer := columns["inference"].value > 1.01 * columns["latency"].value).any():
+        # One is then a mean and the other the worst.
+        columns["latency"] = columns["latency"].patched(longer, columns["inference"])
+        readings.append("latency = inference, where that is longer")
     time = "inference" if "inference" in columns else "latency"
     fill("energy", _product, f"active_power x {time}", "active_power", time)
     fill("active_power", _quotient, f"energy / {time}", "energy", time)
     if period:
         how = "active_power during the latency, sleep_power for the rest of the period (estimated)"
         inputs = ("latency", "active_power", "sleep_power")
-        fill("average_power", partial(_average, period), how, *inputs)
+        fill("average_power", partial(duty_cycled, period=period), how, *inputs)
     return readings

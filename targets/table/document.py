@@ -8,7 +8,8 @@ from markdown_it import MarkdownIt
 from power.delimited import Row
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6", "summary", "caption")
-_UNREAD = ("sup", "s", "del", "strike", "style", "script")
+_STRUCK = ("s", "del", "strike")
+_UNREAD = (*_STRUCK, "sup", "style", "script")
 """These hold footnote marks, and text that was struck out or is not shown."""
 _LONGEST_SPAN = 100
 
@@ -19,7 +20,7 @@ class _Tables(HTMLParser):
         self.found: list[tuple[str, list[Row]]] = []
         self._heading = ""
         self._text: list[str] = []
-        self._unread = self._in_table = False
+        self._unread = self._in_table = self._struck = False
         self._span: tuple[int, int] | None = None
         """The open cell spans this many rows and columns."""
         self._above: dict[tuple[int, int], str] = {}
@@ -43,6 +44,7 @@ class _Tables(HTMLParser):
         elif tag in ("br", "p", "li"):
             self._text.append(" / " if self._span and self._is_number() else " ")
         self._unread |= tag in _UNREAD
+        self._struck = tag in _STRUCK or (self._struck and tag not in ("td", "th"))
 
     def handle_endtag(self, tag: str) -> None:
         if tag in ("td", "th", "tr", "table"):
@@ -70,6 +72,8 @@ class _Tables(HTMLParser):
             return
         (down, across), self._span = self._span, None
         rows, text = self.found[-1][1], self._read()
+        if self._struck and not text and not rows[-1]:
+            text = "# struck out"  # A row whose name is struck out becomes a comment.
         for column in range(len(rows[-1]), len(rows[-1]) + across):
             self._above |= {(len(rows) + n, column): text for n in range(down)}
         self._fill()

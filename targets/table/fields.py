@@ -26,10 +26,11 @@ WRONG_OUTPUT = re.compile(
 _FAILED = re.compile(
     r"(?<![a-z])(?<!no )(?<!without )(fail|crash|error|time[d _]*out|oom\b|out of memory|hang|hung"
     r"|(hard|bus|seg|usage|mem)? ?fault|does ?n.?t|no fit|n(ot?)? ?ok\b|invalid|abort|overflow"
-    r"|mismatch|wrong|incorrect|broken|bad\b|ko\b|dnf\b)",
+    r"|mismatch|wrong|incorrect|broken|bad\b|ko\b|dnf\b|garbage|corrupt|unstable|unreliable)",
     re.IGNORECASE,
 )
 _COMPARISON = re.compile(r"[\d.] ?[%x×](?!\w)|(?<!\w)[x×] ?\d")
+_MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
 VERSIONS = {"version", "ver", "rev", "revision", "release", "sdk"}
 _SETTINGS = (*BACKENDS, *LAYOUTS, "sram", "flash", "none", "sleep", "deep_sleep", "on", "off")
 
@@ -71,6 +72,11 @@ class Field:
     @cached_property
     def cell_units(self) -> set[Unit | None]:
         return {find_unit(parts.unit.rstrip(".")) for parts in self.numerals}
+
+    @cached_property
+    def _has_mixed_prefixes(self) -> bool:
+        """Counts such as `900`, `135K` and `1.2M` must be brought to one scale."""
+        return len({parts.unit for parts in self.numerals}) > 1
 
     @property
     def unit(self) -> Unit | None:
@@ -138,6 +144,9 @@ class Field:
             if parts and parts.unit and unit:
                 raise self.unreadable(cell, f"is not a {unit.dimension}")
             raise self.unreadable(cell, "is not a number")
+        if parts and not unit and self._has_mixed_prefixes:
+            factor = _MULTIPLES.get(parts.unit, 1.0)
+            found = found[0] * factor, found[1] * factor
         if parts and says_failed(parts.remark):
             return math.nan, 0.0
         others = re.findall(rf"(?<![\w.-]){NUMBER} ?([^\W\d]*|%)", parts.remark) if parts else []

@@ -20,7 +20,9 @@ Meanings = dict[Field, Meaning]
 
 _WORDS = (*FIGURES, "period", *KNOBS, "backend")
 _BEST_CASE = {"min", "min.", "minimum", "best"}
-_SWITCH = {"on", "off", "yes", "no", "true", "false", "enabled", "disabled"}
+_SWITCH = {"on", "off", "enabled", "disabled"}
+_FLAG = {"yes", "no", "true", "false"}
+_TYPICAL = {"mean", "avg", "average", "median", "p50", "typical"}
 
 
 def settle(fields: Sequence[Field], stated: Mapping[Field, str]) -> Meanings:
@@ -128,6 +130,8 @@ def _guessed(field: Field) -> Meaning:
         return knob(header)
     unit, units = field.unit, {parts.unit for parts in field.numerals} - {""}
     meaning = guess(header, unit)
+    if meaning.role != "knob" and all(cell.lower() in _SWITCH for cell in field.cells):
+        return knob(header)
     if _is_rate(field) and meaning.role != "knob":
         return replace(metric(header), is_rate=True)
     if meaning.role == "unknown" and numeric and not unit and (usual := lacking_unit(header)):
@@ -166,6 +170,7 @@ def _one_column_a_figure(meanings: Meanings) -> None:
         if name == "latency" and "inference" in claims and max(ranks.values()) < 4:
             best = []
         if len(best) > 1:
+            best.sort(key=lambda field: bool(_TYPICAL & set(field.header.words)))
             rival = f'and "{best[1].header.text}" could both be the {name.replace("_", " ")}'
             each = " ".join(f'--column "{one.alias}=variant"' for one in best)
             error = best[0].ask(rival, "active_power" if name == "power" else name, "metric")
@@ -173,7 +178,7 @@ def _one_column_a_figure(meanings: Meanings) -> None:
         for field in fields:
             if field in best:
                 meanings[field] = replace(meanings[field], backend="", repeat="")
-            elif name == "latency" and ranks[field] <= 1:  # This time may be a setting.
+            elif name == "latency" and ranks[field] == 1:  # This time may be a setting.
                 meanings[field] = Meaning("unknown", slug(field.header), field.unit)
             else:
                 meanings[field] = metric(field.header)
@@ -188,6 +193,8 @@ def _which_power(meanings: Meanings) -> None:
             if len(free) == 2 and "period" not in taken:
                 doubt = "could be the power during inference, or its average over whole periods"
                 raise field.ask(doubt, "active_power", "average_power")
+            if free and not vocabulary.names_only_a_supply(field.header):
+                raise field.ask("could be a setting or a result", "knob", free[0], "metric")
             meanings[field] = replace(meaning, name=free[0]) if free else metric(field.header)
 
 
@@ -247,7 +254,7 @@ def _keep_apart(meanings: Meanings) -> None:
             raise field.ask(f'says "{min(best)}", but the worst case is what counts', "ignore")
         if not _splits(field, knobs):
             continue
-        if meanings[field].role == "note" and {cell.lower() for cell in field.cells} <= _SWITCH:
+        if meanings[field].role == "note" and {cell.lower() for cell in field.cells} <= _FLAG:
             meanings[field] = knob(field.header)
         elif knobs:
             problem = "differs between rows that would otherwise be repeats, and could be a setting"

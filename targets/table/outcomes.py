@@ -27,8 +27,10 @@ def _word(cell: str) -> str:
 
 
 def are_verdicts(field: Field) -> bool:
-    """Tell whether a column holds words such as PASS and FAIL."""
+    """Tell whether a column holds words such as OK, PASS and FAIL."""
     words = {_word(cell) for cell in field.cells[:2000] if cell}
+    if len(words) > 1 and words & {"ok", "okay", "pass", "passed", "success"}:
+        return True
     bad = set(filter(says_failed, words))
     return bool(bad) and (bad == words or any(map(_GOOD.fullmatch, words)))
 

@@ -65,8 +65,8 @@ def _read(settings: TableSettings, period: float | None) -> Table:
     fields, stated_meanings = as_told(sheet, settings)
     by_vela = vela.is_summary([field.header.text for field in fields])
     if by_vela:
-        by_maker = {field: vela.MEANINGS.get(field.header.text, "metric") for field in fields}
-        stated_meanings = by_maker | stated_meanings
+        by_maker = vela.meanings_of(fields)
+        fields, stated_meanings = list(by_maker), by_maker | stated_meanings
     meanings = settle(fields, stated_meanings)
     used = [field for field, meaning in meanings.items() if meaning.name]
     question = f"{WHICH_MARK} (in a study, decimal under [target])"
@@ -96,7 +96,8 @@ def _read(settings: TableSettings, period: float | None) -> Table:
     if len(results) < len(batch):
         readings.append(
             f"{len(batch):,} measurements of {counted(len(results), 'configuration')}: "
-            "repeats give the worst time, peak and size, means with 95 % intervals, and any failure"
+            "repeats give the worst time, peak, size and SQNR, the mean power and energy with a "
+            "95 % interval, the mean and range of a metric, and any failure"
         )
     return Table(results, stated, tuple(readings))
 
@@ -109,6 +110,10 @@ def _rate(meanings: Meanings) -> str | None:
     if len(rates) > 1 and not timed:
         first = next(iter(rates))
         raise first.ask("is one of several rates that could give the latency", "rate", "metric")
+    batches = (field for field in meanings if "batch" in field.header.words)
+    if not timed and any(set(field.cells) != {"1"} for field in batches):
+        # A batch's results all come at its end, however many there are in a second.
+        rates = {field: meaning for field, meaning in rates.items() if meaning.stated}
     return next((meaning.name for meaning in rates.values()), None)
 
 

@@ -12,19 +12,21 @@ from power.notice import Notice
 from power.provenance import PROVENANCES, Provenance
 from power.quantities import show
 from power.text import clipped, counted, printable
-from targets.figures import DELEGATED, OPERATORS, is_metric, is_signed, kind_of
+from targets.figures import DELEGATED, OPERATORS, is_metric, is_signed, kind_of, unit_of
 from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob
 from targets.result import Column
 from targets.table.fields import Field, says_failed
 from targets.table.meanings import Meanings
 from targets.table.outcomes import failure, stated_failures
-from targets.table.vocabulary import Meaning, knob, stated_in
+from targets.table.vocabulary import Meaning, inferences_in, knob, stated_in
 
 _SAME_PERIOD = 1.02
-_SUMMARIES = ("average", "avg", "mean", "median")
+_SUMMARY = re.compile(
+    r"average|avg|mean|median|st(d|andard)?\.? ?dev(iation)?|std|target|budget|goal|requirement"
+)
 _SHARE = re.compile(r"(\d{1,9}) ?(?:/|of|out of) ?(\d{1,9})", re.IGNORECASE)
 _GUESSED = re.compile(
-    r"\b(est|estimated?|predicted|projected|expected|calculated|extrapolated)\b", re.I
+    r"\b(est|estimated?|predicted|projected|expected|calculated|extrapolated|simulated)\b", re.I
 )
 
 
@@ -33,9 +35,9 @@ def _of(meanings: Meanings, role: str) -> list[Field]:
 
 
 def is_note(filled: Row) -> bool:
-    """A note is a mean of the rows, or prose with no number that says nothing of a failure."""
+    """A note is a statistic or an aim, or prose with no number that says nothing of a failure."""
     first = filled[0]
-    if first.casefold().rstrip(":") in _SUMMARIES:
+    if _SUMMARY.fullmatch(first.casefold().rstrip(":")):
         return True
     prose = len(filled) == 1 or first.count(" ") > 1 or first.endswith(":")
     return prose and not any(map(numeral, filled)) and not any(map(says_failed, filled[1:]))
@@ -60,7 +62,9 @@ def _check_dittos(knobs: list[Field], meanings: Meanings) -> None:
             continue
         filled = field.filled().cells
         written = list(zip(*(other.cells for other in knobs), strict=True))
-        if len(set(zip(written, filled, strict=True))) > len(set(written)):
+        labels = list(filter(None, field.cells))
+        heads_groups = field.header.index == 0 and len(set(labels)) == len(labels)
+        if heads_groups or len(set(zip(written, filled, strict=True))) > len(set(written)):
             problem = "has blanks that could be a value of their own, or stand for the one above"
             raise field.ask(problem, "fill", "knob")
 
@@ -112,8 +116,10 @@ class Rows:
         if DELEGATED in parts:
             parts[DELEGATED][:, :, [n for n, one in enumerate(backends) if one == "cpu"]] = 0
         columns = {}
+        guessed = {m.name for f, m in figures.items() if _GUESSED.search(" ".join(f.header.words))}
         for name, (value, spread) in parts.items():
-            column = Column.of(value.ravel(), self.provenance, np.nan_to_num(spread.ravel()))
+            provenance = "estimated" if name in guessed else self.provenance
+            column = Column.of(value.ravel(), provenance, np.nan_to_num(spread.ravel()))
             columns[name] = replace(column, provenance=np.maximum(column.provenance, ranks))
         knobs, codes = self.batch.knobs, np.repeat(self.batch.codes, count, axis=0)
         if any(backends):
@@ -140,7 +146,12 @@ class Rows:
         rows = [row for row in np.flatnonzero(read[0] < 0) if row not in failed]
         if rows and not is_signed(name):
             raise field.unreadable(field.cells[rows[0]], "is not above zero")
-        return np.asarray(read * self._factor(field)[0])
+        return np.asarray(read * self._factor(field)[0] / self._inferences(field))
+
+    def _inferences(self, field: Field) -> int:
+        meaning = self.meanings[field]
+        adds_up = meaning.role == "figure" and unit_of(meaning.name)[1] in ("time", "energy")
+        return inferences_in(field.header) if adds_up else 1
 
     def _factor(self, field: Field) -> tuple[Floats | float, str]:
         """Return what turns a current into a power or cycles into a time, and its name."""
@@ -184,8 +195,10 @@ class Rows:
         for field in _of(self.meanings, "provenance"):
             known: dict[str, int] = {name: rank for rank, name in enumerate(PROVENANCES)}
             ranks[:] = [known.get(cell.lower(), 0) for cell in field.cells]
-        for field in (field for field in self.meanings if field.is_remark):
-            guessed = [bool(_GUESSED.search(cell)) for cell in field.cells]
+        for field in _of(self.meanings, "note"):
+            # In a longer note, such as `faster than expected`, the word may be about anything.
+            says = _GUESSED.search if field.is_remark else _GUESSED.match
+            guessed = [bool(says(cell)) for cell in field.cells]
             ranks[guessed] = PROVENANCES.index("estimated")
         return ranks
 
@@ -202,6 +215,8 @@ class Rows:
         how = said.get(meaning.role, meaning.role)
         if meaning.unit:
             how += f" in {meaning.unit.symbol}{self._factor(field)[1]}"
+        if self._inferences(field) > 1:
+            how += f" / {self._inferences(field)}"
         if field.is_remark:
             how += f', such as "{clipped(printable(max(field.cells)), 40)}"'
         if meaning.backend:

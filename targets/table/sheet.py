@@ -27,6 +27,7 @@ MAX_BYTES = 256 * 2**20
 MAX_DOCUMENT_CHARACTERS = 2**20
 LIMITS = {"rows": 2**20, "columns": 256, "cells": 25_000_000}
 TOTALS = ("total", "totals", "sum", "whole model")
+_EXTREMES = ("min", "minimum", "max", "maximum", "best", "worst")
 _MOST_TURNED = 200
 _DOCUMENTS = (".md", ".markdown", ".html", ".htm")
 _MARKDOWN_RULE = re.compile(r"^[ \t]*[-:]*-[ \t:]*\||^[ \t]*\|[ \t:]*-[-: \t]*\|", re.MULTILINE)
@@ -201,6 +202,14 @@ def _aside(row: Row, subject: Subject) -> str | None:
     return None
 
 
+def _is_extreme(row: Row, rows: list[Row]) -> bool:
+    """Tell whether a row named like `Min` only repeats others' numbers. It may be a setting."""
+    if not row or row[0].casefold().rstrip(":") not in _EXTREMES or len(rows) > HEADER_WITHIN:
+        return False
+    others = {(n, cell) for other in rows if other != row for n, cell in enumerate(other)}
+    return all((n, cell) in others for n, cell in enumerate(row) if n and cell)
+
+
 def _sheet(rows: list[Row], subject: Subject, strict: bool = True) -> Sheet:
     readings = []
     if _is_turned(rows, subject.knows):
@@ -219,7 +228,9 @@ def _sheet(rows: list[Row], subject: Subject, strict: bool = True) -> Sheet:
     body, titles, left_out, title = {}, [], [], ""
     header_rows = rows[max(start - 2, 0) : start] if has_header else []
     for line, row in enumerate(rows[start:], start + 1):
-        aside = "" if row in header_rows else _aside(row, subject)
+        aside = "" if row in header_rows or _is_extreme(row, rows) else _aside(row, subject)
+        if body and row in header_rows and any(row) and not any(rows[line - 2]):
+            aside = title if title != titles[-1] else f"from row {line}"
         if aside is None:
             body[line] = row
             titles.append(title)

@@ -1,14 +1,15 @@
 """What a column means, from the words and the unit of its header."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 from power.cells import is_value
 from power.headers import Header, bare_unit, words_of
 from power.quantities import Dimension, Unit, find_unit, split
-from targets.figures import DELEGATED, FIGURES, OPERATORS, is_metric, unit_of
+from targets.figures import DELEGATED, FIGURES, OPERATORS, FigureKind, is_metric, unit_of
 from targets.knobs import KNOBS, MEMORIES
 
 Role = Literal[
@@ -74,7 +75,8 @@ def _set(words: str) -> frozenset[str]:
 
 _NOTES = _set("note notes comment comments remark remarks description source url link")
 _BOOKKEEPING = _set("file filename log logfile commit hash git serial")
-_WHO_AND_WHEN = _set("date timestamp datetime when author who tester engineer by")
+_WHO = _set("author who tester engineer by")
+_WHEN = _set("date timestamp datetime when")
 _COUNTERS = _set(
     "no nr id index row unnamed trial run repeat repetition rep iteration sample number 0"
 )
@@ -83,13 +85,30 @@ _OF_A_RECORD = _set(
     "board device of at utc"
 )
 _STATUSES = _set("status verdict outcome meets")
-_PASSES = _set("pass passed passes ok valid correct success works result")
-_FAULTS = _set(
-    "error errors failure failures failed crash crashed crashes fault faults missed misses"
+_PASSES = _set(
+    "pass passed passes ok valid correct success successful works working result stable verified "
+    "match matches exact bitexact boots fits met"
 )
-_OF_A_TEST = _set("test check output outputs run build deadline deadlines budget is")
-_CONDITIONS = _set("temperature temp load duty fps params macs flops")
-_SETTINGS = _set("limit cap timeout threshold setting window hop cache buffer sparsity pruning")
+_FAULTS = _set(
+    "error errors failure failures failed crash crashed crashes fault faults missed misses "
+    "mismatch mismatches overrun overruns hang hangs hung oom timed timeouts"
+)
+_OF_A_TEST = _set("test check output outputs run build deadline deadlines budget is bit out")
+_CONDITIONS = _set("temperature temp load duty fps params macs flops deadline budget")
+_SETTINGS = _set(
+    "limit cap timeout threshold setting window hop stride chunk length cache buffer sparsity "
+    "pruning"
+)
+_OF_THE_CHIP = _set("processor accelerator capacity available")
+_OF_AN_INPUT = _set("camera sensor video input target requested")
+_ONE_INFERENCE = _set(
+    "inf infer inference invoke frame image img prediction classification run iteration call "
+    "sample window hop period"
+)
+_OF_A_SUPPLY = _set(
+    "power pwr p current i idd icc consumption consumed draw usage total measured board system "
+    "mcu soc chip cpu core device dut supply input battery vdd at v"
+)
 _STATISTICS = _set("min minimum best std stdev stddev sd sigma deviation variance jitter ci")
 _DOUBTS = _set("err error uncertainty tolerance margin slack headroom budget deadline")
 _RESULTS = _set(
@@ -113,6 +132,7 @@ _RATE = re.compile(
     r"|\b(throughput|inference rate)\W+(hz|1/s)\b",
     re.IGNORECASE,
 )
+_OF_SEVERAL = re.compile(r"\b(?:per|for|total of) ([1-9]\d{0,8}) (?:inferences|runs|iterations)\b")
 _FILLER = _set("with the on only using latency inference time power active average energy")
 _PROCESSORS = _set("cpu npu dsp gpu xnnpack portable")
 _KNOB_WORDS = {
@@ -160,16 +180,27 @@ def likely_timing(header: Header) -> str:
     )
 
 
+def names_only_a_supply(header: Header) -> bool:
+    """Tell whether a power or a current is the board's, unlike `tx power` or `drive`."""
+    return all(word in _OF_A_SUPPLY or word[0].isdigit() for word in header.words)
+
+
+def inferences_in(header: Header) -> int:
+    """Return how many inferences a time or an energy is of, as in `per 100 inferences`."""
+    found = _OF_SEVERAL.search(" ".join(words_of(re.sub(r"(?<=\d),(?=\d{3})", "", header.name))))
+    return int(found[1]) if found else 1
+
+
 def is_count(header: Header) -> bool:
     """Tell whether a column of numbers counts faults, or codes them."""
-    return bool(set(header.words) & (_FAULTS - {"error"} | {"code", "returncode", "exit"}))
+    return bool(set(header.words) & (_FAULTS - {"error"} | {"code", "returncode", "exit", "rc"}))
 
 
 def marks_repeats(header: Header, cells: Sequence[str]) -> bool:
     """Tell whether a column only counts the measurements, or says when or by whom each was made."""
     words = set(header.words)
-    if words & _WHO_AND_WHEN:
-        return True
+    if words & (_WHO | _WHEN):
+        return bool(words & _WHO) or all(re.search(r"\d|^$", cell) for cell in cells)
     if not header.text:  # The index that pandas writes.
         return len(set(cells)) == len(cells) and all(cell.isdigit() for cell in cells)
     counts = (
@@ -190,6 +221,8 @@ def may_be_set(header: Header) -> bool:
     words = set(header.words)
     if words & _CONDITIONS or (header.unit and header.unit.dimension == "frequency"):
         return True
+    if header.unit and header.unit.dimension == "cycles":
+        return False
     return not words & (
         _RESULTS | _STATISTICS | _DOUBTS | _set("latency inference energy power current cycles")
     )
@@ -208,17 +241,34 @@ def guess(header: Header, unit: Unit | None) -> Meaning:
         return metric(header)
     if "cycles" in words and unit is None and not words & _set("wait per"):
         unit = find_unit("cycles")
-    if words & _SETTINGS and not (unit and unit.dimension == "power" and words & _AVERAGE):
+    is_average = unit and unit.dimension == "power" and words & _AVERAGE
+    is_wait = "wait" in words and unit and unit.dimension == "cycles"
+    is_input_rate = words & _OF_AN_INPUT and is_rate(header.text)
+    if (words & _SETTINGS and not is_average) or is_wait or is_input_rate:
         found = knob(header)
     elif unit is None:
         found = _plain(header, words)
     else:
         found = _by_dimension(header, words, unit)
-    # A figure's own name or label outranks what its single words suggest.
-    for name, kind in FIGURES.items():
-        fits = unit_of(name)[1] == (unit.dimension if unit else None)
-        if fits and name != found.name and header.words in (words_of(name), words_of(kind.label)):
-            return Meaning("figure", name, unit, rank=9)
+    return _by_name(header, unit, found)
+
+
+def _by_name(header: Header, unit: Unit | None, found: Meaning) -> Meaning:
+    """A figure's own name or label, alone or with a word like `peak`, outranks single words."""
+    dimension = unit.dimension if unit else None
+    kinds = [kind for kind in FIGURES.values() if unit_of(kind.name)[1] == dimension]
+
+    def named(kind: FigureKind, but: Collection[str] = ()) -> bool:
+        words = [word for word in header.words if word not in but]
+        return words in (words_of(kind.name), words_of(kind.label))
+
+    if name := next((kind.name for kind in kinds if named(kind)), None):
+        return found if name == found.name else Meaning("figure", name, unit, rank=11)
+    for kind in kinds:
+        worst = _set("min minimum worst") if kind.better == "more" else _WORST
+        # The highest power during inference is the peak power.
+        if kind.name != "active_power" and named(kind, but=worst):
+            return Meaning("figure", kind.name, unit, rank=10 if kind.pooling == "worst" else 0)
     return found
 
 
@@ -235,10 +285,13 @@ def _by_dimension(header: Header, words: set[str], unit: Unit) -> Meaning:
         return metric(header)
     if unit.dimension == "frequency":
         return _clock(header, words, unit)
-    if unit.dimension == "voltage":
+    if unit.dimension == "voltage" or (unit.dimension == "size" and words & _OF_THE_CHIP):
         return knob(header)
     if unit.dimension == "time" and words & {"period", "interval"}:
         return Meaning("period", "period", unit)
+    per = {after for word, after in pairwise(header.words) if word == "per"}
+    if per - _ONE_INFERENCE and inferences_in(header) == 1:  # Such as `per layer` or `per MAC`.
+        return metric(header)
     name, rank = _figure(words, unit.dimension)
     if name is None:
         sure = words & _RESULTS or unit.dimension not in ("size", "share", "bandwidth", "level")
@@ -263,10 +316,11 @@ def _figure(words: set[str], dimension: Dimension) -> tuple[str | None, int]:
         other = words & (_ASLEEP | _WORST | {"wake", "wakeup", "period", "over", "frame"})
         return None if other else "energy", 1 + bool(words & _ACTIVE)
     if dimension == "size" and words & {"ram", "sram", "arena", "memory"} and "flash" not in words:
-        return "ram", 1 + ("ram" in words)
+        return "ram", 1 + ("ram" in words) + ("total" in words)
     if dimension == "size" and words & {"flash", "rom", "model", "binary"}:
-        return "flash", 1 + ("flash" in words)
-    return "sqnr" if dimension == "level" and "sqnr" in words else None, 1
+        return "flash", 1 + ("flash" in words) + ("total" in words)
+    is_sqnr = dimension == "level" and "sqnr" in words and not words & (_WORST - {"worst"})
+    return "sqnr" if is_sqnr else None, 1
 
 
 def _time(words: set[str]) -> tuple[str | None, int]:
@@ -275,7 +329,7 @@ def _time(words: set[str]) -> tuple[str | None, int]:
     if words & (_ASLEEP | _set("init boot setup build compile load")) and "with" not in words:
         return None, 0
     worst = bool(words & _WORST)
-    if "latency" in words:
+    if "latency" in words or (worst and words <= _WORST | {"case"}):
         return "latency", 3 + worst
     if words & {"inference", "infer", "invoke"}:
         return "inference", 3 + worst
@@ -307,7 +361,7 @@ def _clock(header: Header, words: set[str], unit: Unit) -> Meaning:
 def _outcome(words: set[str]) -> Role | None:
     if words & _FAULTS and words <= _FAULTS | _OF_A_TEST | _set("message msg reason count code"):
         return "fault"
-    if words in ({"exit", "code"}, {"return", "code"}, {"returncode"}, {"exit", "status"}):
+    if words in ({"exit", "code"}, {"return", "code"}, {"returncode"}, {"rc"}, {"exit", "status"}):
         return "fault"
     if words & _STATUSES or (words & _PASSES and words <= _PASSES | _OF_A_TEST | {"fail"}):
         return "status"
@@ -320,7 +374,7 @@ def _plain(header: Header, words: set[str]) -> Meaning:
         return Meaning(_ROLES[slug(header)])
     if role := _outcome(words):
         return Meaning(role)
-    recorded = words & (_BOOKKEEPING | _WHO_AND_WHEN)
+    recorded = words & (_BOOKKEEPING | _WHO | _WHEN)
     if words & _NOTES or words - recorded <= (_COUNTERS | _OF_A_RECORD if recorded else _COUNTERS):
         return Meaning("note")
     if "backend" in words:

@@ -89,7 +89,9 @@ def test_a_coarse_energy_column_does_not_overrule_a_true_current(figures):
     assert (found.latency.value, found.warnings) == (pytest.approx(0.6e-3), ())
 
 
-STUCK = "time_ms,current_mA\n" + rows("{ms:.2f},{ma}", np.where(np.arange(900) < 600, AMPERES, 0))
+STUCK = "time_ms,current_mA\n" + rows(
+    "{ms:.2f},{ma}", np.where(np.arange(900) // 300 == 1, 0, AMPERES)
+)
 
 
 def test_runs_of_zeros_are_lost_samples(figures):

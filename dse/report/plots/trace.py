@@ -10,9 +10,8 @@ from dse.report.plots.plot import Area, Axis, Panel, Plot, Rule, Series, Style
 from dse.results.run import Run
 from power.captures import trace_file
 from power.errors import InputError
-from power.trace import Trace, join
+from power.trace import Trace, envelope, join
 from targets.figures import show_figure
-from targets.knobs import Floats
 
 _FRAMES = 3
 _MOST_POINTS = 3000
@@ -32,7 +31,10 @@ def trace(run: Run) -> Plot | None:
         return None
     unit, scale = ("s", 1.0) if part.time[-1] - part.time[0] > 2 else ("ms", 1e-3)
     time = (part.time.astype(float) - part.time[0]) / scale
-    x, y = _envelope(time[:-1], part.signal.astype(float) * 1e3)
+    x, y = part.time[:-1].astype(float), part.signal.astype(float)
+    if len(part) > _MOST_POINTS:
+        x, y = envelope([part], part.time[0], part.time[-1], _MOST_POINTS // 2)
+    x, y = (x - part.time[0]) / scale, y * 1e3
     kind, symbol = ("Current", "mA") if part.power is None else ("Power", "mW")
     figures = run.results.result(best).figures
     rules = []
@@ -63,12 +65,3 @@ def _some_frames(whole: Trace) -> Trace:
     first, last = int(rises[middle]), int(rises[middle + _FRAMES])
     lead = (last - first) // (8 * _FRAMES)
     return whole.part(max(first - lead, 0), last - lead)
-
-
-def _envelope(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Thin a line to few enough points to draw, and keep every peak and trough."""
-    if len(x) <= _MOST_POINTS:
-        return x, y
-    starts = np.linspace(0, len(x), _MOST_POINTS // 2, endpoint=False).astype(int)
-    extremes = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])
-    return np.repeat(x[starts], 2), extremes.ravel()
