@@ -33,9 +33,9 @@ _ZEROS = Notice(
 
 def _resolution(energy: Floats, unit: float) -> float:
     """Return the last decimal place in which the energy is written."""
-    for places in range(10):
+    for places in range(13):
         written = energy / unit * 10**places
-        if np.allclose(written, written.round(), rtol=0, atol=1e-3):
+        if np.ptp(written) >= 0.5 and np.allclose(written, written.round(), rtol=0, atol=1e-3):
             break
     return float(unit / 10**places)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from power.cells import number
+from power.cells import number, numeral
 from power.errors import InputError, choices_hint
 from power.headers import header_of
 from power.quantities import Unit, find_unit, split
@@ -22,6 +22,7 @@ _WORDS = (*FIGURES, "period", *KNOBS, "backend")
 _BEST_CASE = {"min", "min.", "minimum", "best"}
 _SWITCH = {"on", "off", "enabled", "disabled"}
 _FLAG = {"yes", "no", "true", "false"}
+_SCATTER = 1.1
 _TYPICAL = {"mean", "avg", "average", "median", "p50", "typical"}
 
 
@@ -59,7 +60,7 @@ def has_results(field: Field) -> bool:
 
 
 def _is_rate(field: Field) -> bool:
-    units = {parts.unit for parts in field.numerals} - {""}
+    units = {parts.unit for parts in field.numerals} - {"", "k", "K"}
     return bool(field.numerals) and any(map(vocabulary.is_rate, units or [field.header.text]))
 
 
@@ -193,7 +194,7 @@ def _which_power(meanings: Meanings) -> None:
             if len(free) == 2 and "period" not in taken:
                 doubt = "could be the power during inference, or its average over whole periods"
                 raise field.ask(doubt, "active_power", "average_power")
-            if free and not vocabulary.names_only_a_supply(field.header):
+            if free and vocabulary.is_of_a_peripheral(field.header):
                 raise field.ask("could be a setting or a result", "knob", free[0], "metric")
             meanings[field] = replace(meaning, name=free[0]) if free else metric(field.header)
 
@@ -245,6 +246,17 @@ def _could_be_setting(field: Field, meaning: Meaning) -> bool:
     return guessed and vocabulary.may_be_set(field.header) and not _looks_measured(field)
 
 
+def _only_scatters(field: Field, meaning: Meaning, knobs: list[Sequence[str]]) -> bool:
+    """Tell whether a rate or a temperature differs between repeats no more than readings do."""
+    if not (meaning.is_rate or {"temp", "temperature"} & set(field.header.words)):
+        return False
+    groups = defaultdict(list)
+    for cell, *config in zip(field.cells, *knobs, strict=True):
+        if parts := numeral(cell):
+            groups[tuple(config)].append(number(parts.digits) or 0.0)
+    return bool(groups) and all(max(one) <= _SCATTER * min(one) for one in groups.values())
+
+
 def _keep_apart(meanings: Meanings) -> None:
     """Rows are repeats only if nothing that could be a setting differs between them."""
     suspects = [field for field, meaning in meanings.items() if _could_be_setting(field, meaning)]
@@ -252,7 +264,7 @@ def _keep_apart(meanings: Meanings) -> None:
         knobs = _knobs(meanings)
         if field.is_remark and (best := {cell.lower() for cell in field.cells} & _BEST_CASE):
             raise field.ask(f'says "{min(best)}", but the worst case is what counts', "ignore")
-        if not _splits(field, knobs):
+        if not _splits(field, knobs) or _only_scatters(field, meanings[field], knobs):
             continue
         if meanings[field].role == "note" and {cell.lower() for cell in field.cells} <= _FLAG:
             meanings[field] = knob(field.header)

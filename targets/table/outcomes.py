@@ -12,7 +12,7 @@ _YES = re.compile(r"yes|y|true|[✓✔✅☑]\ufe0f?")
 _NO = re.compile(r"no|n|false|[✗✘❌]\ufe0f?")
 _GOOD = re.compile(
     r"ok(ay)?|pass(ed|es)?|succe(ss|ssful|eded)|good|valid|correct|done|complete|completed"
-    r"|finished|works|met|no (errors?|failures?)|unchanged|match(es|ed)?"
+    r"|finished|measured|works|met|no (errors?|failures?)|unchanged|match(es|ed)?"
 )
 
 

@@ -21,9 +21,7 @@ from targets.table.outcomes import failure, stated_failures
 from targets.table.vocabulary import Meaning, inferences_in, knob, stated_in
 
 _SAME_PERIOD = 1.02
-_SUMMARY = re.compile(
-    r"average|avg|mean|median|st(d|andard)?\.? ?dev(iation)?|std|target|budget|goal|requirement"
-)
+_SUMMARY = re.compile(r"average|avg|mean|median|st(d|andard)?\.? ?dev(iation)?|std")
 _SHARE = re.compile(r"(\d{1,9}) ?(?:/|of|out of) ?(\d{1,9})", re.IGNORECASE)
 _GUESSED = re.compile(
     r"\b(est|estimated?|predicted|projected|expected|calculated|extrapolated|simulated)\b", re.I
@@ -35,7 +33,7 @@ def _of(meanings: Meanings, role: str) -> list[Field]:
 
 
 def is_note(filled: Row) -> bool:
-    """A note is a statistic or an aim, or prose with no number that says nothing of a failure."""
+    """A note is a statistic of the rows, or prose with no number that says nothing of a failure."""
     first = filled[0]
     if _SUMMARY.fullmatch(first.casefold().rstrip(":")):
         return True
@@ -63,7 +61,8 @@ def _check_dittos(knobs: list[Field], meanings: Meanings) -> None:
         filled = field.filled().cells
         written = list(zip(*(other.cells for other in knobs), strict=True))
         labels = list(filter(None, field.cells))
-        heads_groups = field.header.index == 0 and len(set(labels)) == len(labels)
+        is_sparse = len(set(labels)) == len(labels) <= len(filled) / 2
+        heads_groups = field.header.index == 0 and is_sparse
         if heads_groups or len(set(zip(written, filled, strict=True))) > len(set(written)):
             problem = "has blanks that could be a value of their own, or stand for the one above"
             raise field.ask(problem, "fill", "knob")

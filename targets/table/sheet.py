@@ -225,7 +225,9 @@ def _sheet(rows: list[Row], subject: Subject, strict: bool = True) -> Sheet:
         if start < 0:
             return Sheet([], has_header=False)
         names = [f"column {n + 1}" for n in range(len(rows[start]))]
-    body, titles, left_out, title = {}, [], [], ""
+    body: dict[int, Row] = {}
+    titles: list[str] = []
+    left_out, title = [], ""
     header_rows = rows[max(start - 2, 0) : start] if has_header else []
     for line, row in enumerate(rows[start:], start + 1):
         aside = "" if row in header_rows or _is_extreme(row, rows) else _aside(row, subject)

@@ -87,28 +87,21 @@ _OF_A_RECORD = _set(
 _STATUSES = _set("status verdict outcome meets")
 _PASSES = _set(
     "pass passed passes ok valid correct success successful works working result stable verified "
-    "match matches exact bitexact boots fits met"
+    "match matches bitexact boots fits met"
 )
 _FAULTS = _set(
     "error errors failure failures failed crash crashed crashes fault faults missed misses "
     "mismatch mismatches overrun overruns hang hangs hung oom timed timeouts"
 )
-_OF_A_TEST = _set("test check output outputs run build deadline deadlines budget is bit out")
+_OF_A_TEST = _set("test check output outputs run build deadline deadlines budget is out")
 _CONDITIONS = _set("temperature temp load duty fps params macs flops deadline budget")
 _SETTINGS = _set(
-    "limit cap timeout threshold setting window hop stride chunk length cache buffer sparsity "
-    "pruning"
+    "limit cap timeout threshold setting window hop stride chunk cache buffer sparsity pruning"
 )
 _OF_THE_CHIP = _set("processor accelerator capacity available")
 _OF_AN_INPUT = _set("camera sensor video input target requested")
-_ONE_INFERENCE = _set(
-    "inf infer inference invoke frame image img prediction classification run iteration call "
-    "sample window hop period"
-)
-_OF_A_SUPPLY = _set(
-    "power pwr p current i idd icc consumption consumed draw usage total measured board system "
-    "mcu soc chip cpu core device dut supply input battery vdd at v"
-)
+_NO_INFERENCE = _set("layer mac op operator byte bit pixel token cycle mhz second hour day")
+_OF_A_PERIPHERAL = _set("tx rx pa rf radio transmit transmitter drive led laser bias output")
 _STATISTICS = _set("min minimum best std stdev stddev sd sigma deviation variance jitter ci")
 _DOUBTS = _set("err error uncertainty tolerance margin slack headroom budget deadline")
 _RESULTS = _set(
@@ -180,9 +173,9 @@ def likely_timing(header: Header) -> str:
     )
 
 
-def names_only_a_supply(header: Header) -> bool:
-    """Tell whether a power or a current is the board's, unlike `tx power` or `drive`."""
-    return all(word in _OF_A_SUPPLY or word[0].isdigit() for word in header.words)
+def is_of_a_peripheral(header: Header) -> bool:
+    """Tell whether a power or a current may be set and not measured, like `tx power`."""
+    return bool(_OF_A_PERIPHERAL & set(header.words))
 
 
 def inferences_in(header: Header) -> int:
@@ -290,7 +283,7 @@ def _by_dimension(header: Header, words: set[str], unit: Unit) -> Meaning:
     if unit.dimension == "time" and words & {"period", "interval"}:
         return Meaning("period", "period", unit)
     per = {after for word, after in pairwise(header.words) if word == "per"}
-    if per - _ONE_INFERENCE and inferences_in(header) == 1:  # Such as `per layer` or `per MAC`.
+    if per & _NO_INFERENCE:
         return metric(header)
     name, rank = _figure(words, unit.dimension)
     if name is None:
@@ -388,4 +381,5 @@ def _plain(header: Header, words: set[str]) -> Meaning:
         return Meaning("figure", DELEGATED)
     if words - {"total"} in ({"operators"}, {"ops"}, {"nodes"}):
         return Meaning("figure", OPERATORS)
-    return metric(header) if words & _RESULTS else Meaning("unknown", slug(header))
+    is_result = words & _RESULTS or header.words[:2] in (["top", "1"], ["top", "5"])
+    return metric(header) if is_result else Meaning("unknown", slug(header))

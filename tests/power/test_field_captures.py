@@ -47,6 +47,9 @@ SCOPES = {
     "source and units": "Record Length,900\nSource,CH1\nSecond,Volt\n" + rows("{s:.5f},{a}"),
     "millivolts": "Time,Channel A\n(ms),(mV)\n\n" + rows("{ms:.2f},{ma}"),
     "an amplitude": "Segments,1,SegmentSize,900\nTime,Ampl\n" + rows("{s:.5f},{a}"),
+    "settings beside the samples": "Record Length,900"
+    + rows(",,{s:.5f},{a},").replace("\n,", "\n,,"),
+    "an interval above": "Time interval :,10.0uS\n\nindex,CH1_Voltage(mV)\n" + rows("{n},{ma}"),
     "a sketch": "time_ms,bus_V,shunt_mV\n" + rows("{ms:.2f},3.0,{ma}"),
 }
 
@@ -104,6 +107,80 @@ def test_zero_is_a_reading_where_idle_noise_touches_it(figures):
     idle = np.random.default_rng(0).choice([0, 1e-4], 900)
     found = figures("time_ms,mA\n" + rows("{ms:.2f},{ma}", np.where(BUSY, 20e-3, idle)))
     assert (found.lost_samples, found.frames_found) == (0, 6)
+
+
+def current_log(amperes):
+    return "time_ms,current_mA\n" + rows("{ms:.2f},{ma}", amperes)
+
+
+def test_a_sensor_that_stops_leaves_the_figures_of_the_rest(figures):
+    stopped = current_log(np.where(np.arange(900) < 600, AMPERES, 0))
+    found = figures(stopped, allowed_loss=None)
+    assert (found.lost_samples, found.mean_current) == (300, pytest.approx(MEAN))
+    with pytest.raises(MeasurementError):
+        figures(stopped, allowed_loss=0.01)
+    with pytest.raises(MeasurementError):
+        figures(STUCK, allowed_loss=None)
+
+
+def test_lone_zeros_far_below_idle_are_lost(figures):
+    with pytest.raises(MeasurementError, match="129 samples were lost"):
+        figures(current_log(np.where(np.arange(900) % 7, AMPERES, 0)))
+
+
+def test_zeros_between_bursts_are_an_idle_that_the_meter_cannot_resolve(figures):
+    found = figures(content := current_log(np.where(BUSY, 20e-3, 0)))
+    assert (found.mean_current, found.warnings[0].code) == (pytest.approx(8e-3), "zero_idle")
+    with pytest.raises(MeasurementError, match="540 samples were lost"):
+        figures(content, zeros="lost")
+
+
+def test_a_sensor_can_stop_although_its_noise_touches_zero(figures):
+    live = np.where(BUSY, 20e-3, np.random.default_rng(0).choice([0, 1e-4], 900))
+    with pytest.raises(MeasurementError, match="33 % of the capture"):
+        figures(current_log(np.where(np.arange(900) < 600, live, 0)))
+
+
+def test_a_total_that_grows_in_pulses_shows_the_load_and_not_the_pulses(figures):
+    time = np.arange(8000) * 250e-6
+    power = np.where((time - 0.1) % 0.4 < 0.12, 3e-3, 0.6e-3)
+    totals = np.floor(np.cumsum(power * 250) / 0.32) * 0.32
+    lines = (f'"{t * 1e9:.0f}";"0";"3290";"{e:.1f}"\n' for t, e in zip(time, totals, strict=True))
+    found = figures("Time (ns);Current (nA);Voltage (mV);Energy (uJ)\n" + "".join(lines))
+    assert found.frames_found == 5
+    assert (found.latency.value, found.energy.value) == pytest.approx((0.12, 360e-6), rel=0.04)
+
+
+def test_the_log_of_energytrace_util_has_no_header(figures):
+    totals = np.append(0, np.cumsum(3 * AMPERES * STEP))
+    lines = (f"{n * STEP:e} {MEAN:e} {3:e} {totals[n]:e}\n" for n in range(900))
+    found = figures("#MSP430_VCC(3000) returns 0\n" + "".join(lines))
+    assert found.energy.value == pytest.approx(36e-6, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        (energy_log(held=25).replace("(uJ)", "(nJ)"), "far from"),
+        ("time_ms,energy_uj\n" + rows("{ms:.2f},{ma}"), "no running total"),
+        (current_log(AMPERES).replace("20.0\n", "∞\n", 1), "over range"),
+    ],
+)
+def test_readings_that_cannot_be_right_are_refused(figures, content, problem):
+    with pytest.raises(InputError, match=problem):
+        figures(content)
+
+
+def test_an_idle_channel_is_not_taken_for_a_shunt_with_many_volts(figures):
+    with pytest.raises(InputError, match="CH1=shunt"):
+        figures("TIME,CH1,CH2\n" + rows("{s:.5f},{a},0.002", np.where(BUSY, 1.5, 0.5)), shunt=500)
+
+
+@pytest.mark.parametrize("start", [2e-3, 0.2])
+def test_power_on_does_not_hide_low_bursts(start):
+    power = np.where(BUSY, 55e-3, 50e-3) + np.random.default_rng(0).normal(0, 1e-4, 900)
+    power[:20] = start
+    assert analyze(Trace.at_rate(1 / STEP, power=power)).latency.value == pytest.approx(0.6e-3)
 
 
 def test_bursts_a_tenth_above_a_quiet_idle_are_found():

@@ -30,6 +30,9 @@ def markdown(*rows):
         ("model file", "a.tflite", "b.tflite"),
         ("two_pass", "yes", "no"),
         ("placement", "weights in flash and arena in SRAM", "all of it in the external PSRAM"),
+        ("timestamp", "off", "on"),
+        ("error check", "off", "on"),
+        ("status LED", "off", "on"),
         ("pa", "1", "2"),
         ("MA", "4", "8"),
         ("A", "1", "2"),
@@ -66,6 +69,11 @@ def test_rows_that_differ_only_in_bookkeeping_or_results_are_repeats(read, heade
         ("output ok", "1", "0"),
         ("result", "✅", "❌"),
         ("smoke", "passed", "failed"),
+        ("state", "ok", "unstable"),
+        ("output matches", "yes", "no"),
+        ("timed out", "no", "yes"),
+        ("mismatches", "0", "17"),
+        ("rc", "0", "139"),
         ("crashed", "no", "yes"),
         ("error", "", "HardFault"),
         ("exit_code", "0", "139"),
@@ -181,6 +189,13 @@ REFUSALS = {
         1,
         [2, NAN, NAN],
     ),
+    "an unknown word beside ok": ("m,check,latency_ms\na,ok,2\nb,skipped,1\n", 1, [2, NAN]),
+    "a radio's power": ("tx_power_mw,latency_ms,active_mw\n1,2,9\n4,3,20\n", 0, [2, 3]),
+    "deadlines": ("m,deadline_ms,latency_ms\na,5,2\na,10,9\n", 0, [2, 9]),
+    "when, in words": ("m,when,latency_ms\na,warm,2\na,cold,9\n", 0, [2, 9]),
+    "a table below its like": (f"{TWO}\n{TWO.replace(',2', ',8')}", 0, [2, 1, 8, 1]),
+    "a mean beside a tail": ("m,mean latency [ms],p99 latency [ms]\na,2,3\n", 0, [3]),
+    "names that head groups": ("b,m,latency_ms\nx,a,1\n,b,2\ny,c,3\n,d,4\n", 0, [1, 2, 3, 4]),
     "a speed without a unit": ("m,speed\na,500\n", 0, [2]),
     "commits": ("m,commit,latency_ms\na,f00d,2\na,beef,9\n", 0, [2, 9]),
     "temperatures": ("m,temp,latency_ms\na,25,2\na,85,9\n", 0, [2, 9]),
@@ -252,3 +267,84 @@ def test_the_flags_reach_the_reader_and_an_export_reads_back(dse, tmp_path):
     dse("export", "first", "--all", "-o", "all.csv")
     for done in (first, dse("run", "all.csv", *flags)):
         assert json.loads(done.stdout)["best"]["config"] == {"build": "b", "pa": 2}
+
+
+@pytest.mark.parametrize(
+    ("text", "latencies"),
+    [
+        ("m,latency [ms],max [ms]\na,2,3.5\n", [3.5]),
+        ("m,latency [ms],worst inference time [ms]\na,2,3.5\n", [3.5]),
+        ("m,time per 100 inferences [ms]\na,290\n", [2.9]),
+        ("m,time per loop [ms]\na,2\n", [2]),
+        ("clock_mhz,stride_ms,cycles\n100,1,900000\n", [9]),
+        ("m,fps\na,2k\nb,500\n", [0.5, 2]),
+        ("m,latency_ms\na,2.9¹\nb,2²\n", [2.9, 2]),
+        ("m,latency_ms\na,4\nb,5\nMin,4\nStd dev,0.5\n", [4, 5]),
+        ("mode,latency_ms\nmin,4\nmax,2\n", [4, 2]),
+        (markdown("m,latency_ms", "a,2.9", "~~b~~,2.1"), [2.9]),
+        (markdown("m,x,latency_ms", "big,1,9", '",2,4', "small,1,2", '",2,1'), [9, 4, 2, 1]),
+        ("m,cycles,fps,temp,latency_ms\na,200013,500,24,2\na,210171,476,25,2.1\n", [2.1]),
+    ],
+)
+def test_the_latency_is_that_of_one_real_inference(read, text, latencies):
+    assert ms(read(text)) == latencies
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "m,camera fps,active_mw\na,400,3\n",
+        "batch size,throughput [inf/s]\n8,800\n",
+        "m,time per layer [ms]\na,2\n",
+    ],
+)
+def test_what_only_resembles_a_latency_gives_none(read, text):
+    assert "latency" not in read(text).results.columns
+
+
+@pytest.mark.parametrize("header", ["inferences/mJ", "energy per MAC [pJ]"])
+def test_an_efficiency_is_no_energy(read, header):
+    assert "energy" not in read(f"m,latency_ms,{header}\na,2,3\n").results.columns
+
+
+@pytest.mark.parametrize(
+    ("headers", "figure", "value"),
+    [
+        ("ram [KiB],peak ram [KiB]", "ram", 3 * 1024),
+        ("Activation RAM (KiB),Total RAM (KiB)", "ram", 3 * 1024),
+        ("max sqnr [dB],min sqnr [dB]", "sqnr", 3),
+        ("latency [ms],peak sleep power [mW]", "sleep_power", 3e-3),
+        ("latency [ms],max energy [uJ]", "energy", 3e-6),
+    ],
+)
+def test_a_figures_name_with_a_word_for_the_worst_is_that_figure(read, headers, figure, value):
+    assert read(f"m,{headers}\na,2,3\n").results.values(figure) == pytest.approx([value])
+
+
+@pytest.mark.parametrize(
+    "text", ["m,estimated latency [ms]\na,2\n", "m,source,latency_ms\na,simulated,2\n"]
+)
+def test_a_header_or_a_note_can_say_that_it_is_no_measurement(read, text):
+    assert read(text).results.result(0).figures["latency"].provenance == "estimated"
+
+
+def test_mlperf_tinys_summary_has_its_units_in_columns(read):
+    table = read(
+        "BoardName,Result,ResultUnit,Power,PowerUnit,HostProcessorMemory,AcceleratorMemory\n"
+        "a,400,inf./sec.,650,uJ/inf.,1MB,640kB\nb,125,inf./sec.,0,uJ/inf.,2MB,\n"
+    )
+    assert ms(table) == [2.5, 8]
+    assert list(table.results.values("energy")) == pytest.approx([650e-6, NAN], nan_ok=True)
+    assert "ram" not in table.results.columns
+
+
+def test_velas_summaries_are_never_repeats(read):
+    names = "accelerator_configuration,core_clock,inference_time\n"
+    assert ms(read(f"{names}U55,5e8,0.001\n{names}U55,5e8,0.002\n")) == [1, 2]
+
+
+def test_a_budget_that_lacks_its_figure_names_the_flag(dse, tmp_path):
+    (tmp_path / "t.csv").write_text("m,kws,active_mw\na,2.13,5\nb,3.71,4\n")
+    refusal = dse("run", "t.csv", "--latency", "3ms")
+    assert refusal.returncode == 2
+    assert '--column "HEADER=latency"' in refusal.stderr
