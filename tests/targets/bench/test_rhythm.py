@@ -6,10 +6,11 @@ import pytest
 from power.errors import MeasurementError
 from power.trace import Trace
 from targets.bench.board import FreeRunning, Schedule, SettingError
-from targets.bench.frames import Metered, reconciled
+from targets.bench.frames import Metered
 from targets.bench.link import Console
 from targets.bench.rhythm import Rhythm
 from targets.bench.settings import BenchSettings
+from targets.bench.timers import reconciled
 from targets.trial.liveness import of_meter
 from targets.trial.report import Report, Timing
 
@@ -29,7 +30,9 @@ def trace_of(starts, marked=False, change=lambda watts: watts):
 def seen_of(trace, said=BUSY, idle=None):
     report = Report({"latency": Timing(said, said, FRAMES)})
     schedule = Schedule(2, FRAMES, PERIOD, PERIOD)
-    metered = Metered(trace, report, schedule, 0.0, float(trace.time[-1]), 1e-4, lambda: idle)
+    metered = Metered(
+        trace, report, schedule, 0.0, float(trace.time[-1]), 1e-4, False, lambda: idle
+    )
     seen = metered.by_marker(True) or metered.by_waveform(True)
     return seen, reconciled(report, seen, PERIOD)
 
@@ -97,3 +100,23 @@ def test_the_clock_that_the_pll_makes_is_taken_and_must_then_stay():
     assert report.figures("measured")["latency"].high == pytest.approx(10e-3)
     with pytest.raises(SettingError):
         board.compare(config, {"core_clock": "64 MHz"})
+
+
+def test_a_quiet_stage_is_part_of_the_energy():
+    """The first 4 ms draw 200 mW, and the other 10 ms only 33."""
+    starts = 0.03 + PERIOD * np.arange(FRAMES + 2)
+
+    def louder(watts):
+        for first in np.round(starts / 5e-4).astype(int):
+            watts[first : first + 8] += 0.2 - ACTIVE
+        return watts
+
+    slow = trace_of(starts)
+    noise = np.random.default_rng(2).normal(0, 5e-5, 4 * len(slow))
+    trace = Trace.at_rate(2000, power=louder(slow.power.repeat(4) + noise))
+    energy = seen_of(trace)[0].watts.figures("measured")["energy"]
+    assert energy.low < 0.2 * 4e-3 + ACTIVE * 10e-3 < energy.high
+
+
+def test_a_resting_board_below_zero_shows_an_offset():
+    assert of_meter(trace_of(every(PERIOD), change=lambda w: w - 2e-3)).state == "missing"
