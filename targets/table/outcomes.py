@@ -12,7 +12,7 @@ _YES = re.compile(r"yes|y|true|[✓✔✅☑]\ufe0f?")
 _NO = re.compile(r"no|n|false|[✗✘❌]\ufe0f?")
 _GOOD = re.compile(
     r"ok(ay)?|pass(ed|es)?|succe(ss|ssful|eded)|good|valid|correct|done|complete|completed"
-    r"|finished|works|met|no (errors?|failures?)|unchanged|match(es|ed)?"
+    r"|finished|measured|works|met|no (errors?|failures?)|unchanged|match(es|ed)?"
 )
 
 
@@ -27,8 +27,10 @@ def _word(cell: str) -> str:
 
 
 def are_verdicts(field: Field) -> bool:
-    """Tell whether a column holds words such as PASS and FAIL."""
+    """Tell whether a column holds words such as OK, PASS and FAIL."""
     words = {_word(cell) for cell in field.cells[:2000] if cell}
+    if len(words) > 1 and words & {"ok", "okay", "pass", "passed", "success"}:
+        return True
     bad = set(filter(says_failed, words))
     return bool(bad) and (bad == words or any(map(_GOOD.fullmatch, words)))
 
