@@ -9,7 +9,7 @@ from power.errors import BenchError
 
 
 def lazy_exports(homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """A package's `__getattr__`, which imports each public name from its module on first use."""
+    """Make a package's `__getattr__`, which imports each public name on its first use."""
 
     def find(name: str) -> Any:
         if name not in homes:

@@ -41,7 +41,7 @@ class Section(BaseModel):
 
 
 def quantity(dimension: Dimension, *, zero: bool = False) -> BeforeValidator:
-    """Reads a positive quantity (or zero, if allowed) into SI."""
+    """Read a positive quantity (or zero, if allowed) into SI."""
 
     def read(text: object) -> float:
         value = parse(text, dimension)
@@ -69,19 +69,24 @@ def flattened(table: Any, whole: Collection[str] = ()) -> Any:
     return flat
 
 
+def _nameable(path: str) -> str:
+    if any(len(part.encode(errors="replace")) > 255 for part in Path(path).parts):
+        raise ValueError("no file has a name of over 255 bytes; check the path")
+    return path
+
+
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    _nameable(str(path))
     folder: Path = info.context["folder"] if info.context else Path()
     return folder / path.expanduser()
 
 
 Seconds = Annotated[float, quantity("time")]
 Hertz = Annotated[float, quantity("frequency")]
-Watts = Annotated[float, quantity("power")]
-Joules = Annotated[float, quantity("energy")]
 Volts = Annotated[float, quantity("voltage")]
 Amperes = Annotated[float, quantity("current")]
-Bytes = Annotated[float, quantity("size")]
 Share = Annotated[float, quantity("share", zero=True)]
+PathText = Annotated[str, AfterValidator(_nameable)]
 RelativePath = Annotated[Path, AfterValidator(_beside_file)]
 
 S = TypeVar("S", bound=BaseModel)

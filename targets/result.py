@@ -75,7 +75,7 @@ class Column:
         return Column(self.value[rows], self.low[rows], self.high[rows], self.provenance[rows])
 
     def patched(self, rows: Mask, other: "Column") -> "Column":
-        """With these rows taken from another column, which may be a single row for them all."""
+        """Take these rows from another column, which may be a single row for them all."""
         return Column(
             np.where(rows, other.value, self.value),
             np.where(rows, other.low, self.low),
@@ -145,7 +145,7 @@ class Results:
         return [n for n in self.columns if not is_part(n)]
 
     def values(self, figure: str) -> Floats:
-        """A figure of every row; all NaN if no row has it."""
+        """Return a figure of every row, which is all NaN if no row has it."""
         column = self.columns.get(figure)
         return column.value if column else np.full(len(self), np.nan)
 

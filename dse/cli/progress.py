@@ -53,7 +53,7 @@ class Reporter:
             self._last = run.records[-1]
 
     def _describe(self, run: Run, record: Record) -> str:
-        """Its number in the report, the knobs that changed since the last line, and its figures."""
+        """Give a trial's number, the knobs that changed since the last line, and its figures."""
         row = run.results.batch.row_of(record.config)
         before = self._last.config.items() if self._last else ()
         changed = show_config({k: v for k, v in varied(run, row).items() if (k, v) not in before})

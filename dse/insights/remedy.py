@@ -12,21 +12,21 @@ from targets.knobs import Floats
 
 
 def _needed(run: Run, limit: Limit) -> Floats:
-    """What the limit would have to be for each trial to pass it."""
+    """Return what the limit would have to be for each trial to pass it."""
     column = run.results.columns[limit.figure]
     reserve = 0.0 if limit.is_period else run.budget.margin
     return column.low if limit.floor else column.high / (1 - reserve)
 
 
 def _rounded(limit: Limit, value: float) -> float:
-    """To the digits that are shown, and outwards, so that it passes as it is printed."""
+    """Round outwards to the digits that are shown, so that it passes as it is printed."""
     scale = unit_of(limit.figure)[2]
     digits = Context(prec=4, rounding=ROUND_FLOOR if limit.floor else ROUND_CEILING)
     return float(digits.create_decimal(f"{value / scale:.11g}")) * scale
 
 
 def passing_budgets(run: Run) -> list[dict[str, float]]:
-    """Changes of limits, each enough for a pass: of one alone if that can do, else of several."""
+    """Find changes of limits that give a pass: of one alone if that can do, else of several."""
     verdict = run.verdict
     if verdict.best is None or verdict.outcome == "pass" or run.doubted[verdict.best]:
         return []

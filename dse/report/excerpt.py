@@ -24,7 +24,7 @@ _MOST_FIGURES = 24
 
 
 def chosen_rows(run: Run) -> Ints:
-    """All of them. Of a large run, those that another budget could pick, and a spread of others."""
+    """Of a large run, keep the rows that another budget could pick, and a spread of others."""
     results, verdict = run.results, run.verdict
     if len(results) <= MOST_TRIALS:
         return np.arange(len(results))
@@ -153,7 +153,7 @@ def _figure(run: Run, name: str, rows: Ints, close: Ints) -> Json:
 
 
 def _limit(run: Run, limit: Limit, rows: Ints) -> Json:
-    """With the ends of its slider. An open limit has no value."""
+    """Describe a limit and the ends of its slider. An open limit has no value."""
     name, scale = limit.figure, unit_of(limit.figure)[2]
     value = limit.value / scale if limit in run.budget.limits else None
     on_front = run.verdict.front

@@ -75,7 +75,7 @@ def _typed(knob: Knob, value: Value) -> Value:
 
 
 def _comment(run: Run) -> list[str]:
-    """In ASCII, and with nothing that could end a comment or join the next line to it."""
+    """Write ASCII, with nothing that could end a comment or join the next line to it."""
     source = wording.provenance(run)
     lines = [
         f"Written by dse export from the study {run.plan.name}, conditions {run.plan.series}.",
@@ -117,7 +117,7 @@ def _kconfig_value(value: Value, special: str = '"\\') -> str:
 
 
 def fragment(run: Run) -> str:
-    """For prj.conf or merge_config.sh."""
+    """Write a Kconfig fragment, for prj.conf or merge_config.sh."""
     settings = (
         f"# CONFIG_{symbol.name} is not set"
         if symbol.value is False
@@ -128,7 +128,7 @@ def fragment(run: Run) -> str:
 
 
 def definitions(run: Run) -> str:
-    """The symbols that a fragment sets, with the best configuration as their defaults."""
+    """Define the symbols that a fragment sets, with the best configuration as their defaults."""
     blocks = []
     for symbol in _symbols(run):
         kind = {bool: "bool", int: "int"}.get(type(symbol.value), "string")

@@ -46,7 +46,7 @@ def write_report(run: Run, path: Path | None = None) -> Path:
 
 
 def write_pareto(run: Run, path: Path, title: str, axes: tuple[str, str | None]) -> None:
-    """The report's Pareto plot alone, with its sliders."""
+    """Write the report's Pareto plot alone, with its sliders."""
     _write(path, "plot.html", title=title, trials=excerpt(run) | {"axes": axes}, plots={})
 
 
@@ -102,7 +102,7 @@ def _verdict(run: Run) -> dict[str, Any]:
 
 
 def _assumed(run: Run) -> list[tuple[str, str]]:
-    """Each with how far it is taken to be off, where the profile says so."""
+    """List the assumed figures, each with how far off the profile takes it to be."""
     rated = run.device.figures() if run.device else {}
     names = [] if run.verdict.best is None else run.assumed(run.verdict.best)
     return [(name, f"±{rated[name].spread:.0%}" if name in rated else "") for name in names]

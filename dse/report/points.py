@@ -50,7 +50,7 @@ def point(config: Config, result: Result, judged: Sequence[str]) -> dict[str, An
 
 
 def answer(run: Run) -> dict[str, Any]:
-    """What `run` and `best` report."""
+    """Return what `run` and `best` report."""
     verdict, results = run.verdict, run.results
     best = None
     if verdict.best is not None:
@@ -92,7 +92,7 @@ def answer(run: Run) -> dict[str, Any]:
 
 
 def trials_frame(run: Run, rows: Ints | None = None) -> "pd.DataFrame":
-    """A row for each trial, or for each of `rows`: its status, its knobs and its figures."""
+    """Tabulate the status, knobs and figures of each trial, or of each of `rows`."""
     import pandas as pd
 
     results = run.results

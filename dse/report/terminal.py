@@ -87,7 +87,7 @@ def _figures(run: Run) -> list[str]:
 
 
 def _notes(run: Run) -> list[tuple[str, str]]:
-    """The most important first; the count of trials is always last."""
+    """The most important note comes first; the count of trials is always last."""
     verdict, found = run.verdict, findings(run)
     assumed = [] if verdict.best is None else run.assumed(verdict.best)
     rests = f"{counted(len(assumed), 'figure')}: {', '.join(assumed)}" if assumed else None

@@ -51,7 +51,7 @@ def with_unit(figure: str) -> str:
 
 
 def title(figure: str) -> str:
-    """For an axis or a column: `Average power (mW)`."""
+    """Name an axis or a column, like `Average power (mW)`."""
     text = with_unit(figure)
     return text if is_metric(figure) else text[0].upper() + text[1:]
 
@@ -74,7 +74,7 @@ def show_limit(limit: Limit) -> str:
 
 
 def amounts(run: Run) -> str:
-    """Of the best point: `22.6 mW average power at 2.39 ms latency`."""
+    """Describe the best point, like `22.6 mW average power at 2.39 ms latency`."""
     verdict = run.verdict
     figures = {} if verdict.best is None else run.results.result(verdict.best).figures
     shown = (name for name in dict.fromkeys([verdict.objective, "latency"]) if name in figures)
@@ -82,7 +82,7 @@ def amounts(run: Run) -> str:
 
 
 def headline(run: Run) -> str:
-    """The verdict in a sentence."""
+    """Give the verdict in a sentence."""
     verdict, results = run.verdict, run.results
     if verdict.best is None:
         tried = counted(len(results), "trial")
@@ -128,7 +128,7 @@ def show_in_full(name: str, figure: Figure) -> str:
 
 
 def lines(run: Run) -> list[Line]:
-    """The best point's limits, then its other main figures."""
+    """List the best point's limits, then its other main figures."""
     verdict = run.verdict
     if verdict.best is None:
         return []
@@ -170,7 +170,7 @@ def evidence(run: Run) -> list[tuple[str, Evidence]]:
 
 
 def failures(run: Run) -> str | None:
-    """How many trials failed, and the commonest reason."""
+    """Say how many trials failed, and the commonest reason."""
     results = run.results
     codes = results.failure_codes[~results.ok]
     if not len(codes):

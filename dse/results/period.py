@@ -41,7 +41,7 @@ def at_period(results: Results, old: float | None, new: float) -> Results:
 
 
 def _sleep_power(results: Results, period: Floats) -> tuple[Floats, Floats, Floats]:
-    """Its value and interval: as stated, or else from what inference leaves of a frame's energy."""
+    """Return its value and interval: as stated, or from what inference leaves of the energy."""
     average = results.values("average_power")
     gap = np.maximum(period - results.values("latency"), 1e-12)
     left = (average * period - results.values("energy")) / gap

@@ -219,7 +219,7 @@ class Database:
 
 @contextmanager
 def _turn(locks: Locks) -> Iterator[None]:
-    """One worker at a time: for claims, and because two that create the tables both crash."""
+    """Admit one worker at a time: for claims, and since two that create the tables crash."""
     while not locks.take("turn"):
         time.sleep(0.02)
     try:

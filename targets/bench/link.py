@@ -30,7 +30,7 @@ class Transcript:
         self._lines.append(f"{time.monotonic() - self._start:8.3f} {mark} {text}\n")
 
     def take(self) -> str:
-        """Everything so far, after which it starts again."""
+        """Return everything so far, and start again."""
         text = "".join(self._lines)
         self._lines.clear()
         self._start = time.monotonic()

@@ -32,7 +32,7 @@ class Roles:
 
 
 def _check_shell(shell: ShellSettings, example: Config, context: Context) -> set[str]:
-    """The knobs that its commands carry."""
+    """Return the knobs that its commands carry."""
     period = {"period": context.workload.period} if context.workload.period else {}
     counts = {"frames": 1, "warmup": 1, **period}
     setting = [exchange.send for exchange in shell.set]

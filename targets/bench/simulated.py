@@ -46,7 +46,7 @@ def simulated_bench(
     meter: MeterSettings | None,
     build_knobs: Collection[str],
 ) -> Iterator[tuple[BenchSettings, MeterSettings | None]]:
-    """The same settings, pointed at the simulator. The user's own commands are never run."""
+    """Point the settings at the simulator. The user's own commands are never run."""
     if meter and meter.kind not in SIMULATORS:
         hint = choices_hint(meter.kind, SIMULATORS)
         raise InputError(f"meter.kind: there is no simulated {meter.kind} meter; {hint}")

@@ -23,7 +23,7 @@ def load_model(settings: ModelSettings, device: Device, folder: Path = Path()) -
     named = re.fullmatch(r"(.*\.py)(?::(.*))?", settings.source, re.IGNORECASE)
     file = named[1] if named else settings.source
     path = folder / file
-    if not os.path.isfile(path):  # Path.is_file raises if the name is too long.
+    if not path.is_file():
         raise InputError(f"{path}: no such model file; check the path")
     suffix = path.suffix.lower()
     if named and not named[2]:

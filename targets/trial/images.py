@@ -40,7 +40,7 @@ class Images:
         self._latest: str | None = None
 
     def get(self, knobs: Config, model: Path | None, log: Path) -> Image:
-        """The image for these build-time knobs. RefusedError if it cannot be built."""
+        """Return the image for these build-time knobs, or raise RefusedError."""
         recipe = {
             "format": 1,
             "knobs": knobs,

@@ -22,7 +22,11 @@ _READ_UNASKED = {"make": ("Makefile", "makefile", "GNUmakefile"), "cmake": ("CMa
 
 def _files(pattern: str, folder: Path) -> Iterator[Path]:
     path = folder / pattern
-    found = [path] if path.exists() else Path(path.anchor).glob(str(path.relative_to(path.anchor)))
+    try:
+        exists = path.exists()
+    except OSError as error:
+        raise InputError(f"target.inputs: {error.strerror}; check the path") from None
+    found = [path] if exists else Path(path.anchor).glob(str(path.relative_to(path.anchor)))
     for top in found:
         for file in top.rglob("*") if top.is_dir() else [top]:
             hidden = any(

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from power.errors import InputError
 from power.notice import Notice
-from power.settings import Section
+from power.settings import PathText, Section
 from targets.costs import Costs, Stage
 from targets.device import Device
 from targets.knobs import BACKENDS, MEMORIES, Config, Knob, Value, stage_of
@@ -38,11 +38,11 @@ _BUILT_IN = ("executorch_prim::", "aten::sym_", "aten::_local_scalar_dense")
 class ModelSettings(Section):
     """This is the [model] table of a study file."""
 
-    source: str = Field(min_length=1)
+    source: PathText = Field(min_length=1)
     """`file.py:function`, a .pt2, .pte or .tflite file, or a table of stage costs."""
     stages: tuple[str, ...] = ()
     """The modules at which stages begin. By default, the top-level ones."""
-    calibration: str | None = None
+    calibration: PathText | None = None
     """A .npy or .npz file of example inputs, stacked along a first axis."""
     quantized_io: bool = False
     """Whether the firmware passes int8 tensors, which saves quantizing them."""

@@ -162,6 +162,12 @@ def test_knob_values_stay_text(visit, awkward, awkward_values):
     assert page.evaluate("window.ran") is None
 
 
+def test_the_report_says_how_each_column_was_read(visit, talk):
+    said = visit(talk).inner_text("#readings")
+    assert "Core freq. [MHz]" in said
+    assert "Inference time [ms]" in said
+
+
 def test_a_run_in_which_every_trial_failed_has_a_report(visit, sixty, tmp_path):
     failed = replace(sixty.results.take(np.array([0])), columns={})
     write_report(replace(sixty, results=failed), tmp_path / "report.html")
