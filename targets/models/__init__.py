@@ -1,6 +1,5 @@
 """Models from PyTorch, ExecuTorch, TensorFlow Lite or a table, and what they cost on a device."""
 
-import os
 import re
 from pathlib import Path
 
