@@ -8,17 +8,24 @@ from power.errors import InputError
 from power.headers import named, reference
 from power.quantities import find_unit
 from power.text import printable
+from targets.table.annotations import GOAL, footnotes_in
 from targets.table.fields import Field
+from targets.table.outcomes import are_verdicts
 from targets.table.settings import TableSettings
 from targets.table.sheet import Sheet
-from targets.table.vocabulary import is_rate, without_false_unit
+from targets.table.vocabulary import guess, is_rate, without_false_unit
 
 _THE_REST = "*"
 _DITTOS = frozenset(['"', "''", "”", "〃", "ditto", "↑"])
 
 
-def as_told(sheet: Sheet, settings: TableSettings) -> tuple[list[Field], dict[Field, str]]:
-    """Return the columns, with those made of titles and remarks, and their stated meanings."""
+def as_told(
+    sheet: Sheet, settings: TableSettings
+) -> tuple[list[Field], dict[Field, str], list[str]]:
+    """Return the columns, their stated meanings, and readings of the rows that are left out.
+
+    Titles, remarks and footnotes become columns too.
+    """
     if not sheet.fields or not (sheet.has_header or settings.columns):
         last = f"column {max(len(sheet.fields), 1)}"
         raise InputError(
@@ -34,11 +41,45 @@ def as_told(sheet: Sheet, settings: TableSettings) -> tuple[list[Field], dict[Fi
     ]
     for key, text in settings.cells.items():
         fields = _replaced(fields, key, text)
-    fields = _with_unit_columns([_without_dittos(field) for field in fields])
-    fields += [remarks for field in fields if field.numerals and (remarks := field.remarks())]
+    fields = [_without_dittos(field) for field in fields]
+    goals = _goals(fields)
+    fields = _with_unit_columns([_without(field, goals) for field in fields])
+    footnotes = footnotes_in(sheet.notes)
+    fields += [remarks for field in fields if (remarks := field.remarks(footnotes))]
     if sheet.sections:
-        fields.append(replace(sheet.sections, is_remark=True))
-    return _with_meanings(fields, settings.columns)
+        fields.append(replace(_without(sheet.sections, goals), is_remark=True))
+    return *_with_meanings(fields, settings.columns), list(dict.fromkeys(goals.values()))
+
+
+def _goals(fields: list[Field]) -> dict[int, str]:
+    """Find the rows with a label like `Target`, and say of each that it is left out."""
+    goals = {}
+    for field in fields:
+        texts = {cell for cell in field.cells if cell[:1].isalpha()}
+        labels = set(filter(GOAL.fullmatch, texts))
+        if not labels or guess(field.header, None).role in ("status", "fault", "reason"):
+            continue
+        # Beside a host, a target is a device.
+        if are_verdicts(field) or any(text.lower().startswith("host") for text in texts):
+            continue
+        for row, cell in enumerate(field.cells):
+            if cell in labels:
+                keep = field.replacing(cell, f"{printable(cell[:200])} build")
+                goals[row] = (
+                    f'left out as a goal: "{printable(cell[:60])}"; if it is a result, give {keep}'
+                )
+    if len(goals) == len(fields[0].cells):
+        raise InputError(f"no row remains, since each is {goals[0]}")
+    return goals
+
+
+def _without(field: Field, rows: Mapping[int, str]) -> Field:
+    if not rows:
+        return field
+    kept = [row for row in range(len(field.cells)) if row not in rows]
+    return replace(
+        field, cells=[field.cells[row] for row in kept], lines=[field.lines[row] for row in kept]
+    )
 
 
 def _without_dittos(field: Field) -> Field:

@@ -1,6 +1,6 @@
 """The figures that a table does not state, but that follow from those that it does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -26,15 +26,28 @@ def _quotient(a: Column, b: Column) -> Column:
     return _product(a, Column(1 / b.value, 1 / b.high, 1 / np.maximum(b.low, 1e-15), b.provenance))
 
 
-def _reciprocal(rate: Column) -> Column:
+def _scaled(column: Column, factor: float) -> Column:
+    return Column(
+        column.value * factor, column.low * factor, column.high * factor, column.provenance
+    )
+
+
+def _reciprocal(rate: Column, seconds: float) -> Column:
     value = np.where(rate.value > 0, 1 / rate.value, np.nan)
-    return Column(value, 1 / rate.high, 1 / np.maximum(rate.low, 1e-15), rate.provenance)
+    inverse = Column(value, 1 / rate.high, 1 / np.maximum(rate.low, 1e-15), rate.provenance)
+    return _scaled(inverse, seconds)
 
 
-def derive(columns: dict[str, Column], period: float | None, rate: str | None) -> list[str]:
+def derive(
+    columns: dict[str, Column],
+    period: float | None,
+    rate: tuple[str, float] | None,
+    added: Mapping[str, float],
+) -> list[str]:
     """Add what follows from the other figures, where it is not stated, and say how.
 
-    `rate` names the figure that counts inferences in a second, if there is one.
+    `rate` names the figure that counts inferences, and the seconds in which it does.
+    `added` names the metrics that the latency lacks, each with its unit in seconds.
     """
     readings = []
 
@@ -47,7 +60,8 @@ def derive(columns: dict[str, Column], period: float | None, rate: str | None) -
             readings.append(f"{name} = {how}{', where it is blank' if stated else ''}")
 
     if rate and not columns.keys() & {"latency", "inference"}:
-        fill("inference", _reciprocal, f"1 / {rate}, which is a mean and not the worst", rate)
+        how = f"{rate[1]:g} / {rate[0]}, which is a mean and not the worst"
+        fill("inference", partial(_reciprocal, seconds=rate[1]), how, rate[0])
     if "latency" not in columns and "wake" in columns:
         fill("latency", _sum, "inference + wake", "inference", "wake")
     elif "latency" not in columns:
@@ -61,6 +75,9 @@ def derive(columns: dict[str, Column], period: float | None, rate: str | None) -
     time = "inference" if "inference" in columns else "latency"
     fill("energy", _product, f"active_power x {time}", "active_power", time)
     fill("active_power", _quotient, f"energy / {time}", "energy", time)
+    for name, scale in added.items() if "latency" in columns else ():
+        columns["latency"] = _sum(columns["latency"], _scaled(columns[name], scale))
+        readings.append(f"{name} is added to the latency")
     if period:
         how = "active_power during the latency, sleep_power for the rest of the period (estimated)"
         inputs = ("latency", "active_power", "sleep_power")

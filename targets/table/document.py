@@ -5,13 +5,25 @@ from html.parser import HTMLParser
 
 from markdown_it import MarkdownIt
 
+from power.cells import numeral
 from power.delimited import Row
+from targets.table.annotations import FOOTNOTE, MARK
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6", "summary", "caption")
 _STRUCK = ("s", "del", "strike")
 _UNREAD = (*_STRUCK, "sup", "style", "script")
 """These hold footnote marks, and text that was struck out or is not shown."""
 _LONGEST_SPAN = 100
+_MOST_NOTES = 100
+_RAISE = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def _mark(raised: str) -> str:
+    """Write a footnote's mark as plain text has it. Letters become the raised digits of a code."""
+    name = raised.strip(" []()").lower()
+    if MARK.fullmatch(name):
+        return name
+    return (name if name.isdigit() else "".join(str(ord(c)) for c in name[:3])).translate(_RAISE)
 
 
 class _Tables(HTMLParser):
@@ -25,13 +37,24 @@ class _Tables(HTMLParser):
         """The open cell spans this many rows and columns."""
         self._above: dict[tuple[int, int], str] = {}
         """These cells are covered by one from a row above."""
+        self.prose: list[list[str]] = []
+        """This text follows each table."""
+        self._raised = self._is_below_table = False
+        self._marks = ""
+        """The open cell has these raised footnote marks."""
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag in ("tr", "td", "th"):
             self._end_cell()
         if tag in (*_HEADINGS, "td", "th") and not self._span:
             self._text = []
+        self._raised |= tag == "sup"
+        self._is_below_table = tag == "table" or (self._is_below_table and tag not in _HEADINGS)
+        if tag in ("br", "p", "li") and self.prose and not self._in_table:
+            # Markdown makes a list of `* estimated`.
+            self.prose[-1].append("\n* " if tag == "li" and self._is_below_table else "\n")
         if tag == "table":
+            self.prose.append([])
             self.found.append((self._heading, []))
             self._in_table, self._above = True, {}
         elif tag == "tr" and self._in_table:
@@ -53,15 +76,20 @@ class _Tables(HTMLParser):
             self._heading = self._read()
         self._in_table &= tag != "table"
         self._unread &= tag not in _UNREAD
+        self._raised &= tag != "sup"
 
     def handle_data(self, data: str) -> None:
+        if self.prose and not self._in_table and (self._raised or not self._unread):
+            self.prose[-1].append(_mark(data) if self._raised else data)
         if not self._unread:
             self._text.append(data)
         elif data.strip(" -−+").isdigit() and self._read().endswith("10"):
             self._text.append(f"^{data}")  # This is a power of ten and no footnote.
+        elif self._raised and self._span:
+            self._marks += _mark(data)
 
     def _read(self) -> str:
-        return " ".join(re.sub(r"\[\^\w+\]", "", "".join(self._text)).split()).removesuffix(" /")
+        return " ".join("".join(self._text).split()).removesuffix(" /")
 
     def _is_number(self) -> bool:
         """A number on the next line must not pass for the thousands of this one."""
@@ -72,6 +100,7 @@ class _Tables(HTMLParser):
             return
         (down, across), self._span = self._span, None
         rows, text = self.found[-1][1], self._read()
+        text, self._marks = text + (self._marks if numeral(text + self._marks) else ""), ""
         if self._struck and not text and not rows[-1]:
             text = "# struck out"  # A row whose name is struck out becomes a comment.
         for column in range(len(rows[-1]), len(rows[-1]) + across):
@@ -88,6 +117,13 @@ def tables_in(text: str) -> list[tuple[str, list[Row]]]:
     """Return each table's heading and rows. A merged cell is repeated in all that it covers."""
     parser = _Tables()
     if not re.match(r"\s*<(!doctype|html)", text, re.IGNORECASE):
+        text = re.sub(r"\[\^(\w+)\]", r"<sup>[\1]</sup>", text)
         text = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(text)
     parser.feed(text)
+    below: list[Row] = []
+    for (_, rows), prose in zip(parser.found[::-1], parser.prose[::-1], strict=True):
+        lines = (line.strip() for line in "".join(prose).split("\n"))
+        below = ([[f"# {line}"] for line in lines if FOOTNOTE.match(line)] + below)[:_MOST_NOTES]
+        marks = {mark for row in rows for cell in row for mark in MARK.findall(cell)}
+        rows += [note for note in below if marks.intersection(MARK.findall(note[0]))]
     return [(heading, rows) for heading, rows in parser.found if rows]

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +18,7 @@ from power.headers import Header, header_of
 from power.quantities import NUMBER, Unit, find_unit
 from power.text import printable
 from targets.knobs import BACKENDS, CLOCKS, LAYOUTS, Floats, Ints, Knob, Value, is_own
+from targets.table.annotations import GUESSED, MARK
 
 _SAMPLE = 2000
 WRONG_OUTPUT = re.compile(
@@ -51,6 +52,8 @@ class Field:
     """It is not in the file, but made of the titles between rows or the remarks in cells."""
     alias: str = ""
     """Flags name it so, where its header would not do."""
+    source: "Field | None" = None
+    """It is made of the remarks on this column."""
 
     @cached_property
     def sample(self) -> list[str]:
@@ -116,16 +119,28 @@ class Field:
         above = ""
         return replace(self, cells=[above := cell or above for cell in self.cells])
 
-    def remarks(self) -> "Field | None":
-        """Return the remarks in its numbers' cells, as in `2.1 (int8)`, as a column."""
-        if not re.search(r"[(\[@]", "".join(self.cells)):
+    def remarks(self, footnotes: Mapping[str, str]) -> "Field | None":
+        """Return its footnotes, and the remarks in its numbers as in `2.1 (int8)`, as a column."""
+        written = "".join([self.header.text, *self.cells])
+        if not (MARK.search(written) or (self.numerals and re.search(r"[(\[@]", written))):
             return None
-        texts = [parts.remark if (parts := numeral(cell)) else "" for cell in self.cells]
-        texts = ["" if _COMPARISON.search(text) or says_failed(text) else text for text in texts]
-        if not any(texts):
+        remarks = {cell: self._remark(cell, footnotes) for cell in set(self.cells)}
+        if not any(remarks.values()):
             return None
-        name = " ".join(["remark on", *self.header.words])
-        return Field(header_of(1000 + self.header.index, name), texts, self.lines, is_remark=True)
+        header = header_of(1000 + self.header.index, " ".join(["remark on", *self.header.words]))
+        texts = [remarks[cell] for cell in self.cells]
+        return Field(header, texts, self.lines, is_remark=True, source=self)
+
+    def _remark(self, cell: str, footnotes: Mapping[str, str]) -> str:
+        parts = numeral(cell) if self.numerals else None
+        text = parts.remark if parts else ""
+        if says_failed(text) or (_COMPARISON.search(text) and not GUESSED.search(text)):
+            text = ""
+        marks = MARK.findall(cell if is_blank(cell) else f"{cell} {self.header.text}")
+        texts = [text, *(footnotes.get(mark, "") for mark in marks)]
+        if parts and not any(texts) and MARK.search(cell):
+            return "a mark whose footnote was not found"
+        return "; ".join(filter(None, texts))
 
     def numbers(self, unit: Unit | None, mark: DecimalMark) -> tuple[Floats, Floats]:
         """Return each cell's value and spread in SI. A blank or a report of failure is NaN."""

@@ -14,6 +14,7 @@ from targets.knobs import CLOCKS, KNOBS
 from targets.table import vocabulary
 from targets.table.fields import VERSIONS, Field
 from targets.table.outcomes import are_verdicts
+from targets.table.timing import seconds_of
 from targets.table.vocabulary import CONVERTED, Meaning, guess, knob, lacking_unit, metric, slug
 
 Meanings = dict[Field, Meaning]
@@ -64,6 +65,15 @@ def _is_rate(field: Field) -> bool:
     return bool(field.numerals) and any(map(vocabulary.is_rate, units or [field.header.text]))
 
 
+def rate_seconds(field: Field) -> float | None:
+    """Return the time in which a column counts, by its cells or its header, unless it is 1 s."""
+    units = {parts.unit for parts in field.numerals} - {"", "k", "K"}
+    times = set(map(seconds_of, units or [field.header.text]))
+    if len(times) > 1:
+        raise field.ask("has rates in several units, and needs one", "ignore")
+    return times.pop()
+
+
 def _stated(field: Field, text: str) -> Meaning:
     said, _, condition = text.strip().partition(" at ")
     unit = field.unit or guess(field.header, None).unit
@@ -75,12 +85,15 @@ def _stated(field: Field, text: str) -> Meaning:
         "ignore": Meaning("note"),
         "metric": metric(field.header),
         "rate": replace(metric(field.header), is_rate=True, rank=99),
+        "add": replace(metric(field.header), unit=unit, is_added=True),
         "knob": knob(field.header),
         "status": Meaning("status"),
         "failure": Meaning("fault"),
     }
-    if name in ("latency", "inference") and _is_rate(field):
+    if name in ("latency", "inference") and (_is_rate(field) or rate_seconds(field)):
         name = "rate"
+    if name == "add" and not (unit and unit.dimension == "time"):
+        raise field.ask("needs a unit of time to be added", "add [ms]", "metric")
     if name == "variant":
         if (guessed := guess(field.header, unit)).role != "figure" or is_metric(guessed.name):
             raise field.ask("needs a unit to be a variant", "variant [ms]")
@@ -113,6 +126,18 @@ def _stated_quantity(field: Field, name: str, unit: Unit | None, condition: str)
     return replace(meaning, at=abs(found[0]) if found else None)
 
 
+def _check_unit(field: Field) -> None:
+    """Ask for the unit of a quantity. One that is written but not known cannot be guessed at."""
+    if not (usual := lacking_unit(field.header)):
+        return
+    name = guess(field.header, find_unit(usual)).name
+    likely = ("active_power", "average_power") if name == "power" else (name,)
+    symbol = "UNIT" if field.header.name.endswith("]") else usual
+    options = [f"{one} [{symbol}]" for one in likely if one in _WORDS]
+    options.insert(0 if vocabulary.is_of_a_peripheral(field.header) else len(options), "knob")
+    raise field.ask(f"has no unit that is known, such as {usual}", *options)
+
+
 def _guessed(field: Field) -> Meaning:
     header, numeric = field.header, bool(field.numerals)
     if not header.text:
@@ -135,11 +160,8 @@ def _guessed(field: Field) -> Meaning:
         return knob(header)
     if _is_rate(field) and meaning.role != "knob":
         return replace(metric(header), is_rate=True)
-    if meaning.role == "unknown" and numeric and not unit and (usual := lacking_unit(header)):
-        name = guess(header, find_unit(usual)).name
-        likely = ("active_power", "average_power") if name == "power" else (name,)
-        options = (f"{one} [{usual}]" for one in likely if one in _WORDS)
-        raise field.ask("has no unit that is known", *options, "knob")
+    if meaning.role == "unknown" and numeric and not unit and "dBm" not in units:
+        _check_unit(field)
     is_flag = not numeric or (
         {parts.digits for parts in field.numerals} <= {"0", "1"} and not units
     )

@@ -18,10 +18,11 @@ from targets.result import Column, Results
 from targets.table import vela
 from targets.table.corrections import as_told
 from targets.table.derived import derive
-from targets.table.meanings import Meanings, has_results, settle
+from targets.table.meanings import Meanings, has_results, rate_seconds, settle
 from targets.table.rows import Rows, batch_of, is_note, period_of
 from targets.table.settings import TableSettings
 from targets.table.sheet import Subject, open_sheet
+from targets.table.timing import is_stage
 from targets.table.vocabulary import is_known, likely_timing
 
 _NO_RESULTS = Notice("no_results", "no results in the table")
@@ -62,7 +63,7 @@ def read_table(settings: TableSettings, period: float | None = None) -> Table:
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def _read(settings: TableSettings, period: float | None) -> Table:
     sheet = open_sheet(settings.path, settings.sheet, Subject(is_known, has_results, is_note))
-    fields, stated_meanings = as_told(sheet, settings)
+    fields, stated_meanings, goals = as_told(sheet, settings)
     by_vela = vela.is_summary([field.header.text for field in fields])
     if by_vela:
         by_maker = vela.meanings_of(fields)
@@ -81,13 +82,13 @@ def _read(settings: TableSettings, period: float | None) -> Table:
     )
     batch, columns, failures = rows.stacked()
     period = stated or (None if "average_power" in columns else period)
-    readings = [*map(rows.reading, fields), *sheet.readings]
+    readings = [*map(rows.reading, fields), *sheet.readings, *goals]
     readings += [
         f'"{printable(old)}" is read as "{printable(new)}"' for old, new in settings.cells.items()
     ]
     if by_vela:
         readings.append(vela.READING)
-    readings += derive(columns, period, _rate(meanings))
+    readings += derive(columns, period, _rate(meanings), _added(meanings))
     if "latency" not in columns:
         readings += _no_latency(meanings)
     results = _merged(batch, columns, failures)
@@ -102,7 +103,30 @@ def _read(settings: TableSettings, period: float | None) -> Table:
     return Table(results, stated, tuple(readings))
 
 
-def _rate(meanings: Meanings) -> str | None:
+def _added(meanings: Meanings) -> dict[str, float]:
+    """Return the stages that count towards the latency. Ask, unless the table has their total."""
+    times = {m.name: f for f, m in meanings.items() if m.name in ("latency", "inference")}
+    whole = {"total", "end", "e2e", "overall", "pipeline", "incl", "including"}
+    has_total = len(times) == 2 or any(whole & set(f.header.words) for f in times.values())
+    stages = [
+        field
+        for field, meaning in meanings.items()
+        if is_stage(field.header) and field.unit and field.unit.dimension == "time"
+        if not meaning.stated and is_metric(meaning.name) and not is_metric(field.header.text)
+    ]
+    if stages and times and not has_total:
+        add, omit = (
+            " ".join(f'--column "{field.alias}={word}"' for field in stages)
+            for word in ("add", "metric")
+        )
+        raise InputError(
+            f'column "{stages[0].header.text}" is a time that the latency may leave out; add it '
+            f"with {add}, or judge without it with {omit} (in a study, under [target.columns])"
+        )
+    return {m.name: m.unit.scale for m in meanings.values() if m.is_added and m.unit}
+
+
+def _rate(meanings: Meanings) -> tuple[str, float] | None:
     """Return the rate that gives the latency of a table without times."""
     rates = {field: meaning for field, meaning in meanings.items() if meaning.is_rate}
     rates = {field: one for field, one in rates.items() if one.stated} or rates
@@ -114,7 +138,7 @@ def _rate(meanings: Meanings) -> str | None:
     if not timed and any(set(field.cells) != {"1"} for field in batches):
         # A batch's results all come at its end, however many there are in a second.
         rates = {field: meaning for field, meaning in rates.items() if meaning.stated}
-    return next((meaning.name for meaning in rates.values()), None)
+    return next(((one.name, rate_seconds(field) or 1.0) for field, one in rates.items()), None)
 
 
 def _no_latency(meanings: Meanings) -> list[str]:

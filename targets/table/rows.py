@@ -15,6 +15,7 @@ from power.text import clipped, counted, printable
 from targets.figures import DELEGATED, OPERATORS, is_metric, is_signed, kind_of, unit_of
 from targets.knobs import CLOCKS, Batch, Floats, Ints, Knob
 from targets.result import Column
+from targets.table.annotations import FOOTNOTE, GOAL, GUESSED, PARTIAL
 from targets.table.fields import Field, says_failed
 from targets.table.meanings import Meanings
 from targets.table.outcomes import failure, stated_failures
@@ -23,9 +24,6 @@ from targets.table.vocabulary import Meaning, inferences_in, knob, stated_in
 _SAME_PERIOD = 1.02
 _SUMMARY = re.compile(r"average|avg|mean|median|st(d|andard)?\.? ?dev(iation)?|std")
 _SHARE = re.compile(r"(\d{1,9}) ?(?:/|of|out of) ?(\d{1,9})", re.IGNORECASE)
-_GUESSED = re.compile(
-    r"\b(est|estimated?|predicted|projected|expected|calculated|extrapolated|simulated)\b", re.I
-)
 
 
 def _of(meanings: Meanings, role: str) -> list[Field]:
@@ -38,6 +36,7 @@ def is_note(filled: Row) -> bool:
     if _SUMMARY.fullmatch(first.casefold().rstrip(":")):
         return True
     prose = len(filled) == 1 or first.count(" ") > 1 or first.endswith(":")
+    prose = prose or bool(FOOTNOTE.match(first))
     return prose and not any(map(numeral, filled)) and not any(map(says_failed, filled[1:]))
 
 
@@ -68,6 +67,27 @@ def _check_dittos(knobs: list[Field], meanings: Meanings) -> None:
             raise field.ask(problem, "fill", "knob")
 
 
+def _check_remarks(meanings: Meanings) -> None:
+    """A remark such as `per layer` or `target` says that a number is not its column's figure."""
+    figures = {
+        field.header: field
+        for field in _of(meanings, "figure")
+        if not is_metric(meanings[field].name)
+    }
+    for field, meaning in meanings.items():
+        if meaning.stated or not field.source or not (source := figures.get(field.source.header)):
+            continue
+        for cell, remark in dict.fromkeys(zip(source.cells, field.cells, strict=True)):
+            if PARTIAL.search(remark) or GOAL.fullmatch(remark):
+                said = printable(remark[:60])
+                raise source.fault(
+                    cell,
+                    f'may not be the {meanings[source].name}, by the remark "{said}"; leave '
+                    f"it out with {source.replacing(cell, '')}, put its value after the =, or "
+                    f"take all as they are with {field.naming('ignore')}",
+                )
+
+
 def batch_of(meanings: Meanings, mark: DecimalMark) -> Batch:
     fields, height = _of(meanings, "knob"), len(next(iter(meanings)).cells)
     _check_dittos(fields, meanings)
@@ -95,6 +115,7 @@ class Rows:
 
     def stacked(self) -> tuple[Batch, dict[str, Column], dict[int, Notice]]:
         """Columns for each backend or repeat become rows, which is how other tables have them."""
+        _check_remarks(self.meanings)
         figures = {field: self.meanings[field] for field in _of(self.meanings, "figure")}
         variants = list(dict.fromkeys(m.variant for m in figures.values() if any(m.variant)))
         count, height = len(variants) or 1, len(self.batch)
@@ -115,7 +136,7 @@ class Rows:
         if DELEGATED in parts:
             parts[DELEGATED][:, :, [n for n, one in enumerate(backends) if one == "cpu"]] = 0
         columns = {}
-        guessed = {m.name for f, m in figures.items() if _GUESSED.search(" ".join(f.header.words))}
+        guessed = {m.name for f, m in figures.items() if GUESSED.search(" ".join(f.header.words))}
         for name, (value, spread) in parts.items():
             provenance = "estimated" if name in guessed else self.provenance
             column = Column.of(value.ravel(), provenance, np.nan_to_num(spread.ravel()))
@@ -194,9 +215,15 @@ class Rows:
         for field in _of(self.meanings, "provenance"):
             known: dict[str, int] = {name: rank for rank, name in enumerate(PROVENANCES)}
             ranks[:] = [known.get(cell.lower(), 0) for cell in field.cells]
+        for field in _of(self.meanings, "knob"):
+            # A bare word may be part of a name, as in `simulated annealing`.
+            asides = {cell: cell.rpartition("(")[2].rstrip(")") for cell in set(field.cells)}
+            labels = {cell for cell, aside in asides.items() if GUESSED.fullmatch(aside)}
+            if labels:
+                ranks[[cell in labels for cell in field.cells]] = PROVENANCES.index("estimated")
         for field in _of(self.meanings, "note"):
             # In a longer note, such as `faster than expected`, the word may be about anything.
-            says = _GUESSED.search if field.is_remark else _GUESSED.match
+            says = GUESSED.search if field.is_remark else GUESSED.match
             guessed = [bool(says(cell)) for cell in field.cells]
             ranks[guessed] = PROVENANCES.index("estimated")
         return ranks
@@ -218,6 +245,8 @@ class Rows:
             how += f" / {self._inferences(field)}"
         if field.is_remark:
             how += f', such as "{clipped(printable(max(field.cells)), 40)}"'
+            if meaning.role == "note" and any(map(GUESSED.search, set(field.cells))):
+                how += "; a row that it calls an estimate is marked so"
         if meaning.backend:
             how += f", with {'variant' if meaning.is_variant else 'backend'}={meaning.backend}"
         if meaning.repeat:

@@ -54,6 +54,8 @@ class Sheet:
     """Where titles stand between the rows, this has the one above each row."""
     has_header: bool = True
     """Without one, the columns are named by their numbers."""
+    notes: list[str] = field(default_factory=list)
+    """These are the texts of the rows that were left out."""
 
     def mark(self, fields: Iterable[Field], question: str, default: bool = False) -> DecimalMark:
         """Return the decimal mark of these columns, or ask the question about one of its cells."""
@@ -246,7 +248,9 @@ def _sheet(rows: list[Row], subject: Subject, strict: bool = True) -> Sheet:
         raise InputError("has a header but no rows of numbers; add a row for each measurement")
     fields = _fields(names, body, strict)
     sections = Field(header_of(LIMITS["columns"], "section"), titles, list(body))
-    return Sheet(fields, "", readings, sections if len(set(titles)) > 1 else None, has_header)
+    notes = [", ".join(dict.fromkeys(filter(None, rows[int(line) - 1]))) for line in left_out]
+    titled = sections if len(set(titles)) > 1 else None
+    return Sheet(fields, "", readings, titled, has_header, notes)
 
 
 def _fields(names: Row, body: dict[int, Row], strict: bool) -> list[Field]:

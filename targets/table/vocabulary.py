@@ -11,6 +11,7 @@ from power.headers import Header, bare_unit, words_of
 from power.quantities import Dimension, Unit, find_unit, split
 from targets.figures import DELEGATED, FIGURES, OPERATORS, FigureKind, is_metric, unit_of
 from targets.knobs import KNOBS, MEMORIES
+from targets.table.timing import is_stage, seconds_of
 
 Role = Literal[
     "knob", "figure", "period", "status", "fault", "reason", "provenance", "note", "unknown"
@@ -36,7 +37,9 @@ class Meaning:
     is_variant: bool = False
     """What stands for its backend is any value of the user's own."""
     is_rate: bool = False
-    """It counts inferences in a second."""
+    """It counts inferences in a second, or in the time that it names."""
+    is_added: bool = False
+    """It is a time that the latency lacks."""
     stated: bool = False
     """It is the user's word and no guess."""
 
@@ -145,7 +148,7 @@ def lacking_unit(header: Header) -> str | None:
     words = [word for word in header.words if word not in ("consumption", "draw")]
     if bracketed := re.fullmatch(r"(.+?) ?\[[^\[\]]*\]", header.name):  # No unit that we know.
         words = [word for word in words_of(bracketed[1]) if word in _UNITLESS]
-    return _UNITLESS.get(words[-1]) if words else None
+    return _UNITLESS.get(words[-1]) if words and "dbm" not in header.words else None
 
 
 def without_false_unit(header: Header) -> Header:
@@ -168,9 +171,8 @@ def is_rate(text: str) -> bool:
 
 def likely_timing(header: Header) -> str:
     """Return the meaning by which a column without a unit most likely gives the latency."""
-    return (
-        "rate" if set(header.words) & _set("throughput speed performance rate") else "latency [ms]"
-    )
+    named = set(header.words) & _set("throughput speed performance rate")
+    return "rate" if named or seconds_of(header.text) else "latency [ms]"
 
 
 def is_of_a_peripheral(header: Header) -> bool:
@@ -283,7 +285,7 @@ def _by_dimension(header: Header, words: set[str], unit: Unit) -> Meaning:
     if unit.dimension == "time" and words & {"period", "interval"}:
         return Meaning("period", "period", unit)
     per = {after for word, after in pairwise(header.words) if word == "per"}
-    if per & _NO_INFERENCE:
+    if per & _NO_INFERENCE or (unit.dimension in ("time", "cycles") and is_stage(header)):
         return metric(header)
     name, rank = _figure(words, unit.dimension)
     if name is None:
