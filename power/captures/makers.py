@@ -11,6 +11,7 @@ from power.notice import Notice
 from power.quantities import NUMBER, find_unit
 
 _SI = {"time": "s", "current": "A", "power": "W", "voltage": "V"}
+_MOST_VOLTS = 10
 _OTII_FILE = re.compile(r"(.+) - .+")
 _PYMONSOON = Notice("unit_corrected", "PyMonsoon's Time(ms) is read as the seconds it holds")
 _STATED = re.compile(
@@ -27,7 +28,7 @@ def as_units(row: Row) -> Row:
     return [cell if bare_unit(cell) else "" for cell in row]
 
 
-def missing_header(rows: list[Row]) -> tuple[Row, int] | None:
+def missing_header(rows: list[Row], are_named: bool) -> tuple[Row, int] | None:
     """Return the columns' names and the first sample's row, for a program that writes no header."""
     if rows[0][:1] == ["Record Length"] and len(rows[0]) > 4 and all(map(numeral, rows[0][3:5])):
         # Tektronix puts its settings beside the first samples.
@@ -35,10 +36,17 @@ def missing_header(rows: list[Row]) -> tuple[Row, int] | None:
         return ["", "", "", "time [s]", f"CH1 [{next(units, 'V')}]"], 0
     first = next((n for n, row in enumerate(rows) if row and is_sample(row)), 0)
     by_energytrace_util = any("MSP430_" in row[0] for row in rows[:first] if row)
-    # Some of its forks count in other units, and write whole numbers.
-    if by_energytrace_util and len(rows[first]) == 4 and all("e" in cell for cell in rows[first]):
+    if not by_energytrace_util or len(rows[first]) != 4:
+        return None
+    if 0 < (number(rows[first][2]) or 0) < _MOST_VOLTS and not any(map(str.isdigit, rows[first])):
         return ["time [s]", "current [A]", "voltage [V]", "energy [J]"], first
-    return None
+    if are_named:
+        return [""] * 4, first
+    raise InputError(
+        "this log of energytrace-util is not in SI, and its forks differ in their units; if it has "
+        'those of the probe, give --column "1=time [us]" --column "2=current [nA]" '
+        '--column "3=voltage [mV]" --column "4=energy [100nJ]"'
+    )
 
 
 def with_units(

@@ -16,8 +16,10 @@ _LONG_RUN = 100
 _FLICKER = 0.05
 _FEWEST_SAMPLES = 20
 _DISAGREEMENT = 0.02
+_HELD = ("current", "power")
 BY_ENERGY = Notice(
-    "energy_column", "the power is taken from the energy column, which follows the load best"
+    "energy_column",
+    "the load is taken from the energy or charge column, which follows the load best",
 )
 _IDLE = Notice(
     "zero_idle",
@@ -45,7 +47,7 @@ def prefers_energy(piece: Readings, unit: float) -> bool:
     known = ~np.isnan(piece["energy"])
     energy, steps = piece["energy"][known], np.diff(piece["time"][known])
     gains = np.diff(energy)
-    # A total falls only where it restarts. The energy of each sample falls as often as it rises.
+    # A total falls only where it restarts.
     if np.sum(gains > 0) <= 10 * np.sum(gains < 0):
         return False
     if not piece.keys() & {"current", "power"}:
@@ -62,9 +64,9 @@ def prefers_energy(piece: Readings, unit: float) -> bool:
     return bool(min(misses) > _DISAGREEMENT * gains.sum())
 
 
-def contradicts_energy(piece: Readings) -> bool:
-    """Tell whether the power and the total are too far apart for both units to be right."""
-    power = arrays_of(piece).get("power", np.zeros(len(piece["time"])))[:-1]
+def contradicts_energy(piece: Readings, flow: str) -> bool:
+    """Tell whether the total and its flow are too far apart for both units to be right."""
+    power = arrays_of(piece).get(flow, np.zeros(len(piece["time"])))[:-1]
     gains = np.diff(piece["energy"])
     both = (power > 0) & (gains >= 0)
     stated, counted = np.sum((power * np.diff(piece["time"]))[both]), gains[both].sum()
@@ -87,17 +89,17 @@ def rows_a_sample(piece: Readings) -> int:
     return count
 
 
-def by_energy(pieces: Iterable[Readings], count: int) -> Iterator[Readings]:
-    """Give the power over each `count` rows. Where the total restarts, the sample is lost."""
+def by_energy(pieces: Iterable[Readings], count: int, flow: str) -> Iterator[Readings]:
+    """Give the flow over each `count` rows. Where the total restarts, the sample is lost."""
     rest: Readings = {}
     for piece in pieces:
         rows = {name: np.append(rest.get(name, ()), values) for name, values in piece.items()}
         firsts = np.flatnonzero(np.diff(rows["time"], prepend=-np.inf))[::count]
         rest = {name: values[firsts.max(initial=0) :] for name, values in rows.items()}
-        rows = {name: values[firsts] for name, values in rows.items() if name != "current"}
+        rows = {name: values[firsts] for name, values in rows.items() if name not in _HELD}
         power = np.diff(rows["energy"]) / np.diff(rows["time"])
         ready = {name: values[:-1] for name, values in rows.items()}
-        yield ready | {"power": np.where(power >= 0, power, np.nan)}
+        yield ready | {flow: np.where(power >= 0, power, np.nan)}
 
 
 def peek(pieces: Iterator[Readings]) -> tuple[Readings, Iterator[Readings]]:

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass, replace
 
-from power.captures import makers
+from power.captures import counters, makers
 from power.captures.hints import Hints
 from power.cells import CLOCK_TIME, numeral, read_cell
 from power.delimited import (
@@ -41,6 +41,8 @@ class Layout:
     warnings: tuple[str, ...] = ()
     rate: float | None = None
     """A log without times has this rate, by the user's word or by its own."""
+    per_sample: bool = False
+    """Its energy or charge is that of each sample, and no running total."""
 
 
 def _row(line: str, separator: str) -> Row:
@@ -55,13 +57,11 @@ def _renamed(headers: list[Header], hints: Hints) -> list[Header]:
     given = {}
     for wanted, text in hints.columns.items():
         old = named(headers, wanted, "--column")
-        new = header_of(old.index, text)
+        new = counters.recognized(header_of(old.index, text))
         if text.lower().startswith("shunt"):
             new = replace(new, role="shunt")
-        elif text.lower() == "energy":
-            new = replace(new, role="energy")
         if new.role is None and text.lower() != "ignore":
-            hint = choices_hint(text, [*QUANTITIES, "shunt", "energy", "marker", "ignore"])
+            hint = choices_hint(text, [*QUANTITIES, "shunt", *counters.ROLES, "marker", "ignore"])
             raise InputError(f"--column: {text} is no meaning of a column; {hint}")
         same = old.unit and old.unit.dimension == ("voltage" if new.role == "shunt" else new.role)
         unit = new.unit or (old.unit if same else None)
@@ -186,13 +186,15 @@ def _roles(headers: list[Header], sample: list[Row], hints: Hints) -> dict[str, 
         # An oscilloscope's other channels could hold anything.
         headers = [h for h in headers if h.role != "voltage" or not h.is_channel]
         headers, roles = [h for h in headers if h.index != shunt.index], roles[2:]
-    totals = [h for h in headers if h.role == "energy" and h.unit]
-    found["energy"] = totals[0] if len(totals) == 1 and not hints.shunt else None
     signals = [h for h in headers if h.role in ("current", "power")]
+    counter = None if hints.shunt else counters.chosen(headers)
+    found["energy"] = counter if counter and (signals or counter.unit) else None
     if not (signals or any(found.values())):
         raise _no_current(headers, sample)
     found |= {role: choose(headers, role) for role in roles}
-    columns = {role: h for role, h in found.items() if h and (h.unit or role == "marker")}
+    columns = {
+        role: h for role, h in found.items() if h and (h.unit or role in ("marker", "energy"))
+    }
     if signals and not columns.keys() & {"current", "power", "shunt"}:
         example = _likely_unit(signals[0], sample, "A" if signals[0].role == "current" else "W")
         raise InputError(f'"{signals[0].text}" has no unit; give it, like --unit {example}')
@@ -210,7 +212,7 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
     lines = head.split("\n")[:HEADER_WITHIN]
     separator = separator_of("\n".join(lines))
     rows = [_row(line, separator) for line in lines]
-    known = makers.missing_header(rows)
+    known = makers.missing_header(rows, bool(hints.columns))
     cells, below = known or find_header(list(map(makers.as_units, rows)), lambda one: one.role)
     places = [n for n in range(below, len(rows)) if is_sample(rows[n]) or (known and n == below)]
     if not places:
@@ -232,7 +234,7 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
     warnings: list[Notice] = []
     if hints.shunt or not hints.columns:
         cells, warnings = makers.with_units(cells, sample[-1], stem, commented, bool(hints.shunt))
-    headers = [header_of(n, cell) for n, cell in enumerate(cells)]
+    headers = [counters.recognized(header_of(n, cell)) for n, cell in enumerate(cells)]
     headers = _with_units(_renamed(headers, hints), sample, hints)
     pin = None
     if hints.marker:
@@ -249,4 +251,5 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
     if "shunt" in columns and len(headers) > 2:
         said = f'"{columns["shunt"].text}" is read as the volts across the shunt'
         warnings.append(Notice("shunt_channel", said))
-    return Layout(separator, first, columns, sample, pin, even, tuple(warnings), rate)
+    per_sample = any(counters.PER_SAMPLE in text.lower() for text in hints.columns.values())
+    return Layout(separator, first, columns, sample, pin, even, tuple(warnings), rate, per_sample)

@@ -1,14 +1,14 @@
 """Any delimited log of current or power: the CSV of a PPK2, Joulescope, Otii, Monsoon or sketch."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from power.captures import mending
+from power.captures import counters, mending
 from power.captures.hints import Candidate, Hints
 from power.captures.text_layout import Layout, layout_of
 from power.cells import CLOCK_TIME, MARKS, WHICH_MARK, decimal_mark, read_cell
@@ -154,6 +154,13 @@ def _pieces(path: Path, encoding: str, layout: Layout, cells: _Cells) -> Iterato
             yield cells.read(text.lstrip("\ufeff"))
 
 
+def _stamped(pieces: Iterable[Readings], rate: float) -> Iterator[Readings]:
+    count = 0
+    for piece in pieces:
+        start, count = count, count + len(piece["energy"])
+        yield piece | {"time": np.arange(start, count) / rate}
+
+
 def read(path: Path, hints: Hints) -> Iterator[Trace]:
     with path.open("rb") as raw:
         head = raw.read(_HEAD_CHARACTERS).rstrip(bytes(range(128, 256)))  # not half a character
@@ -165,15 +172,14 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
     energy, warnings = layout.columns.get("energy"), layout.warnings
     if shunt := hints.shunt:
         pieces = (piece | {"current": piece["shunt"] / shunt} for piece in pieces)
-    if energy and energy.unit and time and time.unit:
-        first, pieces = mending.peek(pieces)
-        if mending.prefers_energy(first, energy.unit.scale):
-            if mending.contradicts_energy(first):
-                raise InputError(
-                    f'"{energy.text}" is far from what the other columns add up to; correct the '
-                    f'unit that is wrong, or give --column "#{energy.index + 1}=ignore"'
-                )
-            pieces = mending.by_energy(pieces, mending.rows_a_sample(first))
+    is_timed = bool(time)
+    if energy and (time.unit if time else layout.rate):
+        first, pieces = mending.peek(counters.summed(pieces) if layout.per_sample else pieces)
+        first = first if time else next(_stamped([first], layout.rate or 1.0))
+        if counters.is_needed(first, energy):
+            pieces, is_timed = pieces if time else _stamped(pieces, layout.rate or 1.0), True
+            count = mending.rows_a_sample(first)
+            pieces = mending.by_energy(pieces, count, counters.flow_of(energy))
             warnings = (*warnings, mending.BY_ENERGY)
     if mending.BY_ENERGY not in warnings and not layout.columns.keys() & {
         "current",
@@ -186,7 +192,7 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
         )
     gaps = hints.gaps or ("lost" if layout.even else None)
     untimed = _UNITLESS if time else _UNTIMED
-    for block in timed(pieces, gaps) if time else evenly(pieces, layout.rate or 1.0):
+    for block in timed(pieces, gaps) if is_timed else evenly(pieces, layout.rate or 1.0):
         if not (time.unit if time else layout.rate):
             block = replace(block, clock="none").warned(Notice("no_time_base", untimed))
         if cells.skipped:
