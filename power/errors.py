@@ -35,6 +35,12 @@ class MeasurementError(BenchError):
     code = "bad_measurement"
 
 
+class OverRangeError(MeasurementError):
+    """The current was more than the meter can read, so the board's peak is not known."""
+
+    code = "over_range"
+
+
 def choices_hint(word: str, known: Iterable[str]) -> str:
     """What to write in place of a word that is not known."""
     names = list(known)

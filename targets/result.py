@@ -45,6 +45,8 @@ class Result:
     noise: Mapping[str, float] = field(default_factory=dict)
     """Half of a figure's interval without the meter's gain error, which all trials share."""
     output: str | None = None
+    unseen: float = 0.0
+    """So much of latency's interval is for frames that were not run. A longer run replaces it."""
 
 
 @dataclass(frozen=True, eq=False)

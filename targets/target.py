@@ -97,6 +97,10 @@ class Target(ABC):
         """
         return {}
 
+    def ignores(self, line: str) -> bool:
+        """Tell whether the study says that a line with this text means nothing."""
+        return False
+
     def remember(self, config: Config, result: Result) -> None:  # noqa: B027
         """Learn of a trial that was stored before this target was opened."""
 

@@ -58,7 +58,10 @@ class Case:
 
     @property
     def bad_news(self) -> list[Notice]:
-        return [notice.after("Once, ") for notice in self.incidents]
+        found = list(self.incidents)
+        if not set(POWERS).isdisjoint(self.judged):  # A meter with more range clears these.
+            found += [n for r in self.records for n in r.result.notices if n.code == "over_range"]
+        return [notice.after("Once, ") for notice in dict.fromkeys(found)]
 
     @property
     def incidents(self) -> tuple[Notice, ...]:

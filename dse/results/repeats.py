@@ -1,6 +1,6 @@
 """One result for a configuration that was evaluated more than once."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -47,7 +47,7 @@ def settled(records: Sequence[Record]) -> Result:
     if not good and (last.role != "search" or last.result.failure):
         return last.result
     basis = good or [last]
-    others = [r.result.figures for r in records if r.role != "seed" and r not in basis]
+    others = [_seen(r.result) for r in records if r.role != "seed" and r not in basis]
     figures = {}
     for name in dict.fromkeys(name for record in basis for name in record.result.figures):
         having = [record for record in basis if name in record.result.figures]
@@ -57,6 +57,13 @@ def settled(records: Sequence[Record]) -> Result:
         if all(record.is_format_1 for record in records):
             figures[name] = _as_first_shown(name, figures[name], having)
     return Result(figures)
+
+
+def _seen(result: Result) -> Mapping[str, Figure]:
+    if not (result.unseen and (latency := result.figures.get("latency"))):
+        return result.figures
+    high = max(latency.high - result.unseen, latency.value)
+    return {**result.figures, "latency": replace(latency, high=high)}
 
 
 def _as_first_shown(name: str, figure: Figure, basis: Sequence[Record]) -> Figure:

@@ -22,7 +22,12 @@ from power.notice import Notice
 from targets.result import Result
 from targets.target import Target
 
-_HOW_MEASURED = ("meter.", "peak window", "target.frames", "target.precision", "target.longest_run")
+_OF_METER = ("meter.", "peak window")
+_HOW_MEASURED = (
+    *_OF_METER, "target.frames", "target.precision", "target.longest_run", "target.ignore",
+    "target.output",
+)  # fmt: skip
+_OF_OUTPUT = ("wrong_output", "output_unsteady")
 
 
 def run_sampled(
@@ -61,9 +66,8 @@ def run_sampled(
         target = setup.target(plan.workload, work, options.seed)
         worker = Worker(plan, folder, database, target, stack, on_record, database.bench)
         if earlier and changed and all(name.startswith(_HOW_MEASURED) for name in changed):
-            _carry_bad_news(
-                Run.of_records(folder, plan, database.records_of(earlier.series)), worker
-            )
+            before = Run.of_records(folder, plan, database.records_of(earlier.series))
+            _carry_bad_news(before, changed, worker)
         for config, result in seeds:
             worker.import_row(config, result)
         plan = replace(plan, ending=Search(worker, problem_of(setup, plan, target), options).run())
@@ -88,13 +92,23 @@ def _changed(earlier: Plan | None, plan: Plan) -> list[str]:
     )
 
 
-def _carry_bad_news(before: Run, worker: Worker) -> None:
+def _carry_bad_news(before: Run, changed: list[str], worker: Worker) -> None:
     """Measuring another way changes nothing on the board, so its crashes and late frames stay."""
+    same_meter = not any(name.startswith(_OF_METER) for name in changed)
+    names = ["latency", "ram", *(["peak_power"] if same_meter else [])]
+    judged_afresh = _OF_OUTPUT if any(name.startswith("target.output") for name in changed) else ()
     for row, case in enumerate(before.cases):
-        seen = [r.result.figures["latency"] for r in case.records if "latency" in r.result.figures]
-        worst = {"latency": max(seen, key=lambda figure: figure.value)} if seen else {}
-        result = Result(worst, Notice("bench_fault", "it was measured another way"), case.incidents)
-        if worst or case.incidents:
+        worst = {}
+        for name in names:
+            if seen := [r.result.figures[name] for r in case.records if name in r.result.figures]:
+                worst[name] = max(seen, key=lambda figure: figure.value)
+        incidents = tuple(
+            notice
+            for notice in case.incidents
+            if notice.code not in judged_afresh and not worker.target.ignores(notice)
+        )
+        result = Result(worst, Notice("bench_fault", "it was measured another way"), incidents)
+        if worst or incidents:
             worker.set_aside(before.results.batch.config(row), result, digest(repr(result)))
 
 

@@ -139,6 +139,7 @@ class _Result(Stored):
     evidence: tuple[_Evidence, ...] = ()
     achieved: dict[str, float] = {}
     noise: dict[str, float] = {}
+    unseen: _Amount = 0.0
     output: str | None = None
 
 

@@ -1,6 +1,6 @@
 """LowPowerLab's CurrentRanger (CurrentRanger_R3.ino). Any letter sent is a command."""
 
-from power.errors import BenchError, MeasurementError
+from power.errors import BenchError, MeasurementError, OverRangeError
 from power.meters.line_channels import Channel
 from power.meters.lines import LineMeter
 from power.meters.readings import numbers
@@ -47,7 +47,7 @@ class CurrentRanger(LineMeter):
 
     def vet(self, lines: list[str], channels: list[Channel]) -> None:
         if (abs(numbers([text.partition("e")[0] for text in lines])) >= _OVERLOAD).any():
-            raise MeasurementError(f"{self.identity}: the current went over range; switch range")
+            raise OverRangeError(f"{self.identity}: the current went over range; switch range")
         units = {_UNITS[power] for text in lines if (power := text.partition("e")[2]) in _UNITS}
         if len(units) > 1:
             raise MeasurementError(

@@ -124,7 +124,7 @@ class Sketch:
             return line_records.line_in_columns(line, self._options.columns, self._wiring)
         return line_records.labelled_line(line, self._wiring)
 
-    def read(self, lines: Sequence[Record]) -> list[Channel]:
+    def read(self, lines: Sequence[Record], *, any_loss: bool = False) -> list[Channel]:
         """Return the channels that the options choose. The first call is the greeting."""
         is_first = self._first is None
         counts = Counter(column for line in lines for column in line.values) + self._first_counts
@@ -136,7 +136,9 @@ class Sketch:
             raise InputError(_NO_SIGNAL)
         self._find_cycle(records, known)
         unread = line_records.mark_unread(records, known, self.cycle.size)
-        if len(unread) > 1 + self._settings.allowed_loss * len(records) and not is_first:
+        if len(unread) > 1 + self._settings.allowed_loss * len(records) and not (
+            is_first or any_loss
+        ):
             raise MeasurementError(
                 f'{len(unread):,} readings were lost to lines like "{unread[-1][:60]}"; check '
                 "options.columns, or list a text of those lines in options.ignore"

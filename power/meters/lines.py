@@ -4,10 +4,11 @@ import math
 import re
 import time
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 
-from power.errors import InputError, MeasurementError
+from power.errors import Error, InputError, MeasurementError, OverRangeError
 from power.meters.line_channels import Channel, LineOptions, Sketch, signal_of, summed
 from power.meters.line_records import SIGNALS, Column, Record
 from power.meters.link import PATIENCE
@@ -68,7 +69,7 @@ class LineMeter(SerialMeter):
         ignored = self._options.ignore
         lines = [pair for pair in lines if not any(text in pair[1] for text in ignored)]
         if over := next((line for _, line in lines if _OVERFLOW.search(line)), None):
-            raise MeasurementError(f'{self.identity}: it went over range: "{over[:60]}"')
+            raise OverRangeError(f'{self.identity}: it went over range: "{over[:60]}"')
         return lines
 
     def _read(self, lines: list[Record]) -> list[Channel]:
@@ -139,7 +140,7 @@ class LineMeter(SerialMeter):
         for readings in (channel.readings for channel in channels):
             signal = signal_of(readings)
             if limit and "current" in readings and (np.abs(signal) >= 0.99 * limit).any():
-                raise MeasurementError(f"{self.identity}: the current went over range")
+                raise OverRangeError(f"{self.identity}: the current went over range")
             shunt = np.nan_to_num(np.abs(readings.get("shunt", np.zeros(len(signal)))))
             if is_stuck or ((signal == 0) & (shunt > max(1e-4, shunt.max() / 2))).sum() > 2:
                 raise MeasurementError(
@@ -150,7 +151,14 @@ class LineMeter(SerialMeter):
     def finish(self, duration: float | None) -> Trace:
         lines = self._lines_until(self._began + duration if duration else time.perf_counter())
         records = [self._sketch.parse(line) for line in lines]
-        channels = self._read(records)
+        try:
+            channels = self._read(records)
+        except MeasurementError:
+            with suppress(Error):
+                left = self._sketch.read(list(map(self._sketch.parse, lines)), any_loss=True)
+                voltage = self.settings.voltage
+                self.spoilt = self._timed(summed(left, voltage)).supplied_at(voltage)
+            raise
         self.vet(lines, channels)
         trace = self._timed(summed(channels, self.settings.voltage))
         return self.allowing_for(_rounding(records, trace), trace, "have it print more digits")

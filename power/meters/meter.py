@@ -15,7 +15,7 @@ from power.notice import Notice
 from power.ports import find_ports
 from power.quantities import show
 from power.survey import Survey
-from power.trace import Capture, Trace, blocks_of
+from power.trace import Capture, Trace, blocks_of, join
 
 _SAG, _LOWEST_SUPPLY = 0.85, 0.4
 MAX_DURATION = 24 * 3600.0
@@ -46,6 +46,8 @@ class Meter(ABC):
     """Some meters can only measure a board that they power."""
     reads_shunt = False
     """Its readings can be the volts across the `shunt` of its settings."""
+    spoilt: Trace | None = None
+    """These are the samples of the last `stop` that raised. A peak in them is still real."""
 
     def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
         self.settings = settings
@@ -79,7 +81,18 @@ class Meter(ABC):
 
     def stop(self) -> Trace:
         """Return everything since `start`."""
-        return self._vetted(self.finish(None)).whole()
+        self.spoilt, blocks = None, []
+
+        def noting() -> Iterator[Trace]:
+            for block in self._vetted(self.finish(None)):
+                blocks.append(block)
+                yield block
+
+        try:
+            return Capture(noting).whole()
+        except MeasurementError:
+            self.spoilt = join(blocks) if blocks else self.spoilt
+            raise
 
     def capture(self, duration: float) -> Trace:
         return self.record(duration).whole()

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from power.errors import BenchError, InputError, MeasurementError
+from power.errors import BenchError, InputError, MeasurementError, OverRangeError
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
 from power.meters.recording import Recording
@@ -131,7 +131,7 @@ class PowerShield(SerialMeter):
             for _ in self._decode(self._recording, decoder):
                 pass
             if decoder.ended:  # UM2269 gives over-current the same tag as the end
-                raise MeasurementError(
+                raise OverRangeError(
                     f"{self.identity}: it stopped by itself, as it does over range"
                 ) from None
             raise

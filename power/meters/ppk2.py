@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from power.errors import BenchError, MeasurementError
+from power.errors import BenchError, MeasurementError, OverRangeError
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
 from power.meters.ppk2_decoder import COUNTER_STEPS, Decoder, calibration_table, parse_metadata
@@ -127,7 +127,7 @@ class Ppk2(SerialMeter):
             samples = decoder.feed(data, final=not data)
             size = min(len(samples.current), recording.wanted - count)
             if samples.clipped and size:
-                raise MeasurementError(
+                raise OverRangeError(
                     f"{self.identity}: the current went over range; a PPK2 measures up to 1 A"
                 )
             counted_loss += int(np.isnan(samples.current).sum())

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from power.errors import BenchError, MeasurementError
+from power.errors import BenchError, MeasurementError, OverRangeError
 from power.meters.meter import SerialMeter
 from power.meters.readings import numbers, timed_trace
 from power.meters.scpi_presets import PRESETS, Description, keithley_offset
@@ -163,7 +163,7 @@ class Scpi(SerialMeter):
         }
         over = any((np.abs(row) >= _NO_READING).any() for row in found.values())
         if over or (limit and "current" in found and (abs(found["current"]) > 0.99 * limit).any()):
-            raise MeasurementError(
+            raise OverRangeError(
                 f"{self.identity}: the current went over range; raise options.current_limit"
             )
         return found

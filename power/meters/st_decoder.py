@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from power.errors import MeasurementError
+from power.errors import MeasurementError, OverRangeError
 from power.trace import Floats
 
 STRETCH = 1000
@@ -88,7 +88,7 @@ class BinaryDecoder(StDecoder):
         if kind == 0xF1:
             raise _fault(content)
         if kind == 0xF6 or (kind == 0xF5 and not content):
-            raise MeasurementError("it cut the board's power, as it does over range")
+            raise OverRangeError("it cut the board's power, as it does over range")
         if kind == 0xF3 and self._stamped:
             self._close_stretch(int.from_bytes(content[:4], "big"))
         self.ended = kind == 0xF4

@@ -156,7 +156,9 @@ class AgentBoard(Board):
         report = parse_run(
             fields, schedule.frames, period_us, lambda hz: real if real and hz == asked else hz
         )
+        self.unfinished.append(report)  # Its bad news counts even if a result is then lost.
         values = {name: [self._result(name, config)] for name in self.settings.results}
+        self.unfinished.pop()
         return replace(report, values=values)
 
     def _result(self, name: str, config: Config) -> float:

@@ -63,8 +63,13 @@ def with_time_awake(watts: Watts, busy: Trace, inference: float, period: float) 
     burst, step = watts.analysis.latency, _step(busy)
     if not (active and energy and burst and burst.low > inference):
         return watts
-    means = uniform_filter1d(known(busy.signal), max(int(inference / step), 1))
-    costliest = float(np.quantile(means, 1 - 0.5 * step / period))
+    values, once = known(busy.signal), 1 - 0.5 * step / period
+    costliest = float(np.quantile(uniform_filter1d(values, max(int(inference / step), 1)), once))
+    span = max(int(inference / 8 / step), 2)
+    height = np.quantile(values, once) - np.quantile(values, 0.05)
+    # A burst with no sharp rise was spread by a capacitor, so all of it may be the inference's.
+    if len(values) > span and np.quantile(values[span:] - values[:-span], once) < 0.7 * height:
+        costliest = max(costliest, energy.high / inference)
     return _with(
         watts,
         active_power=replace(active, high=max(active.high, costliest)),
@@ -102,13 +107,13 @@ def with_lag(watts: Watts, trace: Trace, pulses: Frames) -> Watts:
         return float(amounts.sum() / (end - start).sum())
 
     starts, ends, nexts = pulses.starts[:-1], pulses.ends[:-1], pulses.starts[1:]
-    third, pauses = (ends - starts) / 3, nexts - ends
+    eighth, pauses = (ends - starts) / 8, nexts - ends
     floor = mean(ends + 0.6 * pauses, ends + 0.8 * pauses)
     tail = (mean(ends, ends + 0.8 * pauses) - floor) * 0.8 * float(pauses.mean())
-    starts_weak = mean(starts, starts + third) - floor < 0.6 * (mean(ends - third, ends) - floor)
-    if not starts_weak or tail < 0.1 * energy.value:
+    rises = [mean(starts + n * eighth, starts + (n + 1) * eighth) - floor for n in range(8)]
+    if rises[0] >= 0.6 * max(rises) or tail < 0.1 * energy.value:
         return watts
-    more = 1 + tail / energy.value
+    more = 1 + 1.25 * tail / energy.value  # The tail's end is hidden in the floor.
     wider = {"active_power": active, "energy": energy}
     watts = _with(
         watts, **{name: replace(one, high=one.high * more) for name, one in wider.items()}

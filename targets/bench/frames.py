@@ -144,7 +144,7 @@ class Metered:
         refuse_stuck(busy, None if steady else each)
         responds = against_idle(busy, self.idle(), should_vary)
         # A meter that takes instants can miss every one of some short inferences.
-        if inference.mean < self.step < each / 1.5 and not has_bursts(busy):
+        if not self.averages and inference.mean < self.step < each / 1.5 and not has_bursts(busy):
             responds = UNSEEN
         if steady:
             watts = of_steady_work(busy, inference, self.peak_window, each)

@@ -22,7 +22,7 @@ from targets.result import Figure
 from targets.trial.errors import CrashError
 from targets.trial.liveness import of_meter
 from targets.trial.report import Report
-from targets.trial.watts import abandon, idle_trace, of_whole, with_idle
+from targets.trial.watts import abandon, idle_trace, of_whole, peak_in, with_idle
 from targets.workload import Workload
 
 _FEWEST_FRAMES, _FEWEST_SIGNED_OFF = 4, 40
@@ -203,11 +203,15 @@ class Measurer:
                 raise MeasurementError(report.fault)
         except Exception:
             if self.meter:
-                abandon(self.meter)
+                self._keep_peak(abandon(self.meter), schedule)
             raise
         if self.meter is None:
             return taken
-        trace, window = self.meter.stop(), self.workload.peak_window
+        try:
+            trace, window = self.meter.stop(), self.workload.peak_window
+        except MeasurementError:
+            self._keep_peak(self.meter.spoilt, schedule)
+            raise
         averages = self.meter.settings.averages
         metered = Metered(trace, report, schedule, margin, elapsed, window, averages, self._idle)
         self.history[-1] = against_a_pulse(report, metered.longest_pulse())
@@ -228,6 +232,10 @@ class Measurer:
             }
             self.history[-1] = replace(taken.report, values={**report.values, **powers})
         return replace(taken, trace=trace)
+
+    def _keep_peak(self, spoilt: Trace | None, schedule: Schedule) -> None:
+        warming = self._margin() + schedule.warmup * schedule.frame_seconds
+        self.history.extend(peak_in(spoilt, self.workload.peak_window, warming))
 
     def _seen(self, metered: Metered) -> Seen | None:
         counted = self.board.takes_frames

@@ -35,7 +35,7 @@ from targets.trial.template import (
     respelled,
     words_of,
 )
-from targets.trial.watts import abandon, idle_trace
+from targets.trial.watts import abandon, idle_trace, peak_in
 
 _SOURCES, _MODELS = (".py", ".sh", ".mlir"), (".tflite", ".pte", ".vmfb")
 _FATAL_STATUSES = (*range(129, 160), 0xC0000005, 0xC00000FD, 0xC0000409)
@@ -176,6 +176,9 @@ class CommandTarget(Measuring):
         self._longest = max(elapsed, self._longest or 0.0)
         try:
             trace = self.meter.stop()
+        except MeasurementError:
+            self.attempts.reports += peak_in(self.meter.spoilt, self.context.workload.peak_window)
+            raise
         finally:
             printed = read(done)
         return printed, trace, elapsed

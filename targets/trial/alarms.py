@@ -46,6 +46,7 @@ _REGEXES = {
     code: re.compile(rf"{_NONE_BEFORE}\b(?:{words}){_NONE_AFTER}", re.IGNORECASE)
     for code, words in _ALARMS.items()
 }
+_MOST_ALARMS = 5
 _ADVICE = "if such a line means nothing, list it in target.ignore"
 
 
@@ -61,10 +62,11 @@ def heeded(lines: Iterable[str], ignored: Sequence[str]) -> list[str]:
 
 
 def alarms(lines: Sequence[str]) -> list[Notice]:
-    """Return a notice for the first line of each kind that tells of trouble."""
+    """Return a notice for each of the first few distinct lines that tell of trouble."""
     found = []
     for code, regex in _REGEXES.items():
-        if line := next(filter(regex.search, lines), None):
+        distinct = {re.sub(r"\d+", "", line): line for line in filter(regex.search, lines)}
+        for line in list(distinct.values())[:_MOST_ALARMS]:
             found.append(Notice(code, f'it printed "{clipped(line, 80)}"; {_ADVICE}'))
     return found
 

@@ -28,7 +28,8 @@ class Attempts:
         seen: dict[str, list[Figure]] = {}
         for report in self.reports:
             if report.latency:
-                seen.setdefault("latency", []).append(report.latency.worst_figure(provenance))
+                frame = report.at_any_clock(report.latency.seen_figure(provenance))
+                seen.setdefault("latency", []).append(frame)
             for name, values in report.values.items():
                 own = pooled(name, [Figure.exact(value, provenance) for value in values])
                 seen.setdefault(name, []).append(own)
@@ -47,7 +48,12 @@ class Attempts:
         for name, worst in self.worst(provenance).items():
             if name in figures:
                 figures[name] = with_bad_news(name, figures[name], [worst])
-        return replace(result, figures=figures, notices=(*self.bad_news, *result.notices))
+        said = (*result.notices, *(n for report in self.reports for n in report.notices))
+        doubt = [notice for notice in said if notice.code == "timer_disagrees"][:1]
+        notices = tuple(dict.fromkeys([*self.bad_news, *result.notices, *doubt]))
+        seen, latency = self.worst(provenance).get("latency"), figures.get("latency")
+        unseen = max(latency.high - seen.high, 0.0) if seen and latency else 0.0
+        return replace(result, figures=figures, notices=notices, unseen=unseen)
 
     def remains(self, provenance: Provenance) -> Result | None:
         """Return what is worth storing of a measurement that gave no result."""

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from power.captures.trace_file import save_trace
 from power.digests import digest
-from power.errors import BenchError, Error, InputError, MeasurementError
+from power.errors import BenchError, Error, InputError, MeasurementError, OverRangeError
 from power.meters import open_meter
 from power.meters.meter import Meter
 from power.meters.settings import MeterSettings
@@ -24,6 +24,7 @@ from targets.figures import POWERS, figures_from
 from targets.knobs import Config, show_config
 from targets.result import Result
 from targets.target import SCRIPTS, Context, StoppedError, Target
+from targets.trial.alarms import heeded
 from targets.trial.attempts import Attempts
 from targets.trial.errors import CrashError, RefusedError, UnreachableError
 from targets.trial.images import Image, Images
@@ -124,6 +125,9 @@ class Measuring(Target):
         if result.output:
             self.outputs.remember(config, result.output)
 
+    def ignores(self, line: str) -> bool:
+        return not heeded([line], self._shared.ignore)
+
     def conditions(self) -> Mapping[str, str]:
         meter = self.context.meter.conditions() if self.context.meter else {}
         return self._shared.conditions() | self._sources | meter
@@ -184,6 +188,8 @@ class Measuring(Target):
                 if isinstance(error, CrashError) and not self.stages_faults:
                     self.attempts.alarms.append(Notice("crash", str(error)))
                     self.attempts.hung |= error.notice.code == "crash"
+                if isinstance(error, OverRangeError):
+                    self.attempts.alarms.append(error.notice)
                 if len(faults) == self._shared.retries:
                     raise
                 faults.append(Notice("retried", f"measured again after a fault: {error}"))
@@ -241,7 +247,7 @@ class Measuring(Target):
     def _failed(self, error: Error, config: Config, folder: Path) -> Result:
         """Unless the configuration is to blame, the failure's code says that the bench is."""
         failure, bad_news, hung = error.notice, self.attempts.bad_news, self.attempts.hung
-        if isinstance(error, MeasurementError) and not bad_news:
+        if isinstance(error, MeasurementError) and all(n.code == "over_range" for n in bad_news):
             failure = Notice("bench_fault", failure)
         try:
             self._give_up_if_hopeless(error, config, folder)

@@ -23,11 +23,15 @@ _COLOURS = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[78])")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _MAX_GAPS = 4
 _GAP = "(?#gap)"
-_NO_MORE_DIGITS = rf"(?![.,'_:]?\d|[eE][-+]?\d|{DAMAGE})"
+_NOISE = r"(?:[#$&@^`\\]|[!?*~]\.?\d)"
+_BROKEN = rf"(?:{_NOISE}|\[\s*\d|[EWID] \(\d|<\w{{3}}>)"
+"""Noise on the wire, or the start of a log's line, has cut into a number."""
+_NO_MORE_DIGITS = rf"(?![.,'_:]?\d|[eE][-+]?\d|\.?(?:{DAMAGE}|{_BROKEN}))"
 _NO_OTHER_UNIT = r"(?![^\W\d_]|\s?(?:min(?:ute)?s|minute|secs?|second|hours?|ticks?)\b)"
 _REMARK = r"(?:\s*[(\[][^)\]]{1,30}[)\]])?"
 _GARBLED = (
     rf"(?:\S{{0,30}}{DAMAGE}|[<>~]\s?\d|\d{{1,9}}[,':m]\d|"
+    rf"\d[\d.]{{0,30}}{_BROKEN}|{_NOISE}[\d.]|"
     r"[-+]?(?:nan|inf|ovf|overflow|infinity|null|none|timeout|timed out|"
     r"error|err|failed|n/a)(?:[nuµm]?s|cycles)?\b|\*{3}|#{3}|-{2}|\?)"
 )
@@ -191,7 +195,10 @@ class Pattern:
         if not re.search(r"[^\W\d_]{2}", before):
             after = _literal(literals[at + 1])
             unit = f"(?:{units})" if field.spelt or not after else f"(?:{units})?"
-            return rf"{_GARBLED}\S{{0,30}}\s*{unit}{after}"
+            near = rf"{_GARBLED}\S{{0,30}}\s*{unit}{after}"
+            if at or "..." in before or not re.search(r"[^\W\d_]", before):
+                return near
+            return rf"{near}|{parts[0]}\d[\d.]{{0,30}}(?:\s*$|{_BROKEN})"
         cut_short = "" if "..." in before else r"|\s*$"
         odd = rf"{NUMBER}(?:\s*(?:{units}|min|sec|hour|tick|{DAMAGE}){cut_short})"
         start = "".join(parts[: at + 1]).removesuffix(r"\s*")

@@ -52,10 +52,15 @@ class Timing:
         spread = self.resolution + (self.longest - self.mean) * min(2 / self.frames**0.5, 1)
         return Figure(self.mean, max(self.mean - spread, 0.0), self.mean + spread, provenance)
 
-    def worst_figure(self, provenance: Provenance) -> Figure:
-        unseen = (self.longest - self.mean) * min(_UNSEEN_FRAMES / self.frames, 1)
-        low, high = self.longest - self.resolution, self.longest + self.resolution + unseen
+    def seen_figure(self, provenance: Provenance) -> Figure:
+        """Give the worst of these very frames."""
+        low, high = self.longest - self.resolution, self.longest + self.resolution
         return Figure(self.longest, max(low, 0.0), max(high, self.may_reach), provenance)
+
+    def worst_figure(self, provenance: Provenance) -> Figure:
+        seen = self.seen_figure(provenance)
+        unseen = (self.longest - self.mean) * min(_UNSEEN_FRAMES / self.frames, 1)
+        return replace(seen, high=max(seen.high, self.longest + self.resolution + unseen))
 
 
 @dataclass(frozen=True)
@@ -125,11 +130,15 @@ class Report:
         for name, readings in self.values.items():
             figures[name] = pooled(name, [Figure.exact(value, provenance) for value in readings])
         figures["latency"] = latency.worst_figure(provenance)
-        if _NOMINAL_CLOCK in self.evidence:
-            for name in {"latency", *self.times}:
-                one, slower, faster = figures[name], 1 - CLOCK_TOLERANCE, 1 + CLOCK_TOLERANCE
-                figures[name] = replace(one, low=one.low / faster, high=one.high / slower)
-        return figures
+        timed = {"latency", *self.times}
+        return figures | {name: self.at_any_clock(figures[name]) for name in timed}
+
+    def at_any_clock(self, time: Figure) -> Figure:
+        """Widen a time that was converted from cycles at a clock which was not read back."""
+        if _NOMINAL_CLOCK not in self.evidence:
+            return time
+        slower, faster = 1 - CLOCK_TOLERANCE, 1 + CLOCK_TOLERANCE
+        return replace(time, low=time.low / faster, high=time.high / slower)
 
     def worst_frame(self) -> Evidence:
         latency = self.latency

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from power.analysis import Analysis, analyze
-from power.errors import MeasurementError
+from power.errors import Error, MeasurementError
 from power.interval import Interval
 from power.meters.meter import Meter
 from power.notice import Notice
@@ -15,7 +15,7 @@ from power.provenance import Provenance
 from power.trace import Trace
 from targets.figures import figures_from
 from targets.result import Column, Figure, duty_cycled
-from targets.trial.report import Timing
+from targets.trial.report import Report, Timing
 
 analyze_kept = partial(analyze, allowed_loss=1.0)  # the meter has applied the study's own limit
 _IDLE_S, _IDLE_SAMPLES = 0.25, 40
@@ -70,10 +70,21 @@ class Watts:
         return figures
 
 
-def abandon(meter: Meter) -> None:
-    """Stop a capture that is no longer wanted."""
+def abandon(meter: Meter) -> Trace | None:
+    """Stop a capture that will give no result, and return what there is of it."""
     with suppress(MeasurementError):
-        meter.stop()
+        return meter.stop()
+    return meter.spoilt
+
+
+def peak_in(spoilt: Trace | None, peak_window: float, after: float = 0.0) -> list[Report]:
+    """Report the peak of a capture that gave no result, from `after` its start."""
+    if spoilt is not None and len(spoilt):
+        part = spoilt.between(spoilt.time[0] + after, spoilt.time[-1])
+        with suppress(Error):
+            if len(part) > 1 and (peak := of_whole(part, peak_window).intervals.get("peak_power")):
+                return [Report(values={"peak_power": [peak.value]})]
+    return []
 
 
 def of_whole(trace: Trace, peak_window: float, period: float | None = None) -> Watts:

@@ -218,6 +218,8 @@ def test_a_command_run_of_format_1_resumes_and_is_signed_off_with_todays_script(
         "<err> tflm: Invoke() failed",
         "deadline_misses=3",
         "took (retry) 31 ms",
+        "took 3[00:00:07.412,000] <inf> battery: 41 percent",
+        "took 3#.5 ms",
     ],
 )
 def test_bad_news_beside_the_results_bars_a_pass(study, said):
@@ -245,6 +247,30 @@ def test_measuring_another_way_clears_no_crash(study):
 
 
 @pytest.mark.parametrize(
+    ("once", "verdict"),
+    [
+        ("true", "pass"),
+        ("echo HardFault", "too_close"),
+        ("""echo '{"latency_ms": 31}'""", "fail"),
+    ],
+)
+def test_ignoring_a_line_clears_that_line_alone(study, once, verdict):
+    script = f"echo watchdog reset armed\n[ $n = 1 ] && {once}\n{FAST}"
+    assert answer_of(study(script))["verdict"] != "pass"
+    assert answer_of(study(script, 'ignore = "watchdog reset armed"'))["verdict"] == verdict
+
+
+def test_a_short_trials_allowance_for_unseen_frames_gives_way_to_a_long_one(study):
+    # Four frames allow for 2.4 + 1.05 ms, and a hundred for a tenth of that 1.05 ms.
+    script = (
+        '[ $n = 0 ] && k=1 || k=25\nfor i in $(seq $k); do printf "took %s ms\\n" 1 1 1 2.4; done'
+    )
+    answer = answer_of(study(script, 'results = "took {inference:ms} ms"\nwarmup = 0'))
+    assert answer["verdict"] == "pass"
+    assert answer["best"]["details"]["latency_ms"]["high"] == pytest.approx(2.505, abs=0.01)
+
+
+@pytest.mark.parametrize(
     ("words", "counts"), [("net_{a}.tflite", True), ("-o net_1.tflite", False)]
 )
 def test_a_named_model_counts_unless_it_is_an_output(study, tmp_path, words, counts):
@@ -260,3 +286,8 @@ def test_a_setting_that_is_overwritten_during_the_run_gives_no_figure(study, tmp
     (tmp_path / "governor").write_text("0")
     with pytest.raises(api.BenchError, match="changed from 1 to 9"):
         answer_of(study(f"echo 9 > governor\n{FAST}", 'write.governor = "{a}"'))
+
+
+def test_a_line_that_is_cut_short_is_not_overlooked(study):
+    path = study("echo t=2000us status=ok; echo t=3", 'results = "t={latency} status"')
+    assert "unread_lines" in codes(answer_of(path))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from power.errors import MeasurementError
 from power.trace import Trace
@@ -13,6 +14,7 @@ from targets.bench.settings import BenchSettings
 from targets.bench.timers import reconciled
 from targets.trial.liveness import of_meter
 from targets.trial.report import Report, Timing
+from targets.trial.watts import peak_in
 
 ACTIVE, ASLEEP, BUSY, PERIOD, FRAMES = 33e-3, 0.66e-3, 14e-3, 40e-3, 20
 TRUTH = (ACTIVE * BUSY + ASLEEP * (PERIOD - BUSY)) / PERIOD
@@ -120,3 +122,23 @@ def test_a_quiet_stage_is_part_of_the_energy():
 
 def test_a_resting_board_below_zero_shows_an_offset():
     assert of_meter(trace_of(every(PERIOD), change=lambda w: w - 2e-3)).state == "missing"
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_capacitor_hides_none_of_an_inference(marked):
+    def behind_8_ms(watts):
+        kept = np.exp(-2e-3 / 8e-3)
+        return lfilter([1 - kept], [1, -kept], watts, zi=[kept * ASLEEP])[0]
+
+    figures = seen_of(trace_of(every(PERIOD), marked, behind_8_ms))[0].watts.figures("measured")
+    assert figures["active_power"].high > ACTIVE
+    assert figures["energy"].high > ACTIVE * BUSY
+
+
+def test_a_spoilt_capture_keeps_its_peak():
+    def gaps_and_a_peak(watts):
+        watts[::20], watts[205:208] = np.nan, 0.2
+        return watts
+
+    [report] = peak_in(trace_of(every(PERIOD), change=gaps_and_a_peak), 2e-3)
+    assert report.values["peak_power"] == [pytest.approx(0.2)]
