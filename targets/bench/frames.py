@@ -12,7 +12,7 @@ from power.interval import Interval
 from power.trace import Trace
 from targets.bench.allowances import with_lag, with_quiet_stages, with_time_awake, without_rounding
 from targets.bench.board import Schedule
-from targets.bench.rhythm import Rhythm, can_show_bursts, find_bursts
+from targets.bench.rhythm import Rhythm, can_show_bursts, find_bursts, lead_in
 from targets.evidence import Evidence
 from targets.trial.errors import CrashError
 from targets.trial.liveness import (
@@ -98,6 +98,8 @@ class Metered:
         if self.report.latency is None:  # Nothing else says that the marker spans the whole frame.
             bursts = find_bursts(self.trace, step, inference, inference.mean, period)
             longest = self._longest_burst(bursts, inference.mean, period)
+        elif lead := lead_in(busy):
+            longest = worst + lead - 3 * step, worst + lead + step
         return Seen(self._with_peak(watts, pulses), seen, inference, rhythm, longest)
 
     def by_pulsed_window(self) -> Seen:
@@ -142,9 +144,11 @@ class Metered:
             return None
         steady = inference.mean > 0.95 * each
         refuse_stuck(busy, None if steady else each)
-        responds = against_idle(busy, self.idle(), should_vary)
+        idle = self.idle()
+        responds = against_idle(busy, idle, should_vary)
         # A meter that takes instants can miss every one of some short inferences.
-        if not self.averages and inference.mean < self.step < each / 1.5 and not has_bursts(busy):
+        may_miss = not self.averages and inference.mean < self.step < each / 1.5
+        if may_miss and not has_bursts(busy, idle):
             responds = UNSEEN
         if steady:
             watts = of_steady_work(busy, inference, self.peak_window, each)

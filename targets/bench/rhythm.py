@@ -128,3 +128,17 @@ def _one_for_each_frame(bursts: Frames, latency: float) -> Frames:
             starts.append(start)
             ends.append(end)
     return Frames(np.array(starts), np.array(ends))
+
+
+def lead_in(busy: Trace) -> float:
+    """Return for how long the chip is usually at work just before the marker rises."""
+    assert busy.marker is not None
+    signal, marker = busy.signal, busy.marker
+    floor, high = np.nanquantile(signal[~marker], 0.1), np.nanmedian(signal[marker])
+    resting = np.flatnonzero(signal < (floor + high) / 2)
+    rises = np.flatnonzero(~marker[:-1] & marker[1:]) + 1
+    rises = rises[rises > resting[0]] if len(resting) else rises[:0]
+    if not (len(rises) and high > 1.5 * floor):
+        return 0.0
+    rested = resting[np.searchsorted(resting, rises) - 1]
+    return float(np.median(busy.time[rises] - busy.time[rested + 1]))

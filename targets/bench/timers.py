@@ -49,8 +49,8 @@ def reconciled(report: Report, seen: Seen, period: float | None) -> Report:
     elif least > (1 + _BURST_TOLERANCE) * latency.longest:
         latency = replace(latency, may_reach=most)
         text = (
-            f"{said}, but the meter shows one of up to {show(most, 'time')}; check the timer, or "
-            "wire the marker pin, which tells frames from other work"
+            f"{said}, but the meter shows one of up to {show(most, 'time')}; check the timer, and "
+            "have it and a marker pin span all of a frame's work"
         )
         notices.append(Notice("timer_disagrees", text))
     if (

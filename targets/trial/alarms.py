@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from power.notice import Notice
@@ -46,7 +47,8 @@ _REGEXES = {
     code: re.compile(rf"{_NONE_BEFORE}\b(?:{words}){_NONE_AFTER}", re.IGNORECASE)
     for code, words in _ALARMS.items()
 }
-_MOST_ALARMS = 5
+_MOST_ALARMS = _MOST_SHAPES = 5
+_LOG_INSIDE = re.compile(r"\d\[\d\d:\d\d")
 _ADVICE = "if such a line means nothing, list it in target.ignore"
 
 
@@ -73,15 +75,33 @@ def alarms(lines: Sequence[str]) -> list[Notice]:
 
 def unread_lines(lines: Iterable[str], patterns: Sequence[Pattern]) -> list[str]:
     """Return the lines that seem to carry a figure which no pattern read."""
-    found = []
-    for line in lines:
-        rest = line
+    rests = {}
+    every = list(lines)
+    for line in every:
+        rests[line] = line
         for pattern in patterns:
-            rest = pattern.remainder(rest)
-        was_cut = len(line) > MAX_LINE // 2 and line.endswith(DAMAGE) and rest != line
-        if was_cut or any(pattern.resembles(rest) for pattern in patterns):
-            found.append(line)
-    return found
+            rests[line] = pattern.remainder(rests[line])
+    shapes = Counter(map(_shape, every))
+    read = Counter(_shape(line) for line in every if rests[line] != line).most_common(_MOST_SHAPES)
+
+    def is_unread(line: str) -> bool:
+        rest, shape = rests[line], _shape(line)
+        if rest != line and (
+            _LOG_INSIDE.search(line) or (len(line) > MAX_LINE // 2 and line.endswith(DAMAGE))
+        ):
+            return True
+        # It stops at the last number of a commoner line, which goes on with its unit.
+        ends = (
+            s[len(shape) :] for s, count in read if count > shapes[shape] and s.startswith(shape)
+        )
+        is_cut = shape.endswith("0") and any("0" not in end for end in ends)
+        return is_cut or any(pattern.resembles(rest) for pattern in patterns)
+
+    return list(filter(is_unread, every))
+
+
+def _shape(line: str) -> str:
+    return re.sub(r"\d[\d.]*", "0", line)
 
 
 def tells_of_loss(line: str) -> bool:

@@ -32,11 +32,13 @@ def noise_of(values: Floats) -> float:
     return float(1.05 * np.median(np.abs(np.diff(values)))) if len(values) > 1 else 0.0
 
 
-def differ(first: Floats, second: Floats) -> bool:
+def differ(first: Floats, second: Floats, *, second_rests: bool = False) -> bool:
+    """A slow meter's swings look like noise, so a board at rest shows the real noise best."""
     one, other = known(first), known(second)
     if not (len(one) and len(other)):
         return False
-    error = np.hypot(*(noise_of(values) / np.sqrt(len(values)) for values in (one, other)))
+    noise = noise_of(other if second_rests else one)
+    error = np.hypot(noise / np.sqrt(len(one)), noise_of(other) / np.sqrt(len(other)))
     level = max(abs(one.mean()), abs(other.mean()))
     return bool(abs(one.mean() - other.mean()) > max(_CONTRAST * level, _SURE * error))
 
@@ -86,10 +88,11 @@ def of_meter(trace: Trace) -> Evidence:
     return Evidence("meter", "checked", "the meter's readings neither stuck nor hit a ceiling")
 
 
-def has_bursts(busy: Trace) -> bool:
+def has_bursts(busy: Trace, idle: Trace | None) -> bool:
     values = known(busy.signal)
     rise = values.max() - np.median(values)
-    return bool(rise > max(_SURE * noise_of(values), _CONTRAST * abs(values.mean())))
+    noise = noise_of(values if idle is None else known(idle.signal))
+    return bool(rise > max(_SURE * noise, _CONTRAST * abs(values.mean())))
 
 
 def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence:
@@ -99,7 +102,7 @@ def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence
         readings = np.append(readings, known(idle.signal))
     if len(readings) and np.ptp(readings) == 0:
         raise _stuck(float(busy.time[-1] - busy.time[0]))
-    if idle is not None and differ(busy.signal, idle.signal):
+    if idle is not None and differ(busy.signal, idle.signal, second_rests=True):
         resting = known(idle.signal).mean()
         thirds = np.abs([part.mean() - resting for part in np.array_split(known(busy.signal), 3)])
         if thirds.min() < 0.1 * thirds.max():

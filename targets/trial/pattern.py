@@ -26,11 +26,13 @@ _GAP = "(?#gap)"
 _NOISE = r"(?:[#$&@^`\\]|[!?*~]\.?\d)"
 _BROKEN = rf"(?:{_NOISE}|\[\s*\d|[EWID] \(\d|<\w{{3}}>)"
 """Noise on the wire, or the start of a log's line, has cut into a number."""
-_NO_MORE_DIGITS = rf"(?![.,'_:]?\d|[eE][-+]?\d|\.?(?:{DAMAGE}|{_BROKEN}))"
+_GROUP = r"(?: \d{3}){1,4}\s?(?:[nuµ]s|cycles)\b"
+"""A space may part thousands, but only a unit after it shows that."""
+_NO_MORE_DIGITS = rf"(?!{_GROUP}|[.,'_:]?\d|[eE][-+]?\d|\.?(?:{DAMAGE}|{_BROKEN}))"
 _NO_OTHER_UNIT = r"(?![^\W\d_]|\s?(?:min(?:ute)?s|minute|secs?|second|hours?|ticks?)\b)"
 _REMARK = r"(?:\s*[(\[][^)\]]{1,30}[)\]])?"
 _GARBLED = (
-    rf"(?:\S{{0,30}}{DAMAGE}|[<>~]\s?\d|\d{{1,9}}[,':m]\d|"
+    rf"(?:\S{{0,30}}{DAMAGE}|[<>~]\s?\d|\d{{1,9}}[,':m_]\d|0x[\da-f]|\d{{1,3}}{_GROUP}|"
     rf"\d[\d.]{{0,30}}{_BROKEN}|{_NOISE}[\d.]|"
     r"[-+]?(?:nan|inf|ovf|overflow|infinity|null|none|timeout|timed out|"
     r"error|err|failed|n/a)(?:[nuµm]?s|cycles)?\b|\*{3}|#{3}|-{2}|\?)"
@@ -192,19 +194,20 @@ class Pattern:
             return "(?!)"
         field, before = self.fields[at], "".join(literals[: at + 1])
         units = _units_like(field.symbol or unit_of(field.name)[0])
+        remarked = rf"(?:[^\s\d]{{1,20}}\s){{1,2}}{NUMBER}\s?(?:{units})"
         if not re.search(r"[^\W\d_]{2}", before):
             after = _literal(literals[at + 1])
-            unit = f"(?:{units})" if field.spelt or not after else f"(?:{units})?"
+            unit = f"(?:{units})" if not after else f"(?:{units})?"
             near = rf"{_GARBLED}\S{{0,30}}\s*{unit}{after}"
             if at or "..." in before or not re.search(r"[^\W\d_]", before):
                 return near
-            return rf"{near}|{parts[0]}\d[\d.]{{0,30}}(?:\s*$|{_BROKEN})"
+            return rf"{near}|{parts[0]}(?:\d[\d.]{{0,30}}(?:\s*$|{_BROKEN})|{remarked})"
         cut_short = "" if "..." in before else r"|\s*$"
         odd = rf"{NUMBER}(?:\s*(?:{units}|min|sec|hour|tick|{DAMAGE}){cut_short})"
         start = "".join(parts[: at + 1]).removesuffix(r"\s*")
         # A remark may stand before the colon, as in "time (retry): 31 ms".
         start = re.sub(r"(:|=)?$", lambda end: rf"{_REMARK}{end[0]}", start, count=1)
-        return start + rf"\s*(?:{_GARBLED}|{odd})"
+        return start + rf"\s*(?:{_GARBLED}|{odd}|{remarked})"
 
     def read(self, line: str, readings: Readings) -> bool:
         """Tell whether the line matches, and add what it holds to `readings`."""

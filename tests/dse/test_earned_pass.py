@@ -220,6 +220,8 @@ def test_a_command_run_of_format_1_resumes_and_is_signed_off_with_todays_script(
         "took (retry) 31 ms",
         "took 3[00:00:07.412,000] <inf> battery: 41 percent",
         "took 3#.5 ms",
+        "took OVERRUN 31 ms",
+        "took 0x1f ms",
     ],
 )
 def test_bad_news_beside_the_results_bars_a_pass(study, said):

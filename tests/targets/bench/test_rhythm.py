@@ -142,3 +142,10 @@ def test_a_spoilt_capture_keeps_its_peak():
 
     [report] = peak_in(trace_of(every(PERIOD), change=gaps_and_a_peak), 2e-3)
     assert report.values["peak_power"] == [pytest.approx(0.2)]
+
+
+def test_work_just_before_the_marker_is_latency():
+    marked, earlier = trace_of(every(PERIOD), True), trace_of(every(PERIOD) - 12e-3)
+    watts = np.maximum(marked.power, np.resize(earlier.power, len(marked)))
+    report = seen_of(Trace.at_rate(500, power=watts, marker=marked.marker))[1]
+    assert report.figures("measured")["latency"].high >= BUSY + 12e-3
