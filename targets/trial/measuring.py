@@ -176,7 +176,13 @@ class Measuring(Target):
         except BaseException:  # Ctrl-C too, which is what a user does who sees the board hang.
             self.set_aside(config)
             raise
-        return self.attempts.added_to(result, self.provenance)
+        whole = self.attempts.added_to(result, self.provenance)
+        # Sign-off replaces this trial's means, but not a higher reading of an earlier round.
+        if any(
+            whole.figures[n].high > one.high for n, one in result.figures.items() if n in POWERS
+        ):
+            self.set_aside(config)
+        return whole
 
     def _with_retries(self, config: Config, image: Image, folder: Path, thorough: bool) -> Result:
         faults: list[Notice] = []
