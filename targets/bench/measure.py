@@ -230,6 +230,8 @@ class Measurer:
                 name: [one.low if kind_of(name).pooling == "mean" else one.value]
                 for name, one in seen.watts.intervals.items()
             }
+            if "energy" in powers and (average := seen.watts.intervals.get("average_power")):
+                powers["average_power"] = [average.value]  # Whole frames were seen to draw this.
             self.history[-1] = replace(taken.report, values={**report.values, **powers})
         return replace(taken, trace=trace)
 
