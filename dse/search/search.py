@@ -17,7 +17,7 @@ from dse.search.worker import WAIT_S, Worker
 from dse.store.database import State
 from power.errors import BenchError
 from power.notice import Notice
-from targets.knobs import Batch, Ints
+from targets.knobs import Batch, Ints, Mask
 from targets.result import Results
 
 MOST_TRIALS = 200
@@ -131,11 +131,15 @@ class Search:
         results = self._worker.run(seen).results
         # But what failed, crashed or fell out of the budget later is no answer.
         run = self._worker.run(records)
-        fell = judge(run.results, run.budget).standing == FAIL
-        fell &= judge(results, run.budget).standing != FAIL if len(results) == len(fell) else False
-        unsound = ~run.results.ok | fell | run.rows_with(lambda case: case.bad_news)
         keys = self._problem.space.keys
-        lost = np.isin(keys(results.batch.codes), keys(run.results.batch.codes[unsound]))
+
+        def among(rows: Mask) -> Mask:
+            return np.isin(keys(results.batch.codes), keys(run.results.batch.codes[rows]))
+
+        fails = judge(run.results, run.budget).standing == FAIL
+        barred = among(fails | run.rows_with(lambda case: case.bad_news))
+        # A trial that missed the budget by its own figures still shows where the limit lies.
+        lost = among(~run.results.ok) | (barred & (judge(results, run.budget).standing != FAIL))
         return replace(
             results, failure_codes=np.where(lost, 0, -1), failures=(Notice("failed", "failed"),)
         )

@@ -117,6 +117,7 @@ class AgentBoard(Board):
         self.say(f"{tag} {request}", "\n")
         for line in self.link.lines(seconds):
             if (fields := parse_reply(line, tag)) is not None:
+                self.link.forget(line, tag)
                 if fields.get("error") == "bad-request":
                     raise MeasurementError(f'the board did not understand "{request}"')
                 return fields

@@ -109,6 +109,11 @@ class Console:
             if left <= 0:
                 return
 
+    def forget(self, line: str, start: str) -> None:
+        """Take a reply that was understood out of its line, so that it raises no alarm."""
+        if line in self.heard:
+            self.heard[self.heard.index(line)] = line.partition(start)[0]
+
     def discard(self, seconds: float = 0.0) -> None:
         """Let pass what has come, and what comes for so long."""
         for _ in self.lines(seconds):
