@@ -68,6 +68,15 @@ def refuse_stuck(busy: Trace, period: float | None) -> None:
         raise _stuck(seconds)
 
 
+def _is_noisy(resting: Floats, step: float) -> bool:
+    """A quiet sensor flips between two codes where the current lies just between them."""
+    if noise_of(resting) == 0:
+        return False
+    near = resting[np.abs(resting - np.median(resting)) < 4 * step]
+    counts = np.sort(np.unique(near, return_counts=True)[1])
+    return bool(noise_of(resting) > 1.5 * step or counts[:-2].sum() > 0.02 * len(near))
+
+
 def of_meter(trace: Trace) -> Evidence:
     """Real current is as noisy at its highest as at its lowest. A sensor's full scale is not."""
     values = known(trace.signal if trace.current is None else trace.current)
@@ -77,7 +86,11 @@ def of_meter(trace: Trace) -> Evidence:
     piles_up = counts[-1] >= max(
         _FEWEST_FLAT, 2 * counts[:-1][levels[:-1] > 0.95 * top].max(initial=0)
     )
-    if piles_up and noise_of(low) > 0 and top > _FEWEST_STEPS * np.diff(levels).min():
+    if (
+        piles_up
+        and top > _FEWEST_STEPS * (step := np.diff(levels).min(initial=np.inf))
+        and _is_noisy(low, step)
+    ):
         text = (
             "the highest readings are all equal, as at a sensor's full scale; use a smaller shunt"
         )

@@ -149,3 +149,9 @@ def test_work_just_before_the_marker_is_latency():
     watts = np.maximum(marked.power, np.resize(earlier.power, len(marked)))
     report = seen_of(Trace.at_rate(500, power=watts, marker=marked.marker))[1]
     assert report.figures("measured")["latency"].high >= BUSY + 12e-3
+
+
+def test_a_quiet_sensor_that_rests_between_two_codes_is_not_taken_to_clip():
+    resting = np.random.default_rng(0).integers(35, 37, 400)
+    codes = np.where(np.arange(400) % 20 < 7, 970, resting)
+    assert of_meter(Trace.at_rate(500, current=codes * 25e-6)).state == "checked"
