@@ -13,7 +13,7 @@ _SURE = 5
 _FEWEST_STUCK = 20
 _FEWEST_FLAT = 15
 _FEWEST_STEPS = 200
-"""No sensor's full scale has fewer steps. Below that, equal readings are only coarse."""
+"""Below so many steps, the equal readings of a quiet sensor are only coarse."""
 LAG = "check the sensor, and a command meter's options.delay"
 UNSEEN = Evidence(
     "frames",
@@ -68,13 +68,16 @@ def refuse_stuck(busy: Trace, period: float | None) -> None:
         raise _stuck(seconds)
 
 
-def _is_noisy(resting: Floats, step: float) -> bool:
+def _is_noisy(resting: Floats, step: float, top: float) -> bool:
     """A quiet sensor flips between two codes where the current lies just between them."""
-    if noise_of(resting) == 0:
+    noise = noise_of(resting)
+    if noise > 1.5 * step:
+        return True
+    if noise == 0 or top <= _FEWEST_STEPS * step:
         return False
     near = resting[np.abs(resting - np.median(resting)) < 4 * step]
     counts = np.sort(np.unique(near, return_counts=True)[1])
-    return bool(noise_of(resting) > 1.5 * step or counts[:-2].sum() > 0.02 * len(near))
+    return bool(counts[:-2].sum() > 0.02 * len(near))
 
 
 def of_meter(trace: Trace) -> Evidence:
@@ -83,14 +86,9 @@ def of_meter(trace: Trace) -> Evidence:
     levels, counts = np.unique(values, return_counts=True)
     top, floor = levels[-1], np.quantile(values, 0.1)
     low = values[values <= (top + floor) / 2]
-    piles_up = counts[-1] >= max(
-        _FEWEST_FLAT, 2 * counts[:-1][levels[:-1] > 0.95 * top].max(initial=0)
-    )
-    if (
-        piles_up
-        and top > _FEWEST_STEPS * (step := np.diff(levels).min(initial=np.inf))
-        and _is_noisy(low, step)
-    ):
+    step = float(np.diff(levels).min(initial=np.inf))
+    below = counts[:-1][levels[:-1] > min(0.95 * top, top - 2.5 * step)].max(initial=0)
+    if counts[-1] >= max(_FEWEST_FLAT, 2 * below) and _is_noisy(low, step, top):
         text = (
             "the highest readings are all equal, as at a sensor's full scale; use a smaller shunt"
         )

@@ -155,3 +155,9 @@ def test_a_quiet_sensor_that_rests_between_two_codes_is_not_taken_to_clip():
     resting = np.random.default_rng(0).integers(35, 37, 400)
     codes = np.where(np.arange(400) % 20 < 7, 970, resting)
     assert of_meter(Trace.at_rate(500, current=codes * 25e-6)).state == "checked"
+
+
+def test_a_noisy_sensor_that_clips_at_few_steps_is_noticed():
+    resting = np.random.default_rng(0).normal(16, 2.5, 400).round()
+    codes = np.where(np.arange(400) % 20 < 7, 126, resting)
+    assert of_meter(Trace.at_rate(500, current=codes * 25e-6)).state == "missing"
