@@ -185,6 +185,8 @@ class Pattern:
             parts.append(field.regex(before, after) + _literal(after))
         source = "".join(parts) + (r"\b" if re.search(r"\w$", literals[-1]) else "")
         self._regex = _compiled(source)
+        # Without its last piece a line cannot match, and each start would scan all of it.
+        self._last = re.compile(source.split(_GAP)[-1], re.IGNORECASE)
         self._near = _compiled(self._near_miss(parts, literals))
 
     def _near_miss(self, parts: list[str], literals: list[str]) -> str:
@@ -211,7 +213,7 @@ class Pattern:
 
     def read(self, line: str, readings: Readings) -> bool:
         """Tell whether the line matches, and add what it holds to `readings`."""
-        matches = list(self._regex.finditer(line))
+        matches = list(self._regex.finditer(line)) if self._last.search(line) else []
         for match in matches:
             for field, text in zip(self.fields, match.groups(), strict=True):
                 readings.setdefault(field.name, []).append(field.with_unit(text))
