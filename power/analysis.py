@@ -35,7 +35,7 @@ class Analysis:
     """It is the mean over the whole capture."""
     accuracy: float | None
     """The meter's stated accuracy is in no interval."""
-    warnings: tuple[str, ...]
+    notices: tuple[Notice, ...]
     frames: Frames = NO_FRAMES
     """The figures rest on these, which are neither warm-up nor short of samples."""
     frames_found: int = 0
@@ -53,6 +53,11 @@ class Analysis:
     period: Interval | None = None
     rounding: float = 0.0
     """This much of the average power's doubt comes from edges that fall between two samples."""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The sentences of its notices."""
+        return tuple(map(str, self.notices))
 
 
 def analyze(
@@ -79,10 +84,7 @@ def analyze(
     )
     about = survey.about
     assert about is not None
-    warnings = [
-        *(Notice.of(text, "meter_warning") for text in about.warnings),
-        *_doubts(survey, about),
-    ]
+    warnings = [*about.notices, *_doubts(survey, about)]
 
     found = bursts = NO_FRAMES
     if about.clock == "device":
@@ -114,7 +116,7 @@ def analyze(
         duration=None if about.clock == "none" else survey.duration,
         mean_current=None if math.isnan(current) else current,
         accuracy=about.accuracy,
-        warnings=tuple(warnings),
+        notices=tuple(warnings),
         frames_found=len(found),
         from_marker=bool(marker.count and len(found)),
         **figures,

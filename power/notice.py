@@ -1,33 +1,74 @@
 """A sentence about a figure, a trial or a run, with a code that programs can rely on."""
 
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Effect = Literal["blocker", "doubt", "remark"]
+"""What a notice does to the verdict.
+
+A blocker keeps its configuration from passing. A doubt is allowed for in a figure's interval. A
+remark cannot change the verdict.
+"""
+
+_CODES: dict[Effect, tuple[str, ...]] = {
+    "blocker": (
+        # Evidence is missing.
+        "not_signed_off", "not_watched", "other_board", "not_built", "corner_missing", "unproven",
+        "copy_of_shared", "interrupted", "sources_changed", "output_differs", "period_not_kept",
+        "meter_not_alive", "frames_not_seen", "drift",
+        # Something went wrong once.
+        "crash", "unreliable", "late_start", "wrong_output", "output_unsteady", "unread_lines",
+        # A figure has no bound.
+        "over_range", "over_rating", "uncalibrated", "control_flow", "custom_operator",
+        "weak_sqnr_check",
+        # The trial gave no figures.
+        "unusable", "build_failed", "refused", "command_failed", "unreadable", "bench_fault",
+        "port_lost", "unreachable", "bad_measurement", "row_failed", "no_results", "no_result",
+        "failed", "error",
+    ),
+    "doubt": (
+        "mean_latency", "clock_not_read_back", "timer_disagrees", "cycles_uncounted",
+        "wide_interval", "in_step", "meter_lags", "whole_command", "meter_accuracy_assumed",
+        "meter_offset", "meter_step", "lost_samples", "zero_readings", "zero_idle",
+        "no_npu_compiler", "several_boards", "bench_offset",
+    ),
+    "remark": (
+        "achieved_clock", "not_read_back", "late_frames", "retried", "failed_before", "no_meter",
+        "meter_accuracy_stated", "cheaper", "period_binds", "costs", "outside_space",
+        "rivals_not_built", "shrink", "failure_rule", "partly_delegated", "reference_moved",
+        "changed_since", "note", "cliff", "little_delegated", "npu_slower", "npu_no_faster",
+        "low_sqnr", "fixed_shapes", "npu_unused", "per_channel",
+        "nothing_measured", "workload_not_added", "wake_unknown", "idle_knob", "knob_like_corner",
+        "meter_off_supply", "ruled_out_by_estimate",
+        # These say how a capture was read.
+        "no_frames", "few_frames", "no_marker", "marker_unnamed", "rows_left_out", "samples_held",
+        "trace_cut", "no_voltage", "own_voltage", "no_current", "no_time_base", "energy_column",
+        "shunt_channel", "unit_corrected", "slow_meter", "meter_warning",
+    ),
+}  # fmt: skip
+EFFECTS = {code: effect for effect, codes in _CODES.items() for code in codes}
 
 
-class Notice(str):
-    """A notice is its sentence, so `warnings` are strings to every program that reads them.
-
-    Test the code, never the words. docs/notices.md lists every code.
-    """
+@dataclass(frozen=True)
+class Notice:
+    """A coded sentence. Code decides by the fields, and never by the words of `text`."""
 
     code: str
+    text: str
+    line: str = ""
+    """The line that a board or a program printed, if the notice is about one."""
 
-    def __new__(cls, code: str, text: str) -> Self:
-        notice = super().__new__(cls, text)
-        notice.code = code
-        return notice
+    def __post_init__(self) -> None:
+        if self.code not in EFFECTS:
+            raise ValueError(f"{self.code} is no code of a notice")
+
+    def __str__(self) -> str:
+        return self.text
 
     @property
-    def text(self) -> str:
-        return str(self)
-
-    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
-        return self.code, str(self)
-
-    @classmethod
-    def of(cls, text: str, code: str) -> "Notice":
-        """Give a code to a plain string, such as a plug-in's warning. A notice keeps its own."""
-        return text if isinstance(text, Notice) else cls(code, text)
+    def effect(self) -> Effect:
+        return EFFECTS[self.code]
 
     def after(self, opening: str) -> "Notice":
         """Return the same notice with some words in front."""
-        return Notice(self.code, opening + self)
+        return replace(self, text=opening + self.text)

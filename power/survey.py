@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from power.errors import MeasurementError
-from power.notice import Notice
 from power.quantities import show
 from power.trace import Floats, Trace, join
 
@@ -109,8 +108,8 @@ class Survey:
         against the samples between them.
         """
         source = self.about.source if self.about is not None else "the capture"
-        notices = self.about.warnings if self.about is not None else ()
-        why = "".join(f"; {n}" for n in notices if Notice.of(n, "").code == "zero_readings")
+        notices = self.about.notices if self.about is not None else ()
+        why = "".join(f"; {n}" for n in notices if n.code == "zero_readings")
         if not self.samples:
             raise MeasurementError(f"{source}: there is no valid sample{why}")
         if allowed is None and why and self.inner_lost_share <= ALLOWED_LOSS:

@@ -78,7 +78,7 @@ class _Timeline:
         arrays = arrays_of(readings, self.was_high)
         self.was_high = "marker" in arrays and bool(arrays["marker"][-1])
         warnings = (_HELD,) if self.gaps == "bursts" else ()
-        return Trace(np.append(time, end), **arrays, warnings=warnings)
+        return Trace(np.append(time, end), **arrays, notices=warnings)
 
 
 def evenly(pieces: Iterable[Readings], rate: float) -> Iterator[Trace]:

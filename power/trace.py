@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from power.errors import InputError
+from power.notice import Notice
 from power.provenance import Provenance
 
 Floats = NDArray[np.floating[Any]]
@@ -44,7 +45,7 @@ class Trace:
     """The host's clock cannot time a frame, and `none` only orders the samples."""
     inferences: int = 1
     """Each marker pulse spans this many, which is more than one in an MLPerf window."""
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
     @classmethod
     def at_rate(cls, rate: float, first: int = 0, **fields: Any) -> Self:
@@ -82,8 +83,15 @@ class Trace:
         first, last = np.searchsorted((self.time[:-1] + self.time[1:]) / 2, [start, end])
         return self.part(int(first), int(last))
 
-    def warned(self, *warnings: str) -> Self:
-        return replace(self, warnings=self.warnings + warnings)
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The sentences of its notices."""
+        return tuple(map(str, self.notices))
+
+    def warned(self, *notices: Notice | str) -> Self:
+        """Return the trace with further notices. A plug-in may give plain sentences."""
+        coded = (Notice("meter_warning", n) if isinstance(n, str) else n for n in notices)
+        return replace(self, notices=(*self.notices, *coded))
 
 
 class Capture:
@@ -138,7 +146,7 @@ def join(blocks: list[Trace]) -> Trace:
         time=np.concatenate([block.time[:-1] for block in blocks] + [blocks[-1].time[-1:]]),
         accuracy=max((block.accuracy for block in blocks if block.accuracy), default=None),
         unplaced_loss=sum(block.unplaced_loss for block in blocks),
-        warnings=tuple(dict.fromkeys(text for block in blocks for text in block.warnings)),
+        notices=tuple(dict.fromkeys(notice for block in blocks for notice in block.notices)),
         **arrays,
     )
 

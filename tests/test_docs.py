@@ -45,8 +45,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_notice_is_listed_by_its_code():
-    sources = (path for name in ("dse", "targets", "power") for path in (ROOT / name).rglob("*.py"))
-    made = r'(?:Notice\(|Need\("[^"]+",|Notice\.of\([\w.]+,)\s*"(\w+)"'
-    codes = {code for path in sources for code in re.findall(made, path.read_text("utf-8"))}
     listed = re.findall(r"`(\w+)`", (ROOT / "docs/notices.md").read_text("utf-8"))
+    sources = (path for name in ("dse", "targets", "power") for path in (ROOT / name).rglob("*.py"))
+    made = r'Notice\(\s*"(\w+)"'
+    codes = {code for path in sources for code in re.findall(made, path.read_text("utf-8"))}
     assert len(codes) > 50 and codes - set(listed) == set()

@@ -113,7 +113,10 @@ def _checked(
         say(f"  | {line}")
     if result.failure:
         raise BenchError(f"the trial failed: {result.failure}")
-    for line in [*(show_in_full(*named) for named in result.figures.items()), *result.notices]:
+    for line in [
+        *(show_in_full(*named) for named in result.figures.items()),
+        *map(str, result.notices),
+    ]:
         say(f"  {line}")
     judged = [problem.objective, *(limit.figure for limit in plan.budget.limits)]
     return found | {"point": point(config, result, judged), "transcript": text}

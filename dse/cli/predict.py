@@ -79,7 +79,7 @@ def predict(
         if not is_part(name):
             print(f"  {printable(show_in_full(name, figure))}")
     if result.failure:
-        print(f"  fails: {printable(result.failure)}")
+        print(f"  fails: {printable(result.failure.text)}")
 
 
 @o.with_budget_flags

@@ -86,7 +86,7 @@ def _about_best(run: Run, row: int) -> Iterator[Notice]:
     config = run.results.batch.config(row)
     records = run.records_of(config)
     told = bars(run)
-    yield from (n for n in result.notices if not any(bar.endswith(n) for bar in told))
+    yield from (n for n in result.notices if not any(bar.text.endswith(n.text) for bar in told))
     for name, hertz in result.achieved.items():
         asked, real = show_value(name, config[name]), show_value(name, hertz)
         yield Notice("achieved_clock", f"Asked for {name}={asked}, the board runs at {real}.")

@@ -62,7 +62,8 @@ class Inspection:
 
     @property
     def failure(self) -> str | None:
-        return self.compiled.failure or self.obstacle or self.result.failure
+        reason = self.compiled.failure or self.obstacle or self.result.failure
+        return str(reason) if reason else None
 
     @property
     def operators(self) -> list[Operator]:

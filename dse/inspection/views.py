@@ -70,7 +70,7 @@ def as_text(found: Inspection, every_operator: bool) -> str:
         _indented(_listing(found)) if every_operator else [],
         _labelled("Fallback", _fallbacks(found)),
         _labelled("Unusable", [found.failure] if found.failure else [])
-        + _labelled("Warning", warnings(found))
+        + _labelled("Warning", list(map(str, warnings(found))))
         + _labelled("Note", _notes(found))
         + _labelled("Try", advice(found)),
     ]

@@ -42,7 +42,7 @@ def excerpt(run: Run) -> Json:
         "figures": [_figure(run, name, rows, close) for name in names if name],
         "far": count - len(close),
         "failure": codes.tolist(),
-        "reasons": {c: clipped(results.failures[c], 500) for c in codes[codes >= 0].tolist()},
+        "reasons": {c: clipped(results.failures[c].text, 500) for c in codes[codes >= 0].tolist()},
         "usability": usability(run)[rows].tolist(),
         "lacks": sliders.lacks(run, rows),
         "stated": {

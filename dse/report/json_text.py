@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from power.notice import Notice
+
 FORMAT = 1
 
 
@@ -14,6 +16,8 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, Notice):
+        return value.text
     if isinstance(value, float):
         return float(f"{value:.12g}") if math.isfinite(value) else None
     return value

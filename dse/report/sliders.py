@@ -67,7 +67,7 @@ def lacks(run: Run, rows: Ints, *limits: Limit) -> Json:
     texts: dict[str, int] = {}
     codes = [-1] * len(rows)
     for at in np.flatnonzero(judged.verdict.barred[rows] | judged.doubted[rows]).tolist():
-        codes[at] = texts.setdefault(" ".join(bars_of(judged, rows[at])), len(texts))
+        codes[at] = texts.setdefault(" ".join(map(str, bars_of(judged, rows[at]))), len(texts))
     return {
         "texts": list(texts),
         "codes": codes if texts else [],

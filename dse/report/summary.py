@@ -51,7 +51,7 @@ def _verdict(run: Run) -> Iterator[str]:
         for one in wording.lines(run)
     )
     yield _table(["Figure", "Value", "Interval", "Source", "Limit", "Margin"], figures)
-    yield from (f"**Missing for a pass.** {markdown(bar)}" for bar in bars(run))
+    yield from (f"**Missing for a pass.** {markdown(bar.text)}" for bar in bars(run))
     config = run.results.batch.config(verdict.best)
     settings = ([name, show_value(name, value)] for name, value in config.items())
     yield from _section(wording.SETTINGS[verdict.outcome], _table(["Knob", "Value"], settings))

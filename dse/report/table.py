@@ -82,10 +82,12 @@ def _outcomes(run: Run, rows: Ints) -> tuple[Any, Columns]:
     ok, doubted = results.ok[rows], run.doubted[rows]
     cornerless = run.lacking.any(axis=0)[rows] & bool(run.plan.corners)
     unproven = ok & (run.verdict.barred[rows] | doubted) & (states != FAULTY)
-    reasons = np.array([*results.failures, None], dtype=object)[results.failure_codes[rows]]
+    reasons = np.array([*map(str, results.failures), None], dtype=object)[
+        results.failure_codes[rows]
+    ]
     reasons[states == OVERRUNS] = "its frame is longer than the period"
     reasons[cornerless & ok] = "it was not measured at every corner"
     for at in np.flatnonzero(doubted & ok):
-        reasons[at] = next(iter(bars_of(run, rows[at])), reasons[at])
+        reasons[at] = next(map(str, bars_of(run, rows[at])), reasons[at])
     marked = {"unproven": unproven.astype(int)} if unproven.any() else {}
     return np.where(ok & ~doubted & ~cornerless, "ok", "failed"), marked | {"reason": reasons}

@@ -128,4 +128,4 @@ def _notes(run: Run) -> list[tuple[str, str]]:
         ("Battery", life and f"{life} at this average power."),
         ("Trials", f"{tried} {run.plan.ending}".strip()),
     ]
-    return [(name, text) for name, text in notes if text]
+    return [(name, str(text)) for name, text in notes if text]

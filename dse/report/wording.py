@@ -286,7 +286,8 @@ def remarks(run: Run, found: list[Notice]) -> list[Notice]:
 
 
 def notes(run: Run, found: list[Notice]) -> list[str]:
-    return list(filter(None, [by_chip(run), by_rail(run), *remarks(run, found), failures(run)]))
+    said = [by_chip(run), by_rail(run), *remarks(run, found), failures(run)]
+    return [str(one) for one in said if one]
 
 
 def evidence(run: Run) -> list[tuple[str, Evidence]]:

@@ -76,7 +76,7 @@ class Case:
             found += [(record, notice) for notice in said if notice and notice.code in _BAD_NEWS]
             # What has worked and then fails is unreliable, whatever the reason.
             if worked and result.failure and result.failure.code not in _BENCH_FAULTS + _BAD_NEWS:
-                found.append((record, Notice("unreliable", result.failure)))
+                found.append((record, Notice("unreliable", result.failure.text)))
             worked = worked or result.failure is None
         return found
 

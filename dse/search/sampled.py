@@ -128,7 +128,7 @@ def _carry_bad_news(before: Run, changed: list[str], worker: Worker) -> None:
                 for record, notice in case.incidents
                 if record.corner == then
                 and notice.code not in judged_afresh
-                and not worker.target.ignores(notice)
+                and not worker.target.ignores(notice.line)
             )
             result = Result(worst, Notice("bench_fault", "it was measured another way"), incidents)
             # A corner that has gained or lost a name stands for the first that is like it.

@@ -52,6 +52,7 @@ def _loaded(value: Any) -> Any:
 class _Notice(Stored):
     code: str
     text: str
+    line: str = ""
 
 
 class _Knob(Stored):

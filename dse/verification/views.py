@@ -35,7 +35,7 @@ class Line:
 
 def lines(found: Verification) -> Iterator[Line]:
     run, verdict = found.run, found.run.verdict
-    why = run.results.result(0).failure or " ".join(bars(run))
+    why = str(run.results.result(0).failure or " ".join(map(str, bars(run))))
     state: State = "pass" if verdict.outcome == "pass" else "fail"
     yield Line(state, "budget", "verdict", why or wording.OUTCOMES[verdict.outcome].lower())
     for corner, layer in zip(run.plan.each_corner, run.layers, strict=True):
@@ -97,7 +97,7 @@ def headline(found: Verification) -> str:
 
 
 def _notes(found: Verification) -> list[str]:
-    return [notice for notice in caveats(found.run) if notice not in bars(found.run)]
+    return [notice.text for notice in caveats(found.run) if notice not in bars(found.run)]
 
 
 def as_text(found: Verification) -> str:

@@ -60,6 +60,6 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
                 power=power * 1e-6 * rate,
                 marker=inside if len(edges) else None,
                 inferences=max(counts, default=1) if len(edges) else 1,
-                warnings=() if len(edges) else (_NO_WINDOWS,),
+                notices=() if len(edges) else (_NO_WINDOWS,),
             ).supplied_at(int(millivolts[1]) / 1000 if millivolts else None)
             count += len(power)

@@ -135,7 +135,7 @@ def without_zeros(blocks: Iterable[Trace], always: bool) -> Iterator[Trace]:
     for block in blocks:
         signal = block.signal
         # A total that stands still for some steps only shows its resolution.
-        if not (lost := signal == 0).any() or BY_ENERGY in block.warnings:
+        if not (lost := signal == 0).any() or BY_ENERGY in block.notices:
             yield block
             continue
         changes = np.flatnonzero(np.diff(lost, prepend=False, append=False))

@@ -58,4 +58,4 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
         rate = _rate(parse_json(read_member(archive, "metadata.json"), "metadata.json"))
         warnings = (_THINNED,) if rate < RATE else ()
         for block in evenly(_readings(raw, int(pin[1]) if hints.marker else None), rate):
-            yield replace(block, accuracy=accuracy_at(block.signal), warnings=warnings)
+            yield replace(block, accuracy=accuracy_at(block.signal), notices=warnings)

@@ -20,9 +20,9 @@ def total_of(rails: Mapping[str, Trace]) -> Trace:
             raise InputError(f"--rail {name}: draws nothing, or less; check its shunt's polarity")
         if not np.array_equal(trace.time, first.time):
             raise InputError(f"--rail {name}: has samples at other times; analyse it alone")
-    warnings = dict.fromkeys(text for trace in rails.values() for text in trace.warnings)
+    notices = dict.fromkeys(notice for trace in rails.values() for notice in trace.notices)
     power = np.sum([trace.signal for trace in rails.values()], axis=0)
-    return replace(first, current=None, power=power, warnings=tuple(warnings))
+    return replace(first, current=None, power=power, notices=tuple(notices))
 
 
 def over_frames_of(total: Analysis, rail: Trace, analyze: Callable[..., Analysis]) -> Analysis:

@@ -38,7 +38,7 @@ class Layout:
     """The marker has this place in a PPK2's column of all eight pins."""
     even: bool = False
     """The program that wrote the log is known to sample evenly."""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     rate: float | None = None
     """A log without times has this rate, by the user's word or by its own."""
     per_sample: bool = False

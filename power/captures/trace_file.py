@@ -75,7 +75,7 @@ def save_trace(
                     if (array := getattr(block, name)) is not None:
                         archive.writestr(f"{n}/{name}", array.astype(kind).tobytes())
                 fields = {key: getattr(block, key, None) for key in _Block.model_fields}
-                codes = {text: text.code for text in block.warnings if isinstance(text, Notice)}
+                codes = {notice.text: notice.code for notice in block.notices}
                 notes.append(fields | {"start": float(block.time[0]), "codes": codes})
             archive.writestr(
                 INDEX, json.dumps({"format": FORMAT, "blocks": notes, "marker": marker})

@@ -134,9 +134,7 @@ class Meter(ABC):
             for block in blocks_of(raw):
                 self._check_own_voltage(block)
                 tightened = self.settings.accuracy is not None or block.accuracy is None
-                if any(
-                    Notice.of(w, "meter_warning").code == "meter_offset" for w in block.warnings
-                ):
+                if any(notice.code == "meter_offset" for notice in block.notices):
                     tightened = False  # An offset was added to the stated accuracy already.
                 simulated = self.simulated or block.provenance == "simulated"
                 block = replace(

@@ -83,7 +83,7 @@ def analyze_log(path: Path) -> Analysis | None:
         duration=None,
         mean_current=None,
         accuracy=None,
-        warnings=(Notice("no_meter", no_power),),
+        notices=(Notice("no_meter", no_power),),
         latency=Interval(median(times), times[0] - slack, times[-1] + slack),
     )
 

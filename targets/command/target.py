@@ -123,7 +123,9 @@ class CommandTarget(Measuring):
         read = (f"{name} {show_figure(name, one.value)}" for name, one in result.figures.items())
         meters = self.meter.each.values() if self.meter else ()
         meter = ", ".join(one.identity for one in meters) or "none, so latency only"
-        doubts = "; ".join(notice for notice in result.notices if notice.code != _NO_METER.code)
+        doubts = "; ".join(
+            notice.text for notice in result.notices if notice.code != _NO_METER.code
+        )
         return {"command": ", ".join(read), "meter": meter} | ({"doubts": doubts} if doubts else {})
 
     def after_failure(self, fault: MeasurementError, folder: Path) -> None:
@@ -207,7 +209,7 @@ class CommandTarget(Measuring):
         except ConnectionLostError:
             raise
         except MeasurementError as error:
-            failure = Notice("unreadable", error.notice)
+            failure = Notice("unreadable", str(error))
         if printed:
             self.attempts.alarms += printed.alarms
         else:

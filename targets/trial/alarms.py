@@ -69,7 +69,7 @@ def alarms(lines: Sequence[str]) -> list[Notice]:
     for code, regex in _REGEXES.items():
         distinct = {re.sub(r"\d+", "", line): line for line in filter(regex.search, lines)}
         for line in list(distinct.values())[:_MOST_ALARMS]:
-            found.append(Notice(code, f'it printed "{clipped(line, 80)}"; {_ADVICE}'))
+            found.append(Notice(code, f'it printed "{clipped(line, 80)}"; {_ADVICE}', line))
     return found
 
 
@@ -129,6 +129,7 @@ def unread(line: str) -> Notice:
         "unread_lines",
         f'"{clipped(line, 80)}" seems to carry a figure, but was not read; match it in the '
         f"study, or {_ADVICE}",
+        line,
     )
 
 

@@ -303,7 +303,7 @@ class Measuring(Target):
         """Unless the configuration is to blame, the failure's code says that the bench is."""
         failure, bad_news, hung = error.notice, self.attempts.bad_news, self.attempts.hung
         if isinstance(error, MeasurementError) and all(n.code == "over_range" for n in bad_news):
-            failure = Notice("bench_fault", failure)
+            failure = Notice("bench_fault", failure.text)
         try:
             self._give_up_if_hopeless(error, config, folder)
         except BenchError as stopped:

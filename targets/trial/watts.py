@@ -47,9 +47,8 @@ class Watts:
         resting = ("sleep_power", "active_power", "energy") if may_rest else ("sleep_power",)
         if any(found.high <= 0 for name, found in intervals.items() if name not in resting):
             raise MeasurementError("the meter reads no current; check that the board is fed by it")
-        said = (Notice.of(text, "meter_warning") for text in analysis.warnings)
         unstated = [_UNSTATED] if analysis.accuracy is None else []
-        return cls(analysis, intervals, (*said, *unstated))
+        return cls(analysis, intervals, (*analysis.notices, *unstated))
 
     @property
     def scatter(self) -> float:

@@ -108,7 +108,7 @@ def test_a_configuration_that_keeps_failing_in_sign_off_has_no_figures():
         Result(failure=Notice("crash", "hung")),
     ]
     result = settled([Record({"n": 1}, one, "sign_off") for one in repeats])
-    assert not result.figures and "hung" in result.failure
+    assert not result.figures and "hung" in result.failure.text
 
 
 def test_a_longer_period_adds_sleep():

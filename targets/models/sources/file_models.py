@@ -99,7 +99,7 @@ class TfliteModel(CompiledModel):
         for chosen in ledger.each(_KNOB):
             compiled = self.compile({**place, **chosen})
             if compiled.failure:
-                ledger.refuse(chosen, compiled.failure)
+                ledger.refuse(chosen, compiled.failure.text)
             elif compiled.program:
                 self._charge(ledger, {}, [Share(compiled.program, {STAGE: str(chosen[_KNOB])})])
         return self._program.stages

@@ -121,7 +121,7 @@ def test_a_study_with_faults_finds_the_same_winner(dse, study, tmp_path):
 
 def test_energy_mode_without_its_timestamps_is_refused(study):
     made = study(ENERGY_MODE + "\nretries = 0", 'kind = "ppk2"\nmarker = "D5"' + SIM)
-    assert "timestamp pin fell 0 times" in made.trial().failure
+    assert "timestamp pin fell 0 times" in made.trial().failure.text
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no pseudo-terminals")
@@ -147,7 +147,7 @@ def test_a_board_on_a_real_serial_device(study):
 def test_a_wrong_output_fails_the_trial(study):
     assert study('output = "0x5EED1E55"').trial().failure is None
     result = study('output = "5eed1e54"').trial()
-    assert "differs from the reference" in result.failure and not result.figures
+    assert "differs from the reference" in result.failure.text and not result.figures
 
 
 def test_a_setting_that_does_not_take_fails_the_trial(study):

@@ -82,7 +82,7 @@ def test_the_agent_survives_bad_requests_and_a_dead_emulator(tmp_path):
         )
         bench._rig._emulator.interrupt()
         again = bench.evaluate(config, tmp_path)
-    assert "measured again after a fault" in again.notices[0]
+    assert "measured again after a fault" in again.notices[0].text
     assert again.figures["time.hidden"].value == pytest.approx(
         first.figures["time.hidden"].value, 1e-3
     )

@@ -169,7 +169,7 @@ def test_an_operator_without_a_kernel_disqualifies_until_the_firmware_has_one(wr
 def test_an_arena_that_the_npu_cannot_use_is_refused(write_tflite, load, figures):
     model = load(write_tflite("CONV_2D"), "ethos-u85-256")
     place = {"weights": "sram", "arena": "dram"}
-    assert "cannot have its arena in dram" in model.compile(place).failure
+    assert "cannot have its arena in dram" in model.compile(place).failure.text
     costs = model.costs(tuple(Knob(name, (value,)) for name, value in place.items()))
     assert "cannot have its arena in dram" in figures(model, costs, place)
 

@@ -164,7 +164,7 @@ def test_local_response_norm_splits_the_model_and_says_why(normalized, figures):
     (left,) = (op for op in compiled.program.operators if op.reason)
     assert (left.name, left.origin) == ("aten::avg_pool3d", "1 (LocalResponseNorm)")
     assert {op.partition for op in compiled.program.operators} == {0, 1, None}
-    assert "no kernel for aten::avg_pool3d.out" in compiled.failure
+    assert "no kernel for aten::avg_pool3d.out" in compiled.failure.text
     assert "no kernel for aten::avg_pool3d.out" in figures(normalized, normalized.costs(()), {})
 
 
