@@ -39,7 +39,7 @@ class Command(TyperCommand):
 
 
 def _record(given: dict[str, Any], why: str) -> None:
-    from dse.verification.views import write_error
+    from dse.verification.writers import write_error
 
     write_error(map(Path, given.get("output") or ()), given.get("study") or "", why)
 
@@ -73,16 +73,16 @@ def verify(
     from dse.cli.progress import reporting
     from dse.report.export import check_destination
     from dse.study.file import load_study
-    from dse.verification import views
+    from dse.verification import views, writers
     from dse.verification.baseline import load_baseline
     from dse.verification.verify import verify as measure
 
     files = output or []
     for path in files:
-        if path.suffix.lower() not in views.WRITERS:
+        if path.suffix.lower() not in writers.WRITERS:
             raise InputError(f"{path}: cannot tell what to write; end it in .xml or .md")
         check_destination(path)
-        views.write(path, study, *views.stopped("it was cut short"))
+        writers.write(path, study, *writers.stopped("it was cut short"))
     rank_of(require)
     share = o.threshold_of(threshold)
     options = SearchOptions(out, seed=seed, at=o.pairs(at, "--at"))
@@ -91,7 +91,7 @@ def verify(
         found = measure(loaded, load_baseline(against), share, options, progress)
     found = replace(found, too_weak=check_provenance(found.run, require))
     for path in files:
-        views.write(path, study, list(views.lines(found)), views.headline(found))
+        writers.write(path, study, list(views.lines(found)), views.headline(found))
     if as_json:
         print_json(views.as_data(found))
     else:
