@@ -2,16 +2,22 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise, zip_longest
-
-import charset_normalizer
+from typing import TYPE_CHECKING
 
 from power.cells import is_blank, is_value
 from power.errors import InputError
 from power.headers import Header, bare_unit, header_of
+
+if TYPE_CHECKING:
+    from bs4 import UnicodeDammit
+
+# It would warn of every empty file, ahead of our own message.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 Row = list[str]
 Vocabulary = Callable[[Header], object]
@@ -19,21 +25,21 @@ Vocabulary = Callable[[Header], object]
 
 HEADER_WITHIN = 600
 """The header is among this many rows at the top."""
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEPARATORS = "\t;,|"
 _HINT = re.compile(r'\s*"?sep=(.)"?\s*$', re.IGNORECASE)
 _COMMENT = re.compile(r'^\s*"?(#+|//)\s*')
 
 
-def encoding_of(data: bytes) -> str:
-    """Return the likeliest encoding in which the data is lines of text."""
-    found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10.0)
-    return next((one.encoding for one in found if re.search("[\r\n]", str(one))), "utf_8")
+def decoded(data: bytes) -> "UnicodeDammit":
+    """Decode bytes by their byte order mark, or else as UTF-8, or else as Windows-1252."""
+    from bs4 import UnicodeDammit  # It takes a tenth of a second to import.
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
 
 
 def text_of(data: bytes) -> str:
     """Return a file's text, with LF for every kind of line end."""
-    text = data.decode(encoding_of(data), errors="replace")
+    text = decoded(data).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a")
 
 

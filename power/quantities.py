@@ -73,8 +73,9 @@ _ALSO_READ = [
     Unit("Wh", "energy", 3600.0),
     Unit("ohms", "resistance", 1.0),
 ]
-# No dimension has both milli and mega, so letter case seldom matters.
+# Letter case is ignored, except where a dimension has both milli and mega: see `find_unit`.
 _UNITS = {unit.symbol.lower(): unit for unit in _ALSO_READ + _SHOWN}
+_MILLIHERTZ = Unit("mHz", "frequency", 1e-3)
 _EXAMPLES: dict[Dimension, str] = {
     "time": "3 ms", "frequency": "192 MHz", "power": "25 mW", "energy": "70 uJ",
     "voltage": "1.8 V", "current": "5 mA", "charge": "220 mAh", "size": "512 KiB",
@@ -94,6 +95,8 @@ def find_unit(symbol: str) -> Unit | None:
     symbol = PER_INFERENCE.sub("", symbol.strip())
     if _BITS.fullmatch(symbol) or symbol in ("Mohm", "MOhm", "MΩ"):
         return None
+    if symbol == _MILLIHERTZ.symbol:
+        return _MILLIHERTZ
     return _UNITS.get(symbol.casefold().replace("μ", "u").replace("ω", "ohm"))
 
 

@@ -4,14 +4,13 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from power.delimited import text_of
 from power.errors import InputError
 
 MAX_BYTES = 1 << 20
 
 
 def read_text(path: Path) -> str:
-    """Read a small text file in UTF-8, UTF-16 or Windows-1252, with any line ends."""
+    """Read a small file in UTF-8, as TOML demands. A byte order mark is forgiven."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -19,7 +18,11 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}; check the path") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: larger than the 1 MiB that a study or profile may be")
-    return text_of(data)
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
 
 
 def parse_toml(text: str, where: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from power.captures import counters, mending
 from power.captures.hints import Candidate, Hints
 from power.captures.text_layout import Layout, layout_of
 from power.cells import CLOCK_TIME, MARKS, WHICH_MARK, decimal_mark, read_cell
-from power.delimited import encoding_of, text_of
+from power.delimited import decoded, text_of
 from power.errors import InputError
 from power.headers import Header
 from power.notice import Notice
@@ -168,7 +168,7 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
     if max(header.index for header in layout.columns.values()) >= _MAX_COLUMNS:
         raise InputError(f"it has over {_MAX_COLUMNS} columns; save a sample on each row")
     cells, time = _Cells(layout, hints), layout.columns.get("time")
-    pieces = _pieces(path, encoding_of(head), layout, cells)
+    pieces = _pieces(path, decoded(head).original_encoding or "utf-8", layout, cells)
     energy, warnings = layout.columns.get("energy"), layout.warnings
     if shunt := hints.shunt:
         pieces = (piece | {"current": piece["shunt"] / shunt} for piece in pieces)

@@ -1,8 +1,8 @@
 """A table of earlier measurements as results, with an account of how it was read."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Table:
     """These say how each column was read, and what was derived, merged or left out."""
     corners: tuple[str, ...] = ()
     """These of its knobs are really corners."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Each `metrics.NAME` that has a unit, with its symbol. Its values are in that unit."""
 
     @property
     def digest(self) -> str:
@@ -81,15 +83,15 @@ def _read(
 ) -> Table:
     sheet = open_sheet(settings.path, settings.sheet, Subject(is_known, has_results, is_note))
     fields, stated_meanings, goals = as_told(sheet, settings)
-    by_vela = vela.is_summary([field.header.text for field in fields])
+    by_vela = vela.is_summary([column.header.text for column in fields])
     if by_vela:
         by_maker = vela.meanings_of(fields)
         fields, stated_meanings = list(by_maker), by_maker | stated_meanings
     stated_meanings |= {corner_column(fields, name): f"corner.{name}" for name in named}
     ends = interval_columns(fields, stated_meanings)
-    fields = [field for field in fields if not any(field in own for own in ends.values())]
+    fields = [column for column in fields if not any(column in own for own in ends.values())]
     meanings = settle(fields, stated_meanings)
-    used = [field for field, meaning in meanings.items() if meaning.name]
+    used = [column for column, meaning in meanings.items() if meaning.name]
     question = f"{WHICH_MARK} (in a study, decimal under [target])"
     mark = MARKS.get(settings.decimal) or sheet.mark(used, question)
     stated, own = periods_of(meanings, mark)
@@ -134,7 +136,12 @@ def _read(
             "95 % interval, the mean and range of a metric, and any failure"
         )
     corners = tuple(meaning.name for meaning in meanings.values() if meaning.is_corner)
-    return Table(results, stated, tuple(readings), corners)
+    units = {
+        meaning.name: unit.symbol
+        for column, meaning in meanings.items()
+        if is_metric(meaning.name) and (unit := meaning.unit or column.unit)
+    }
+    return Table(results, stated, tuple(readings), corners, units)
 
 
 def _added(meanings: Meanings) -> dict[str, float]:
@@ -143,14 +150,14 @@ def _added(meanings: Meanings) -> dict[str, float]:
     whole = {"total", "end", "e2e", "overall", "pipeline", "incl", "including"}
     has_total = len(times) == 2 or any(whole & set(f.header.words) for f in times.values())
     stages = [
-        field
-        for field, meaning in meanings.items()
-        if is_stage(field.header) and field.unit and field.unit.dimension == "time"
-        if not meaning.stated and is_metric(meaning.name) and not is_metric(field.header.text)
+        column
+        for column, meaning in meanings.items()
+        if is_stage(column.header) and column.unit and column.unit.dimension == "time"
+        if not meaning.stated and is_metric(meaning.name) and not is_metric(column.header.text)
     ]
     if stages and times and not has_total:
         add, omit = (
-            " ".join(f'--column "{field.alias}={word}"' for field in stages)
+            " ".join(f'--column "{column.alias}={word}"' for column in stages)
             for word in ("add", "metric")
         )
         raise InputError(
@@ -162,26 +169,26 @@ def _added(meanings: Meanings) -> dict[str, float]:
 
 def _rate(meanings: Meanings) -> tuple[str, float] | None:
     """Return the rate that gives the latency of a table without times."""
-    rates = {field: meaning for field, meaning in meanings.items() if meaning.is_rate}
-    rates = {field: one for field, one in rates.items() if one.stated} or rates
+    rates = {column: meaning for column, meaning in meanings.items() if meaning.is_rate}
+    rates = {column: one for column, one in rates.items() if one.stated} or rates
     timed = any(meaning.name in ("latency", "inference") for meaning in meanings.values())
     if len(rates) > 1 and not timed:
         first = next(iter(rates))
         raise first.ask("is one of several rates that could give the latency", "rate", "metric")
-    batches = (field for field in meanings if "batch" in field.header.words)
-    if not timed and any(set(field.cells) != {"1"} for field in batches):
+    batches = (column for column in meanings if "batch" in column.header.words)
+    if not timed and any(set(column.cells) != {"1"} for column in batches):
         # A batch's results all come at its end, however many there are in a second.
-        rates = {field: meaning for field, meaning in rates.items() if meaning.stated}
-    return next(((one.name, rate_seconds(field) or 1.0) for field, one in rates.items()), None)
+        rates = {column: meaning for column, meaning in rates.items() if meaning.stated}
+    return next(((one.name, rate_seconds(column) or 1.0) for column, one in rates.items()), None)
 
 
 def _no_latency(meanings: Meanings) -> list[str]:
     """Say how a metric would become the latency, for a budget that turns out to need one."""
-    field = next((field for field, meaning in meanings.items() if is_metric(meaning.name)), None)
-    if field is None:
+    column = next((column for column, meaning in meanings.items() if is_metric(meaning.name)), None)
+    if column is None:
         return []
     return [
-        f"no column is a latency; one would be with {field.naming(likely_timing(field.header))}"
+        f"no column is a latency; one would be with {column.naming(likely_timing(column.header))}"
     ]
 
 

@@ -13,6 +13,8 @@ from power.quantities import parse, show
         ("120µs", "time", 120e-6),
         ("120 μs", "time", 120e-6),
         ("192MHZ", "frequency", 192e6),
+        ("500 mHz", "frequency", 0.5),
+        ("500 mhz", "frequency", 500e6),
         ("512 KiB", "size", 524288),
         ("512 kB", "size", 512000),
         ("8 MB", "size", 8e6),

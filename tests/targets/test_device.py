@@ -28,7 +28,7 @@ def test_a_figure_without_a_mark_counts_as_assumed():
 
 
 def test_a_profile_saved_by_notepad_is_the_same(tmp_path):
-    (tmp_path / "mine.toml").write_bytes(REFERENCE.replace("\n", "\r\n").encode("utf-16"))
+    (tmp_path / "mine.toml").write_bytes(REFERENCE.replace("\n", "\r\n").encode("utf-8-sig"))
     assert load_device("mine.toml", tmp_path).figures() == load_device("ethos-u55-128").figures()
 
 

@@ -60,8 +60,7 @@ def test_own_knobs_and_rules(read):
     [
         (STUDY.replace("\n", "\r\n"), "utf-8-sig"),
         (STUDY.replace("\n", "\r"), "utf-8"),
-        (STUDY, "utf-16"),
-        (STUDY.replace("3 ms", "3000 µs"), "cp1252"),
+        (STUDY.replace("3 ms", "3000 μs"), "utf-8"),
         (STUDY.replace("3 ms", "3\u00a0ms").replace("25 mW", "0.025W"), "utf-8"),
         (STUDY.replace("MHz", "mhz").replace('"npu"', '"NPU"').replace("imxrt", "IMXRT"), "utf-8"),
     ],
@@ -69,6 +68,12 @@ def test_own_knobs_and_rules(read):
 def test_saved_another_way_it_reads_the_same(read, text, encoding):
     plain, other = read(STUDY), read(text, encoding)
     assert (other.study.budget, values(other)) == (plain.study.budget, values(plain))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_study_that_is_not_utf_8_is_refused(read, encoding):
+    with pytest.raises(InputError, match="save the file as UTF-8"):
+        read(STUDY.replace("3 ms", "3000 µs"), encoding)
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,17 @@ def test_ways_to_name_a_unit(read, header):
     assert values(read(f'threads,"{header}"\n1,2.5\n'), "latency") == [2.5e-3]
 
 
+@pytest.mark.parametrize(("mu", "encoding"), [("μ", "utf-8"), ("µ", "utf-8"), ("µ", "cp1252")])
+def test_a_short_file_is_decoded_rightly(read, mu, encoding):
+    assert values(read(f"n,latency [{mu}s]\n1,900\n".encode(encoding)), "latency") == [900e-6]
+
+
+def test_a_metric_keeps_its_unit(read):
+    table = read("m,latency_ms,accuracy,recall [%],f1\na,1,88%,70,0.5\n")
+    assert table.units == {"metrics.accuracy": "%", "metrics.recall": "%"}
+    assert values(table, "metrics.accuracy") == [88]
+
+
 def test_units_may_have_a_row_of_their_own(read):
     table = read("clock,latency,average power\nMHz,us,mW\n192,2390,22.6\n")
     assert values(table, "latency") == [2.39e-3]
