@@ -56,7 +56,7 @@ class Table:
         with np.errstate(over="ignore"):
             data = [np.nan_to_num(array, nan=-1).astype("<f4").tobytes() for array in arrays]
         described = json.dumps(
-            [knobs, names, results.failures, self.period, *self.corners]
+            [knobs, names, list(map(str, results.failures)), self.period, *self.corners]
         ).encode()
         return digest_of_bytes(b"".join([described, *data]))
 
