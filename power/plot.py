@@ -1,7 +1,6 @@
 """A picture of a capture and its frames."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -43,7 +42,7 @@ def _draw(axes: Axes, blocks: Iterable[Trace], analysis: Analysis, span: Floats)
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def save_plot(blocks: Iterable[Trace], analysis: Analysis, path: Path) -> None:
+def draw_capture(blocks: Iterable[Trace], analysis: Analysis) -> Figure:
     """Draw the whole capture, and below it a few frames from close up if there are many."""
     ends = np.array([block.time[[0, -1]] for block in blocks])
     spans, frames = [np.array([ends[0, 0], ends[-1, 1]])], analysis.frames
@@ -56,4 +55,4 @@ def save_plot(blocks: Iterable[Trace], analysis: Analysis, path: Path) -> None:
         _draw(axes, blocks, analysis, span)
     figure.legend(*panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.suptitle(f"{analysis.source[-80:]}: {analysis.provenance}", parse_math=False)
-    figure.savefig(path, dpi=130)
+    return figure

@@ -37,30 +37,42 @@ def _value(text: str | None, dimension: Dimension, flag: str, *, zero: bool = Fa
 
 
 def _analyser(
-    warm_up: int | None, peak_window: str, allowed_loss: str | None, plot: Path | None
+    warm_up: int | None,
+    peak_window: str,
+    allowed_loss: str | None,
+    plot: Path | None,
+    *inputs: Path,
 ) -> Any:
     """Check the flags at once, so that a long capture is not taken in vain."""
     from power.analysis import analyze as analyze_capture
 
     window = _value(peak_window, "time", "--peak-window")
     loss = _value(allowed_loss, "share", "--allowed-loss", zero=True)
-    _check_output(plot, "--plot", ".png", ".svg", ".pdf")
+    _check_output(plot, "--plot", (".png", ".svg", ".pdf"), *inputs)
 
     def run(capture: "Capture", warm_up: int | None = warm_up) -> "Analysis":
         found = analyze_capture(capture, warm_up=warm_up, peak_window=window, allowed_loss=loss)
         if plot:
-            from power.plot import save_plot
+            from dse.report.plots.static import saved
+            from dse.store.outputs import write_output
+            from power.plot import draw_capture
 
-            save_plot(capture, found, plot)
+            figure = draw_capture(capture, found)
+            write_output(plot, saved(figure, plot.suffix.lower()[1:], dpi=130), inputs)
         return found
 
     return run
 
 
-def _check_output(path: Path | None, flag: str, *suffixes: str) -> None:
-    if path and path.suffix.lower() not in suffixes:
+def _check_output(path: Path | None, flag: str, suffixes: tuple[str, ...], *inputs: Path) -> None:
+    if path is None:
+        return
+    from dse.store.outputs import Outputs
+
+    if path.suffix.lower() not in suffixes:
         raise InputError(f"{flag}: {path.name} must end in {' or '.join(suffixes)}")
-    if path and (not path.parent.is_dir() or path.is_dir()):
+    Outputs(inputs).check(path)
+    if not path.parent.is_dir():
         raise InputError(f"{flag}: {path} cannot be written; name a file in a folder that exists")
 
 
@@ -107,7 +119,7 @@ def measure(
     seconds, wait = _value(duration, "time", "--duration"), _value(delay, "time", "--delay")
     analyser = _analyser(warm_up, peak_window, allowed_loss, plot)
     _value(voltage, "voltage", "--voltage")
-    _check_output(out, "--out", ".trace")
+    _check_output(out, "--out", (".trace",))
     given = {
         "kind": meter,
         "port": port,
@@ -124,7 +136,7 @@ def measure(
         time.sleep(wait or 0.0)
         capture = instrument.record(seconds)
     if out:
-        save_trace(capture, out, marker=marker)
+        save_trace(capture, out.resolve(), marker=marker)
     print_analysis(analyser(capture), json)
 
 
@@ -166,7 +178,7 @@ def analyze(
     first, last = _value(start, "time", "--from", zero=True), _value(end, "time", "--to")
     if last is not None and last <= (first or 0):
         raise InputError(f"--to: {end} is not after --from {start}")
-    analyser = _analyser(warm_up, peak_window, allowed_loss, plot)
+    analyser = _analyser(warm_up, peak_window, allowed_loss, plot, capture)
     if rail and shunt:
         raise InputError("--rail: takes columns of current or power; leave --shunt out")
     read = partial(

@@ -137,11 +137,9 @@ def fit(
     from dse.insights.calibrate import calibrate
     from dse.report.terminal import aligned
     from dse.results.run import Run
-    from dse.store.files import replacing
+    from dse.store.outputs import inputs_of, write_output
     from targets.knobs import show_config
 
-    if out and out.is_file() and "[clock]" not in out.read_text("utf-8", errors="replace"):
-        raise InputError(f"{out}: is there already, and is no profile; give another name")
     loaded = _load(run, device)
     if corner := loaded.plan.first_corner:
         warn(f"the profile is fitted to the first corner alone, {show_config(corner)}")
@@ -150,9 +148,10 @@ def fit(
         loaded = Run.of(loaded.folder, replace(loaded.plan, corners=()), [tried])
     done = calibrate(loaded)
     if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(out) as file:
-            file.write(done.text.encode())
+        # A profile that came by --device is in no study file, but the run has its text.
+        is_own = out.is_file() and out.read_text("utf-8", "replace") == loaded.plan.profile
+        inputs = [*inputs_of(loaded), *([out] if is_own else [])]
+        write_output(out, done.text.encode(), inputs)
     for name, (median, _) in done.errors.items():
         if median > _POOR_FIT:
             warn(f"the fit misses {label(name)} by {median:.0%}; measure more, or check the device")

@@ -40,7 +40,6 @@ def report(
     overrides: "Overrides",
 ) -> None:
     """Write a run's report again, under the same or another budget."""
-    from dse.report.export import check_destination
     from dse.report.page import write_report
     from dse.store.folder import REPORT_FILE, load_run
 
@@ -48,7 +47,6 @@ def report(
     path = output or run / REPORT_FILE
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report ends in .html; dse export writes other kinds of file")
-    check_destination(path, loaded)
     write_report(loaded, path)
     _tell(loaded, [path], [], as_json)
 
@@ -88,8 +86,9 @@ def export(
 ) -> None:
     """Write a plot, a table, a summary or firmware settings, by file extension; or a bundle."""
     from dse.report import export as exports
-    from dse.report.bundle import export_bundle
+    from dse.report.bundle import add_bundle
     from dse.store.folder import load_run
+    from dse.store.outputs import Outputs, inputs_of
 
     options = exports.ExportOptions(everything, plot, x, y)
     if output is None and (bundle is None or options != exports.ExportOptions()):
@@ -97,10 +96,10 @@ def export(
             "say what to write: -o FILE, or --bundle DIR, which takes no --all or plot"
         )
     loaded = load_run(run, overrides)
-    files, warnings = export_bundle(loaded.home, bundle) if bundle else ([], [])
-    if output:
-        files += exports.export(loaded, output, options)
-        warnings += exports.doubts(loaded, output)
+    outputs = Outputs(inputs_of(loaded))
+    warnings = add_bundle(outputs, loaded.home, bundle) if bundle else []
+    files = exports.export(loaded, output, options, outputs) if output else outputs.write()
+    warnings += exports.doubts(loaded, output) if output else []
     _tell(loaded, files, list(dict.fromkeys(warnings)), as_json)
 
 
@@ -124,9 +123,10 @@ def compare(
 ) -> None:
     """List what moved between two runs, and overlay their fronts."""
     from dse.report.comparison import Comparison
-    from dse.report.export import PICTURES, check_destination, save_plot
+    from dse.report.export import PICTURES, picture
     from dse.report.plots.pareto import overlay
     from dse.store.folder import load_run
+    from dse.store.outputs import inputs_of, write_output
 
     share = None if threshold is None else o.threshold_of(threshold)
     if output and output.suffix.lower() not in PICTURES:
@@ -135,8 +135,8 @@ def compare(
     if output and not found.figures:
         warn(f"the runs have no figure in common, so {output} is not written")
     elif output:
-        check_destination(output, found.old, found.new)
-        save_plot(overlay(found.old, found.new, found.figures, found.common), output, found.new)
+        plot = overlay(found.old, found.new, found.figures, found.common)
+        write_output(output, picture(plot, output, found.new), inputs_of(found.old, found.new))
     if as_json:
         print_json(found.data())
     else:

@@ -1,5 +1,6 @@
 """`dse verify`: is what was shipped still as good?"""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +12,7 @@ from dse.cli import options as o
 from dse.cli.output import Json, print_json
 from dse.cli.run import check_provenance, rank_of
 from dse.search.options import SearchOptions
-from power.errors import Error, InputError
+from power.errors import Error
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
@@ -41,7 +42,10 @@ class Command(TyperCommand):
 def _record(given: dict[str, Any], why: str) -> None:
     from dse.verification.writers import write_error
 
-    write_error(map(Path, given.get("output") or ()), given.get("study") or "", why)
+    study, against = (Path(given.get(name) or "") for name in ("study", "against"))
+    for path in given.get("output") or ():
+        with suppress(Error, OSError):  # One bad name must not keep the others from being written.
+            write_error([Path(path)], study, against, why)
 
 
 @o.with_budget_flags
@@ -71,18 +75,13 @@ def verify(
 ) -> None:
     """Measure the shipped configuration now. Exit with 1 if it misses the budget or got worse."""
     from dse.cli.progress import reporting
-    from dse.report.export import check_destination
     from dse.study.file import load_study
     from dse.verification import views, writers
     from dse.verification.baseline import load_baseline
     from dse.verification.verify import verify as measure
 
     files = output or []
-    for path in files:
-        if path.suffix.lower() not in writers.WRITERS:
-            raise InputError(f"{path}: cannot tell what to write; end it in .xml or .md")
-        check_destination(path)
-        writers.write(path, study, *writers.stopped("it was cut short"))
+    writers.write_error(files, study, against, "it was cut short")
     rank_of(require)
     share = o.threshold_of(threshold)
     options = SearchOptions(out, seed=seed, at=o.pairs(at, "--at"))
@@ -90,8 +89,7 @@ def verify(
     with reporting(None) as progress:
         found = measure(loaded, load_baseline(against), share, options, progress)
     found = replace(found, too_weak=check_provenance(found.run, require))
-    for path in files:
-        writers.write(path, study, list(views.lines(found)), views.headline(found))
+    writers.write(files, study, against, list(views.lines(found)), views.headline(found))
     if as_json:
         print_json(views.as_data(found))
     else:

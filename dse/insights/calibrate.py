@@ -1,5 +1,6 @@
 """A device profile fitted to a run's trials, and how well it predicts a trial left out."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from dse.sampler.planner import MOST_FITTED, counts_wake
 from dse.sampler.posterior import Posterior
 from dse.sampler.prior import Prior
 from dse.sampler.prior_terms import EXPONENT, TIME, Factor
+from dse.store.outputs import SEAL, SEALS
 from power.errors import InputError
 from targets.device import Device, Rated
 from targets.figures import HEADLINE
@@ -78,7 +80,9 @@ def calibrate(run: Run) -> Calibration:
     sources = [*device.sources, f"Fitted on {len(results)} {kind} trials of {run.plan.name}"]
     document["sources"] = tomlkit.item(sources).multiline(True)
     errors = _leave_one_out(prior, results)
-    return Calibration(tomlkit.dumps(document), fitted, moved, errors, len(results))
+    # The profile may have the seal of an earlier fit.
+    text = re.sub(f"# {SEALS.pattern.decode()}\r?\n", "", tomlkit.dumps(document))
+    return Calibration(f"# {SEAL}\n{text}", fitted, moved, errors, len(results))
 
 
 def _figures(

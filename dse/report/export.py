@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,8 +18,7 @@ from dse.report.points import answer, point_of
 from dse.report.summary import summary_of
 from dse.report.table import trials_frame
 from dse.results.run import Run
-from dse.store.files import copy, replacing
-from dse.store.folder import COPY_FILE, PLAN_FILE
+from dse.store.outputs import Outputs, checksum, inputs_of, inputs_of_study, receipt
 from power.errors import InputError, choices_hint
 from power.text import printable
 from targets.figures import key_of
@@ -44,15 +43,18 @@ class ExportOptions:
     y: str | None = None
 
 
-def export(run: Run, path: Path, options: ExportOptions) -> list[Path]:
-    """Write the run as the path's extension asks, and return the files that were written."""
+def export(
+    run: Run, path: Path, options: ExportOptions, outputs: Outputs | None = None
+) -> list[Path]:
+    """Write the run as the path's extension asks, with any earlier `outputs`, and list them."""
     kind = _format_of(path)
     if kind not in _WRITERS:
         raise InputError(f"{path}: cannot tell what to write; end it in {', '.join(_WRITERS)}")
     if kind not in PICTURES and (options.plot or options.x or options.y):
         raise InputError(f"--plot, --x and --y are for plots; end {path} in {', '.join(PICTURES)}")
-    check_destination(path, run)
-    return _WRITERS[kind](run.home if kind in _SETTINGS else run, path, options)
+    outputs = outputs or Outputs(inputs_of(run))
+    _WRITERS[kind](outputs, run.home if kind in _SETTINGS else run, path, options)
+    return outputs.write()
 
 
 def _format_of(path: Path) -> str:
@@ -61,28 +63,13 @@ def _format_of(path: Path) -> str:
     return path.suffix.lower() or path.name.lower()
 
 
-def check_destination(path: Path, *runs: Run) -> None:
-    """Make its folder, and refuse to write over what a run is made from."""
-    for run in runs:
-        own = [run.folder / name for name in (run.plan.source, PLAN_FILE, COPY_FILE)]
-        if path.resolve() in map(Path.resolve, own):
-            raise InputError(f"{path}: the run needs this file; give another name")
-    if path.is_dir():
-        raise InputError(f"{path}: is a folder; give the name of a file")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot make its folder: {error.strerror}") from None
-
-
-def save_plot(plot: Plot, path: Path, run: Run) -> None:
-    if path.suffix.lower() == ".html":
-        page.write_plot(plot, path, run)
-        return
+def picture(plot: Plot, path: Path, run: Run) -> bytes:
+    """Draw a plot in the format that the path's extension asks for."""
+    if _format_of(path) == ".html":
+        return page.plot_page(plot, run)
     from dse.report.plots import static  # matplotlib takes most of a second to import.
 
-    with replacing(path) as file:
-        static.save(plot, file, path.suffix.lower()[1:])
+    return static.picture(plot, _format_of(path)[1:])
 
 
 def _figure(run: Run, flag: str, word: str | None) -> str | None:
@@ -93,7 +80,7 @@ def _figure(run: Run, flag: str, word: str | None) -> str | None:
     raise InputError(f"{flag}: the run has no {word}; {choices_hint(word, known)}")
 
 
-def _pictures(run: Run, path: Path, options: ExportOptions) -> list[Path]:
+def _pictures(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> None:
     """With `--plot all`, the other plots go beside the Pareto plot."""
     asked = (options.plot or "pareto").lower().replace("_", "-")
     first = "pareto" if asked == "all" else asked
@@ -108,7 +95,6 @@ def _pictures(run: Run, path: Path, options: ExportOptions) -> list[Path]:
         "pareto": partial(pareto.pareto, x=x, y=y, whole=options.everything),
         "quality": partial(pareto.quality, whole=options.everything),
     }
-    written = []
     for name in dict.fromkeys([first, *(PLOTS if asked == "all" else ())]):
         plot = draw[name](run)
         if plot is None and name == first:
@@ -117,12 +103,10 @@ def _pictures(run: Run, path: Path, options: ExportOptions) -> list[Path]:
             raise InputError(f"{run.folder}: has no data for the {name} plot; {hint}")
         file = path if name == first else path.with_stem(f"{path.stem}-{name}")
         if plot and name == "pareto" and _format_of(path) == ".html":
-            page.write_pareto(run, file, pareto.chosen_axes(run, x, y), options.everything)
+            axes = pareto.chosen_axes(run, x, y)
+            outputs.add(file, page.pareto_page(run, axes, options.everything))
         elif plot:
-            save_plot(plot, file, run)
-        if plot:
-            written.append(file)
-    return written
+            outputs.add(file, picture(plot, path, run))
 
 
 def _as_text(cell: object) -> object:
@@ -130,7 +114,7 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _table(run: Run, path: Path, options: ExportOptions) -> list[Path]:
+def _table(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> None:
     rows, best = usual_front(run), run.verdict.best
     if best is not None and best not in rows:  # Without it, the table would tell another story.
         rows = np.append(rows, best)
@@ -140,33 +124,29 @@ def _table(run: Run, path: Path, options: ExportOptions) -> list[Path]:
             frame[name] = frame[name].map(_as_text)
     headers = [str(_as_text(name)) for name in frame.columns]
     separator = "\t" if _format_of(path) == ".tsv" else ","
-    with replacing(path) as file:
-        frame.to_csv(file, sep=separator, header=headers, index=False, lineterminator="\n")
-    return [path]
+    text = frame.to_csv(sep=separator, header=headers, index=False, lineterminator="\n")
+    outputs.add_with_receipt(path, text.encode(errors="replace"))
 
 
-def _json(run: Run, path: Path, options: ExportOptions) -> list[Path]:
+def _json(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> None:
     """Write what `dse best --json` prints. With --all, `points` has every trial, a line each."""
     head = json_text(answer(run))
+    outputs.add(path, _with_points(head, run) if options.everything else f"{head}\n".encode())
+
+
+def _with_points(head: str, run: Run) -> Iterator[bytes]:
     results, is_usable = run.results, usable(run).tolist()
-    with replacing(path) as file:
-        if not options.everything:
-            file.write(f"{head}\n".encode())
-            return [path]
-        file.write(f'{head[:-2]},\n  "points": ['.encode())
-        for row, good in enumerate(np.asarray(results.ok).tolist()):
-            result = results.result(row)
-            one = {"trial": row, "status": "ok" if good else "failed", "reason": result.failure}
-            one |= {"usable": is_usable[row], **point_of(run, row, in_full=False)}
-            file.write(f"{',' if row else ''}\n    {json.dumps(plain(one))}".encode())
-        file.write(b"\n  ]\n}\n")
-    return [path]
+    yield f'{head[:-2]},\n  "points": ['.encode()
+    for row, good in enumerate(np.asarray(results.ok).tolist()):
+        result = results.result(row)
+        one = {"trial": row, "status": "ok" if good else "failed", "reason": result.failure}
+        one |= {"usable": is_usable[row], **point_of(run, row, in_full=False)}
+        yield f"{',' if row else ''}\n    {json.dumps(plain(one))}".encode()
+    yield b"\n  ]\n}\n"
 
 
-def _summary(run: Run, path: Path, options: ExportOptions) -> list[Path]:
-    with replacing(path) as file:
-        file.write(summary_of(run).encode(errors="replace"))
-    return [path]
+def _summary(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> None:
+    outputs.add(path, summary_of(run).encode(errors="replace"))
 
 
 def winner_file(run: Run) -> Path:
@@ -195,22 +175,34 @@ def _npu_without_compiler(run: Run) -> str | None:
     return npu.kind if fileless and "npu" in backends else None
 
 
-def _model(run: Run, path: Path, options: ExportOptions) -> list[Path]:
+def _model(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> None:
     source = winner_file(run)
     if source.suffix != _format_of(path):
         raise InputError(f"{path}: the model is a {source.suffix} file; end the name in that")
-    copy(source, path)
-    return [path]
+    outputs.add_with_receipt(path, source.read_bytes(), _built(run))
 
 
-def _setting(run: Run, path: Path, options: ExportOptions) -> list[Path]:
+def _built(run: Run) -> Iterator[str]:
+    """Yield the checksum of each model that the run built, since a copy of one is ours."""
+    home, winner = run.home, winner_file(run)
+    yield checksum(winner.read_bytes())
+    # A build that needed no compiler is the user's own model.
+    named = inputs_of_study(run.folder / run.plan.source)
+    given = (one for one in named if one.suffix == winner.suffix)
+    sources = {checksum(path.read_bytes()) for path in given if path.is_file()}
+    built = (home.folder / r.folder / r.result.files.get("model", "") for r in home.records)
+    yield from {checksum(path.read_bytes()) for path in built if path.is_file()} - sources
+
+
+def _setting(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> None:
     """Write the settings, and beside them the winner's model unless they only define symbols."""
-    text, source = _SETTINGS[_format_of(path)](run), run.winner_file
-    with replacing(path) as file:
-        file.write(text.encode(errors="replace"))
-    if source is None or _format_of(path) == "Kconfig":
-        return [path]
-    return [path, *_model(run, path.with_suffix(source.suffix), options)]
+    kind, source = _format_of(path), run.winner_file
+    if source is None or kind == "Kconfig":
+        outputs.add(path, _SETTINGS[kind](run, "").encode(errors="replace"))
+        return
+    beside, model = path.with_suffix(source.suffix), source.read_bytes()
+    outputs.add(path, _SETTINGS[kind](run, receipt(beside, model)).encode(errors="replace"))
+    outputs.add(beside, model, _built(run))
 
 
 def doubts(run: Run, path: Path) -> list[str]:
@@ -225,7 +217,7 @@ def doubts(run: Run, path: Path) -> list[str]:
     return [printable(text) for text in found]
 
 
-_WRITERS: dict[str, Callable[[Run, Path, ExportOptions], list[Path]]] = {
+_WRITERS: dict[str, Callable[[Outputs, Run, Path, ExportOptions], None]] = {
     **dict.fromkeys(PICTURES, _pictures),
     **dict.fromkeys((".csv", ".tsv"), _table),
     ".json": _json,

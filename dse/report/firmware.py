@@ -4,6 +4,7 @@ import re
 
 from dse.report import wording
 from dse.results.run import Run
+from dse.store.outputs import SEAL
 from power.errors import InputError
 from power.text import printable
 from targets.bundle.symbols import Symbol, header_of, identifier, symbols_of
@@ -28,8 +29,11 @@ def _symbols(run: Run) -> list[Symbol]:
     return symbols_of(run.results.batch.knobs, config, more)
 
 
-def _comment(run: Run) -> list[str]:
-    """Write ASCII, with nothing that could end a comment or join the next line to it."""
+def _comment(run: Run, receipt: str) -> list[str]:
+    """Write ASCII, with nothing that could end a comment or join the next line to it.
+
+    `receipt` is that of the model that is written beside the file, if there is one.
+    """
     source = wording.provenance(run)
     lines = [
         f"Written by dse export from the study {run.plan.name}, conditions {run.plan.series}.",
@@ -40,12 +44,13 @@ def _comment(run: Run) -> list[str]:
             f"  {line.name} {line.value}" + (f", {line.limit}: {line.margin}" if line.limit else "")
             for line in wording.lines(run)
         ),
+        f"{SEAL} {receipt}".strip(),
     ]
     return [re.sub(r"[^ -~]|[*\\?$]", "_", line) for line in lines]
 
 
-def header(run: Run) -> str:
-    return header_of(_symbols(run), _comment(run))
+def header(run: Run, receipt: str) -> str:
+    return header_of(_symbols(run), _comment(run, receipt))
 
 
 def _kconfig_value(value: Value, special: str = '"\\') -> str:
@@ -57,7 +62,7 @@ def _kconfig_value(value: Value, special: str = '"\\') -> str:
     return '"' + "".join(f"\\{c}" if c in special else c for c in printable(str(value))) + '"'
 
 
-def fragment(run: Run) -> str:
+def fragment(run: Run, receipt: str) -> str:
     """Write a Kconfig fragment, for prj.conf or merge_config.sh."""
     settings = (
         f"# CONFIG_{symbol.name} is not set"
@@ -65,10 +70,10 @@ def fragment(run: Run) -> str:
         else f"CONFIG_{symbol.name}={_kconfig_value(symbol.value)}"
         for symbol in _symbols(run)
     )
-    return "\n".join([*(f"# {line}" for line in _comment(run)), *settings, ""])
+    return "\n".join([*(f"# {line}" for line in _comment(run, receipt)), *settings, ""])
 
 
-def definitions(run: Run) -> str:
+def definitions(run: Run, receipt: str) -> str:
     """Define the symbols that a fragment sets, with the best configuration as their defaults."""
     blocks = []
     for symbol in _symbols(run):
@@ -76,4 +81,4 @@ def definitions(run: Run) -> str:
         # Unescaped, $(shell,...) in a value would be run.
         default = _kconfig_value(symbol.value, '"\\$')
         blocks.append(f'config {symbol.name}\n\t{kind} "{symbol.name}"\n\tdefault {default}\n')
-    return "\n".join([*(f"# {line}" for line in _comment(run)), "", *blocks])
+    return "\n".join([*(f"# {line}" for line in _comment(run, receipt)), "", *blocks])

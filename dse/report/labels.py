@@ -4,12 +4,15 @@ import operator
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, takewhile
 
+from dse.store.outputs import SEAL
 from power.text import printable
 from targets.knobs import Batch, Config, Knob, Value, show_value
 
+MARKDOWN_SEAL = f"[//]: # ({SEAL})\n"
+"""A link that nothing refers to, which no renderer of Markdown shows."""
 _WORD = re.compile(r"[^\W_]*$")
 _BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=[^\W\d]{1,3}\b|%)")
 _GLUE = "\ue000"
@@ -71,3 +74,9 @@ def wrapped(text: str, width: int, most: int | None = None) -> list[str]:
 def markdown(text: str) -> str:
     """Put text on one line, with nothing that Markdown would act on."""
     return re.sub(r"[\\`*_\[\]<>|&~#$@]", r"\\\g<0>", printable(text))
+
+
+def markdown_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Write plain texts as a table, or nothing if there is no row."""
+    lines = [f"| {' | '.join(map(markdown, row))} |" for row in (head, *rows)]
+    return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]]) if lines[1:] else ""

@@ -19,17 +19,15 @@ from dse.report.facts import facts
 from dse.report.plots import PLOTS, interactive
 from dse.report.plots.plot import Plot
 from dse.results.run import Run
-from dse.store.files import replacing
 from dse.store.folder import REPORT_FILE
+from dse.store.outputs import SEAL, inputs_of, write_output
 from targets.knobs import show_value
 
 
 def write_report(run: Run, path: Path | None = None) -> Path:
     """Write the run's verdict, plots and trials as one HTML file."""
     plots = {name: draw(run) for name, draw in PLOTS.items() if name != "pareto"}
-    path = path or run.folder / REPORT_FILE
-    _write(
-        path,
+    page = _page(
         "report.html",
         run,
         {name: plot for name, plot in plots.items() if plot},
@@ -40,23 +38,23 @@ def write_report(run: Run, path: Path | None = None) -> Path:
         readings=run.plan.readings,
         facts=facts(run),
     )
-    return path
+    return write_output(path or run.folder / REPORT_FILE, page, inputs_of(run))
 
 
-def write_pareto(run: Run, path: Path, axes: tuple[str, str | None], whole: bool) -> None:
-    """Write the report's verdict and its Pareto plot alone, with the sliders."""
+def pareto_page(run: Run, axes: tuple[str, str | None], whole: bool) -> bytes:
+    """Return the report's verdict and its Pareto plot alone, with the sliders."""
     trials = excerpt(run)
     if axes != trials["axes"]:
         trials["stated"]["front"] = None
     trials |= {"axes": axes}
-    _write(path, "plot.html", run, {}, trials=trials, verdict=_verdict(run), whole=whole)
+    return _page("plot.html", run, {}, trials=trials, verdict=_verdict(run), whole=whole)
 
 
-def write_plot(plot: Plot, path: Path, run: Run) -> None:
-    _write(path, "plot.html", run, {"plot": plot}, trials=None)
+def plot_page(plot: Plot, run: Run) -> bytes:
+    return _page("plot.html", run, {"plot": plot}, trials=None)
 
 
-def _write(path: Path, template: str, run: Run, plots: dict[str, Plot], **content: Any) -> None:
+def _page(template: str, run: Run, plots: dict[str, Plot], **content: Any) -> bytes:
     environment = Environment(
         loader=PackageLoader("dse.report"),
         autoescape=True,
@@ -84,10 +82,9 @@ def _write(path: Path, template: str, run: Run, plots: dict[str, Plot], **conten
         return Markup((own / name).read_text(encoding="utf-8"))
 
     page = environment.get_template(template).render(
-        content, plots=plots, data=Markup(packed), plotly=Markup(plotly), asset=asset
+        content, plots=plots, data=Markup(packed), plotly=Markup(plotly), asset=asset, seal=SEAL
     )
-    with replacing(path) as file:
-        file.write(page.encode("utf-8", errors="replace"))
+    return page.encode("utf-8", errors="replace")
 
 
 def _verdict(run: Run) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A run's verdict as Markdown, for a pull request, a ticket or a wiki."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from dse.insights.shrink import what_to_shrink
 from dse.insights.usable import usual_axes, usual_front
 from dse.report import wording
 from dse.report.facts import facts
-from dse.report.labels import markdown
+from dse.report.labels import MARKDOWN_SEAL, markdown, markdown_table
 from dse.results.run import Run
 from power.text import printable
 from targets.figures import show_figure
@@ -24,21 +24,16 @@ _MOST_ON_FRONT = 20
 def summary_of(run: Run) -> str:
     blocks = [f"# {markdown(run.plan.name)}", *_verdict(run), *_remedies(run)]
     blocks += _section("Notes", "\n".join(f"- {markdown(note)}" for note in _notes(run)))
-    blocks += _section("Corners", _table(*wording.at_corners(run)))
+    blocks += _section("Corners", markdown_table(*wording.at_corners(run)))
     evidence = ([name, one.state, one.text] for name, one in wording.evidence(run))
-    blocks += _section("Evidence", _table(["Subject", "State", "Found"], evidence))
+    blocks += _section("Evidence", markdown_table(["Subject", "State", "Found"], evidence))
     blocks += _section("Pareto front", *_front(run))
-    blocks += _section("Versions and hashes", _table(["Item", "Value"], facts(run).items()))
-    return "\n\n".join(blocks) + "\n"
+    blocks += _section("Versions and hashes", markdown_table(["Item", "Value"], facts(run).items()))
+    return "\n\n".join([*blocks, MARKDOWN_SEAL])
 
 
 def _section(heading: str, *blocks: str) -> list[str]:
     return [f"## {heading}", *filter(None, blocks)] if any(blocks) else []
-
-
-def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(map(markdown, row))} |" for row in (head, *rows)]
-    return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]]) if lines[1:] else ""
 
 
 def _verdict(run: Run) -> Iterator[str]:
@@ -50,11 +45,13 @@ def _verdict(run: Run) -> Iterator[str]:
         [one.name, one.value, one.interval, one.provenance, one.limit, one.margin_in_full]
         for one in wording.lines(run)
     )
-    yield _table(["Figure", "Value", "Interval", "Source", "Limit", "Margin"], figures)
+    yield markdown_table(["Figure", "Value", "Interval", "Source", "Limit", "Margin"], figures)
     yield from (f"**Missing for a pass.** {markdown(bar.text)}" for bar in bars(run))
     config = run.results.batch.config(verdict.best)
     settings = ([name, show_value(name, value)] for name, value in config.items())
-    yield from _section(wording.SETTINGS[verdict.outcome], _table(["Knob", "Value"], settings))
+    yield from _section(
+        wording.SETTINGS[verdict.outcome], markdown_table(["Knob", "Value"], settings)
+    )
 
 
 def _remedies(run: Run) -> list[str]:
@@ -92,6 +89,6 @@ def _front(run: Run) -> list[str]:
         ]
         for row in front[spaced].tolist()
     )
-    table = _table([*map(wording.capitalized, names), "Status", "Configuration"], rows)
+    table = markdown_table([*map(wording.capitalized, names), "Status", "Configuration"], rows)
     more = f"These are {len(spaced)} of its {len(front):,} points; a .csv export has all."
     return [table, more if len(front) > len(spaced) else ""]

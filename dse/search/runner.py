@@ -11,7 +11,8 @@ from dse.search.cover import cover
 from dse.search.options import Progress, SearchOptions
 from dse.space import MAX_LISTED
 from dse.store import files
-from dse.store.folder import PLAN_FILE, chip_folder, load_plan, save_plan
+from dse.store.folder import PLAN_FILE, REPORT_FILE, chip_folder, load_plan, save_plan
+from dse.store.outputs import Outputs, checksum, inputs_of_study
 from dse.study.chips import chip_studies
 from dse.study.file import Study
 from dse.study.planning import OF_PROFILE, plan_of, relative, workload_of
@@ -20,9 +21,12 @@ from power.errors import InputError
 from targets.device import parse_device
 from targets.workload import Workload
 
+_WINNERS = ("winner.pte", "winner.tflite")
+
 
 def run_study(study: Study, options: SearchOptions, progress: Progress) -> Run:
     folder = options.out or Path("runs") / study.name
+    _check_outputs(folder, study)
     studies = chip_studies(study)
     if len(studies) > 1:
         run = _of_chips(study, studies, folder, options, progress)
@@ -121,9 +125,20 @@ def _earlier_plan(folder: Path) -> Plan | None:
     return None
 
 
+def _check_outputs(folder: Path, study: Study) -> None:
+    """Refuse now, and not after the search, to write over an input or an edited report."""
+    if (folder / PLAN_FILE).is_file():
+        outputs = Outputs(inputs_of_study(study.path))
+        outputs.check(folder / REPORT_FILE)
+        for winner in filter(Path.is_file, (folder / name for name in _WINNERS)):
+            outputs.check(winner, [checksum(winner.read_bytes())])
+
+
 def _place_winner(run: Run) -> None:
     """Put the winner's compiled model where it is easy to find, and no earlier winner's."""
-    for suffix in (".pte", ".tflite"):
-        (run.folder / f"winner{suffix}").unlink(missing_ok=True)
-    if source := run.winner_file:
-        files.copy(source, run.folder / f"winner{source.suffix}")
+    source = run.winner_file
+    for path in (run.folder / name for name in _WINNERS):
+        if source and source.suffix == path.suffix:
+            files.copy(source, path)
+        else:
+            path.unlink(missing_ok=True)

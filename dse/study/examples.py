@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from dse.store.outputs import Outputs, checksum
 from power.errors import InputError, choices_hint
 
 _HOME = Path(__file__).parents[2] / "studies"
@@ -37,10 +38,7 @@ def copy_example(name: str, folder: Path) -> list[Path]:
     contents[Path("study.toml")] = _BORROWED.sub(r'"\2', study.replace(_AGENT, "agent")).encode()
     if folder.is_file():
         raise InputError(f"{folder}: is a file; give a folder")
+    outputs = Outputs()
     for path, content in contents.items():
-        if (folder / path).exists() and (folder / path).read_bytes() != content:
-            raise InputError(f"{folder / path}: is there already; give another folder")
-    for path, content in contents.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content)
-    return [folder / path for path in contents]
+        outputs.add(folder / path, content, [checksum(content)])
+    return outputs.write()

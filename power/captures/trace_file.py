@@ -65,7 +65,7 @@ def save_trace(
     capture: Trace | Capture, path: Path, *, limit: int | None = None, marker: str | None = None
 ) -> None:
     """Write the file whole or not at all, with at most `limit` samples and its marker's name."""
-    notes, partial = [], path.with_name(path.name + ".part")
+    notes, partial = [], path.with_name(f".{path.name}.part")
     try:
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for n, block in enumerate(_pieces(capture, limit)):

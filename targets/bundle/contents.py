@@ -101,10 +101,8 @@ def contents(model: Path, settings: str, told: Mapping[str, str]) -> dict[str, b
     return dict(sorted(files.items())) | {INDEX: f"{json.dumps(index, indent=2)}\n".encode()}
 
 
-def write(files: Mapping[str, bytes], folder: Path) -> list[Path]:
-    """The index is written last, so a folder that has it is whole."""
-    (folder / INDEX).unlink(missing_ok=True)
+def write(files: Mapping[str, bytes], folder: Path) -> None:
+    """Write a bundle into a new folder."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    return [folder / name for name in files]

@@ -69,8 +69,9 @@ def test_a_corner_that_needs_an_operator_is_listed_and_a_fault_leaves_no_old_res
     done = verify(1.1, "-o", "v.xml")
     assert done.returncode == 1 and "lot=B" in done.stdout
     assert "has 2 regressions at a threshold of 5% (2 checks skipped)" in done.stdout
+    last_night = (tmp_path / "v.xml").read_bytes()
     for flags in (["--latency", "3"], ["--latncy", "3ms"], ["-o", "v.txt"]):
-        (tmp_path / "v.xml").write_text("last night's pass")
+        (tmp_path / "v.xml").write_bytes(last_night)
         assert verify(1, *flags, "-o", "v.xml").returncode == 2
         assert ElementTree.parse(tmp_path / "v.xml").find("testsuite").get("errors") == "1"
     bare = {"format": 1, "best": {"config": {"mode": "slow"}, "details": {}}}

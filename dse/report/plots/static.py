@@ -1,8 +1,9 @@
 """Draws a plot as SVG, PNG or PDF with matplotlib, which needs no browser."""
 
+import io
 import warnings
 from collections.abc import Sequence
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -20,6 +21,7 @@ from matplotlib.transforms import Bbox
 from dse.report.labels import wrapped
 from dse.report.plots import plot as colors
 from dse.report.plots.plot import Axis, Panel, Plot, Rule, Series
+from dse.store.outputs import SEAL
 from power.text import clipped, printable
 from targets.knobs import Floats
 
@@ -53,7 +55,11 @@ LOOK: dict[Any, Any] = {
     "svg.hashsalt": "dse",
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
 }
-_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+_METADATA: dict[str, dict[str, Any]] = {
+    "svg": {"Creator": SEAL, "Date": None},
+    "pdf": {"Creator": SEAL, "CreationDate": None},
+    "png": {"Software": "mcu-dse"},  # Filling in a seal would break the CRC of its chunk.
+}
 
 
 class _Spot(NamedTuple):
@@ -121,13 +127,20 @@ class _Labeller:
         return 100_000 * clashes + int(padded.count_contains(self._marks))
 
 
-def save(plot: Plot, file: IO[bytes], kind: str) -> None:
-    """The same plot gives the same bytes."""
+def picture(plot: Plot, kind: str) -> bytes:
+    """Draw a plot as "svg", "png" or "pdf". The same plot gives the same bytes."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(LOOK)
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        draw(plot).savefig(file, format=kind, dpi=200, metadata=_UNDATED[kind])
+        return saved(draw(plot), kind, dpi=200)
+
+
+def saved(figure: Figure, kind: str, dpi: int) -> bytes:
+    """Return a figure's file, marked as ours and without a date."""
+    file = io.BytesIO()
+    figure.savefig(file, format=kind, dpi=dpi, metadata=_METADATA[kind])
+    return file.getvalue()
 
 
 def draw(plot: Plot) -> Figure:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dse.report.comparison import Comparison
-from dse.report.export import save_plot
+from dse.report.export import picture
 from dse.report.plots.pareto import overlay
 from power.errors import InputError
 
@@ -64,8 +64,8 @@ def test_the_overlay_has_both_fronts(compared, cliff, tmp_path):
     before, after, *_ = overlay(found.old, found.new, found.figures, found.common).panels[0].series
     assert [*before.y, *after.y] == pytest.approx([34, 20, 34, 22])
     alone = Comparison.of(cliff, cliff, None)
-    save_plot(overlay(cliff, cliff, alone.figures, alone.common), tmp_path / "both.svg", cliff)
-    assert "320x320, npu" in (tmp_path / "both.svg").read_text(encoding="utf-8")
+    both = overlay(cliff, cliff, alone.figures, alone.common)
+    assert b"320x320, npu" in picture(both, tmp_path / "both.svg", cliff)
 
 
 def test_only_a_threshold_fails_the_command(dse, compared, tmp_path):

@@ -218,11 +218,6 @@ def test_what_cannot_be_exported_is_explained(talk, tmp_path, name, wish, told):
     assert not (tmp_path / name).exists()
 
 
-def test_the_users_own_table_is_not_written_over(sixty):
-    with pytest.raises(InputError, match="the run needs this file"):
-        export(sixty, sixty.folder.parent / "table.csv", ExportOptions())
-
-
 def test_exporting_a_setting_that_does_not_pass_warns(dse, talk, tmp_path):
     passing = dse("export", talk.folder, "-o", "out/w.h")
     assert (passing.returncode, passing.stdout.strip(), passing.stderr) == (0, "out/w.h", "")

@@ -1,0 +1,190 @@
+"""The files that a command writes for the user, and the rule for what they may replace.
+
+A file is replaced only if it is no input, and is as we wrote it. Three things show that:
+
+- A file that can hold a comment has its own checksum in one, where its writer put `SEAL`.
+- A table or a model has a `receipt`, in a hidden file or in the settings that came with it.
+- Any other file, and one from an earlier release, has a form that `signatures` knows.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from dse.results.run import Run
+from dse.store.signatures import has_signature
+from power.digests import digest, digest_of_bytes
+from power.errors import InputError
+from targets.tomlfile import parse_toml, read_text
+
+SEAL = "dse-seal1-0000000000000000"
+"""A writer puts this in a comment, and `Outputs.add` fills in the checksum. 1 is its format."""
+SEALS = re.compile(rb"dse-seal1-([0-9a-f]{16})")
+SETTINGS = (".h", ".conf", ".config", ".kconfig")
+"""These files hold the receipt of the model that was written beside them."""
+
+
+def checksum(data: bytes) -> str:
+    """Hash a file apart from its seal, and from white space, which git and editors change."""
+    return digest_of_bytes(SEALS.sub(b"", data, count=1).translate(None, b" \t\r\n"), 16)
+
+
+def receipt(path: Path, data: bytes) -> str:
+    """Return the word by which another file says that we wrote this data under this name."""
+    return f"dse-receipt1-{digest([path.name, checksum(data)], 16)}"
+
+
+def inputs_of_study(study: Path) -> list[Path]:
+    """List a study file or table, and every path that a text in the study file could name."""
+    with suppress(InputError, OSError):
+        study = study / "study.toml" if study.is_dir() else study
+        if study.suffix.lower() == ".toml":
+            texts = _texts(parse_toml(read_text(study), ""))
+            return [study, *(study.parent / path for path in map(os.path.expanduser, texts))]
+    return [study]
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def inputs_of(*runs: Run) -> Iterator[Path]:
+    """List what the runs' studies read today, and the files that their trials left."""
+    for run in runs:
+        yield from inputs_of_study(_real(run.folder / run.plan.source))
+        for record in run.home.records:
+            yield from (run.home.folder / record.folder / n for n in record.result.files.values())
+
+
+class Outputs:
+    """The files of one command. Each is checked when it is added, and `write` writes them all."""
+
+    def __init__(self, inputs: Iterable[Path] = ()) -> None:
+        self._inputs = {_identity(path) for path in inputs}
+        self._contents: dict[Path, Iterable[bytes]] = {}
+        self._named: list[Path] = []
+        self._stale: list[Path] = []
+
+    def check(self, path: Path, known: Iterable[str] = ()) -> None:
+        """Refuse a path that must not be written. `known` are checksums of files that we made."""
+        try:
+            size = path.stat().st_size
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}; give another name") from None
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder; give the name of a file")
+        if _identity(path) in self._inputs:
+            raise InputError(f"{path}: is an input, so it is not written over; give another name")
+        if not path.is_file() or (size and not _is_ours(_real(path), known)):
+            raise InputError(
+                f"{path}: is there already, and dse did not write it or it was changed since; "
+                "give another name, or move that file away"
+            )
+
+    def add(self, path: Path, content: bytes | Iterator[bytes], known: Iterable[str] = ()) -> None:
+        """Check a path, and keep its content for `write`. An iterator is read only then."""
+        self.check(path, known)
+        if _real(path) in self._contents:
+            raise InputError(f"{path}: two of the files have this name; give another name")
+        if isinstance(content, bytes) and SEAL.encode() in content:
+            seal = f"{SEAL[:-16]}{checksum(content)}"
+            content = content.replace(SEAL.encode(), seal.encode(), 1)
+        self._contents[_real(path)] = [content] if isinstance(content, bytes) else content
+        self._named.append(path)
+
+    def add_with_receipt(self, path: Path, content: bytes, known: Iterable[str] = ()) -> None:
+        """Add a file that has no room for a seal, and note it in a hidden file beside it."""
+        self.add(path, content, known)
+        real = _real(path)
+        # Earlier receipts stay, since a kill or a checkout may leave an earlier file in place.
+        receipts = [*_read(_receipts_of(real)).split(), receipt(real, content).encode()]
+        self._contents[_receipts_of(real)] = [line + b"\n" for line in dict.fromkeys(receipts)]
+
+    def remove(self, path: Path, known: Iterable[str] = ()) -> None:
+        """Check a path, and have `write` delete it."""
+        self.check(path, known)
+        self._stale.append(path)
+
+    def write(self) -> list[Path]:
+        """Write every file as a draft, and only then rename them, the first that was added last."""
+        drafts = {path: path.with_name(f".{path.name}.{os.getpid()}") for path in self._contents}
+        try:
+            for path, content in self._contents.items():
+                _draft(path, drafts[path], content)
+            for path in self._stale:
+                path.unlink(missing_ok=True)
+            for path, draft in reversed(drafts.items()):
+                draft.replace(path)
+        finally:
+            for draft in drafts.values():
+                with suppress(OSError):
+                    draft.unlink()
+        return self._named
+
+
+def write_output(path: Path, content: bytes, inputs: Iterable[Path] = ()) -> Path:
+    """Check and write a single file."""
+    outputs = Outputs(inputs)
+    outputs.add(path, content)
+    return outputs.write()[0]
+
+
+def _draft(path: Path, draft: Path, content: Iterable[bytes]) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot make its folder: {error.strerror}") from None
+    try:
+        with draft.open("wb") as file:
+            file.writelines(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    with suppress(OSError):
+        shutil.copymode(path, draft)
+
+
+def _is_ours(path: Path, known: Iterable[str]) -> bool:
+    data = path.read_bytes()
+    if seal := SEALS.search(data):
+        return seal[1].decode() == checksum(data)
+    word, hidden = receipt(path, data).encode(), _receipts_of(path)
+    witnesses = [hidden, *(one for one in path.parent.iterdir() if one.suffix.lower() in SETTINGS)]
+    if any(word in _read(witness) for witness in witnesses) or checksum(data) in known:
+        return True
+    return not hidden.exists() and has_signature(data)
+
+
+def _receipts_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.dse")
+
+
+def _read(path: Path) -> bytes:
+    with suppress(OSError):
+        if path.is_file():
+            return path.read_bytes()
+    return b""
+
+
+def _real(path: Path) -> Path:
+    """Follow symbolic links, so that a link stays and its target is replaced."""
+    return Path(os.path.realpath(path))
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Return what all the names and links of one file have in common."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
