@@ -24,11 +24,10 @@ class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, list(args))
-        except Exception as error:
-            # The class of a usage error differs between releases of typer.
-            if message := getattr(error, "format_message", None):
-                lenient = {"resilient_parsing": True, "ignore_unknown_options": True}
-                _record(self.make_context(ctx.info_name, args, None, **lenient).params, message())
+        except typer.TyperException as error:
+            lenient = {"resilient_parsing": True, "ignore_unknown_options": True}
+            given = self.make_context(ctx.info_name, args, None, **lenient).params
+            _record(given, error.format_message())
             raise
 
     def invoke(self, ctx: Any) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from power.errors import InputError, choices_hint
-from targets.models.formats.tflite import BUILT_IN
+from targets.models.formats.tflite import built_in
 from targets.models.npus.base import NpuCompiler
 from targets.models.program import Operator
 
@@ -73,7 +73,7 @@ class ListedNpu(NpuCompiler):
 
     def __post_init__(self) -> None:
         for name in self._listed:
-            if name not in BUILT_IN:
+            if name not in built_in().values():
                 raise InputError(
                     f"{self.device.name}: npu.operators: {name} is no operator of TensorFlow Lite; "
                     f"{choices_hint(name, sorted([*_ATEN, 'DEPTHWISE_CONV_2D']))}"
