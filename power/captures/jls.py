@@ -1,16 +1,16 @@
 """Joulescope's JLS version 2, through its maker's library in a child process."""
 
-import pickle
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+from power.captures import jls_reader
 from power.captures.hints import Candidate, Hints
+from power.child import Child
 from power.errors import InputError
 from power.imports import require
 from power.notice import Notice
@@ -19,17 +19,17 @@ from power.trace import Trace
 
 _MAGIC = b"jlsfmt\r\n \n \x1a  \xb2\x1c"
 _UNCLOSED = Notice("trace_cut", "the recording was not closed, so it may have lost its end")
-_READER = Path(__file__).with_name("jls_reader.py")
 
 
 def recognizes(candidate: Candidate) -> bool:
     return candidate.head.startswith(_MAGIC)
 
 
-def _receive(pipe: IO[bytes]) -> Any:
+def _receive(child: Child) -> Any:
+    child.send("next")
     try:
-        message = pickle.load(pipe)
-    except (EOFError, pickle.UnpicklingError):
+        message = child.receive()
+    except EOFError:
         raise InputError("the recording is damaged or cut short; save it again") from None
     if isinstance(message, str):
         raise InputError(message)
@@ -43,12 +43,8 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
     with tempfile.TemporaryDirectory() as folder:
         # The library repairs an unclosed recording in place, so it gets a copy.
         source = path if closed else shutil.copyfile(path, Path(folder, "copy.jls"))
-        command = [sys.executable, "-P", str(_READER), str(source), hints.marker or ""]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
-            assert child.stdout is not None
-            try:
-                rate = _receive(child.stdout)
-                for block in evenly(iter(partial(_receive, child.stdout), None), rate):
-                    yield block if closed else block.warned(_UNCLOSED)
-            finally:
-                child.kill()
+        with Child(jls_reader.main, stderr=subprocess.DEVNULL) as child:
+            child.send((str(source), hints.marker or ""))
+            rate = _receive(child)
+            for block in evenly(iter(partial(_receive, child), None), rate):
+                yield block if closed else block.warned(_UNCLOSED)

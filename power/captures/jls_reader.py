@@ -1,18 +1,17 @@
 """The child process in which pyjls runs, since a damaged file can crash it or loop it for ever.
 
-It is given a path and a marker's name, and pickles to its output the sample rate, each piece of
-readings and then None; or else a text that says what is wrong.
+It is given a path and a marker's name, and then answers each request with the sample rate, the
+next piece of readings or at last None; or else with a text that says what is wrong.
 """
 
 import faulthandler
-import os
-import pickle
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from power.child import Channel
 
 _BLOCK_SAMPLES = 1 << 17
 _PATIENCE = 5.0
@@ -53,21 +52,16 @@ def _messages(reader: Any, marker: str) -> Iterator[object]:
         yield None
 
 
-def main(path: str, marker: str) -> None:
+def main(parent: Channel) -> None:
     import pyjls
 
-    output = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # The library prints its complaints.
+    path, marker = parent.receive()
     patience = _PATIENCE + Path(path).stat().st_size / _SLOWEST_BYTES_PER_S
     # This watchdog needs no interpreter lock, and also works once the parent is gone.
     faulthandler.dump_traceback_later(patience, exit=True)
     with pyjls.Reader(path) as reader:
         for message in _messages(reader, marker):
             faulthandler.cancel_dump_traceback_later()
-            pickle.dump(message, output)
-            output.flush()
+            parent.receive()
+            parent.send(message)
             faulthandler.dump_traceback_later(patience, exit=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

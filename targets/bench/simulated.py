@@ -1,20 +1,15 @@
 """`port = "sim"`: the simulated bench in a process of its own, in place of the user's."""
 
-import json
-import os
-import pickle
-import subprocess
-import sys
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
+from power.child import Child
 from power.errors import BenchError, InputError, choices_hint
 from power.meters.settings import MeterSettings, table_of
 from power.simulators import SIMULATORS
 from targets.bench.settings import BenchSettings
-from targets.sim import probe
-from targets.sim.serve import Specimen, Tap, serve_bench
+from targets.sim import probe, serve
+from targets.sim.serve import Specimen, Tap
 from targets.sim.truth import Silicon
 from targets.target import Context
 
@@ -72,21 +67,12 @@ def simulated_bench(
 ) -> Iterator[tuple[BenchSettings, dict[str, MeterSettings]]]:
     """Point the settings at the simulator. The user's own commands are never run."""
     taps = taps_of(meters)
-    path = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", serve_bench.__module__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(path)},
-        start_new_session=True,
-    ) as child:
-        assert child.stdin and child.stdout
-        with suppress(OSError):
-            child.stdin.write(pickle.dumps((specimen, taps)))
-            child.stdin.flush()
-        if not (line := child.stdout.readline()):
-            raise BenchError("the simulated bench did not start")
-        urls = json.loads(line)
+    with Child(serve.main, start_new_session=True) as child:
+        child.send((specimen, taps))
+        try:
+            urls = child.receive()
+        except EOFError:
+            raise BenchError("the simulated bench did not start") from None
         knobs = [f"{name}={{{name}}}" for name in sorted(build_knobs)]
         changes = {
             "port": urls["board"],

@@ -7,26 +7,24 @@ import os
 import queue
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
-import threading
 import time
 import weakref
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import IO, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import platformdirs
 from filelock import FileLock
 from pydantic_core import to_jsonable_python
 
+from power.child import Child
 from power.digests import digest, digest_of_file
 from power.errors import BenchError, Error, InputError
 from power.quantities import parse, show
-from targets.models.worker import RESULT, adapter, content_of
+from targets.models.worker import RESULT, adapter, content_of, main
 
 TIME_LIMIT_S = 1200.0
 _PROGRESS_S = 30.0
@@ -34,7 +32,6 @@ _SIZE = "2 GiB"
 _IN_USE_S = 24 * 3600
 """A run may still need the files of an entry that it asked for this long ago."""
 _HERE = Path(__file__).parent
-_START = "import sys; sys.path.append(sys.argv[1]); from targets.models.worker import main; main()"
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
@@ -173,36 +170,21 @@ def trim(root: Path, size: float) -> None:
                     excess -= found[path][1]
 
 
-class _Compiler:
+class _Compiler(Child):
     def __init__(self, folder: Path) -> None:
-        self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed by `stop`
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(_HERE.parents[1])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._output,
-            cwd=folder,
-            env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONUTF8": "1"},
-        )
-        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._start = 0
-        pipe = self._process.stdout
-        threading.Thread(target=_listen, args=(pipe, self._replies), daemon=True).start()
-        self.stop = weakref.finalize(self, _stop, self._process, self._output)
+        self._output, self._start = tempfile.TemporaryFile("a+b"), 0  # noqa: SIM115
+        weakref.finalize(self, self._output.close)
+        environment = {"OMP_NUM_THREADS": "1", **os.environ, "PYTHONUTF8": "1"}
+        super().__init__(main, stderr=self._output, cwd=folder, env=environment)
 
     def do(self, order: object, doing: str, limit: float) -> dict[str, Any]:
         """Return the worker's reply, or one that tells of its `crash` or that it is `late`."""
-        assert self._process.stdin is not None
         self._start = self._output.seek(0, os.SEEK_END)
-        with contextlib.suppress(OSError):  # If it has died, so has its pipe of replies.
-            self._process.stdin.write(json.dumps(to_jsonable_python(order)).encode() + b"\n")
-            self._process.stdin.flush()
+        self.send(to_jsonable_python(order))
         started, due, reply = time.monotonic(), _PROGRESS_S, {"step": doing, "hint": ""}
         while "step" in reply:
             try:
-                line = self._replies.get(
-                    timeout=max(started + min(due, limit) - time.monotonic(), 0)
-                )
+                reply = self.receive(max(started + min(due, limit) - time.monotonic(), 0))
             except queue.Empty:
                 if due >= limit:
                     hint = f"{reply['hint']}, or " if reply["hint"] else ""
@@ -210,12 +192,9 @@ class _Compiler:
                     return {"late": f"{late}; {hint}raise model.time_limit"}
                 log.info("%.0f s: %s", due, reply["step"])
                 due += _PROGRESS_S
-                continue
-            if not line.endswith(b"\n"):
-                return {
-                    "crash": f"the compiler crashed while {reply['step']}: {self._last_words()}"
-                }
-            reply = json.loads(line)
+            except EOFError:
+                crash = f"the compiler crashed while {reply['step']}: {self._last_words()}"
+                return {"crash": crash}
         return reply
 
     def output(self) -> bytes:
@@ -224,23 +203,6 @@ class _Compiler:
         return self._output.read()
 
     def _last_words(self) -> str:
-        self._process.kill()
-        status = self._process.wait()
+        status = self.stop()
         lines = self.output().decode(errors="replace").strip().splitlines()
         return f"{lines[-1][:300] if lines else ''} (exit status {status})".strip()
-
-
-def _listen(pipe: IO[bytes], replies: "queue.SimpleQueue[bytes]") -> None:
-    with pipe:
-        for line in pipe:
-            replies.put(line)
-    replies.put(b"")
-
-
-def _stop(process: "subprocess.Popen[bytes]", output: IO[bytes]) -> None:
-    process.kill()
-    process.wait()
-    assert process.stdin is not None
-    with contextlib.suppress(OSError):
-        process.stdin.close()
-    output.close()

@@ -4,19 +4,18 @@ import contextlib
 import gc
 import json
 import os
-import queue
 import shutil
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import IO, Any, Literal, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from pydantic import TypeAdapter
 
+from power.child import Channel
 from power.digests import digest, digest_of_file
 from power.errors import InputError
 
@@ -26,17 +25,13 @@ _HERE = Path(__file__).parent
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 _opened: list[set[str]] = []
 _users_files: dict[str, dict[str, str]] = {"model": {}, "score": {}}
-_replies: list[IO[str]] = []
+_parents: list[Channel] = []
 
 
 def step(doing: str, hint: str = "") -> None:
     """Tell the waiting process what takes the time now, and how it could take less."""
-    _send({"step": doing, "hint": hint})
-
-
-def _send(reply: object) -> None:
-    for pipe in _replies:
-        print(json.dumps(reply), file=pipe, flush=True)
+    for parent in _parents:
+        parent.send({"step": doing, "hint": hint})
 
 
 @contextlib.contextmanager
@@ -133,26 +128,13 @@ def _serve(order: dict[str, Any]) -> dict[str, Any]:
     return answer
 
 
-def main() -> None:
-    """Answer a line of JSON with another. It ends when its input does, even in mid-task."""
-    # The pipes move to descriptors of their own, out of reach of what the user's code prints.
-    requests = os.fdopen(os.dup(0), "rb")
-    _replies.append(os.fdopen(os.dup(1), "w", encoding="utf-8"))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-
-    def listen() -> None:
-        for line in requests:
-            orders.put(line)
-        os._exit(0)
-
-    threading.Thread(target=listen, daemon=True).start()
+def main(parent: Channel) -> None:
+    """Answer each order of the waiting process."""
+    _parents.append(parent)
     gc.set_threshold(50_000)  # Compilers make millions of small objects, and few cycles.
     sys.dont_write_bytecode = True
-    del sys.argv[1:]
     sys.addaudithook(_audit)
     while True:
-        answer = _serve(json.loads(orders.get()))
+        answer = _serve(parent.receive())
         sys.stdout.flush()
-        _send(answer)
+        parent.send(answer)

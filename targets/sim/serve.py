@@ -1,20 +1,15 @@
-"""Serves a simulated board, its debug probe and meters on loopback ports.
-
-Run as a module, it takes its Specimen on stdin, and ends when stdin does.
-"""
+"""Serves a simulated board, its debug probe and meters on loopback ports."""
 
 import itertools
 import json
-import os
-import pickle
 import signal
-import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from power.child import Channel
 from power.simulators import Endpoint, Faults, Server, serve
 from power.simulators.simulator import Pins
 from targets.knobs import Floats, Knob
@@ -105,13 +100,9 @@ def serve_bench(
         yield urls
 
 
-def main() -> None:
+def main(parent: Channel) -> None:
+    """Serve the specimen and taps that the parent sends, until it ends this process."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the host still has a meter to stop
-    with serve_bench(*pickle.load(sys.stdin.buffer)) as urls:
-        print(json.dumps(urls), flush=True)
-        sys.stdin.buffer.read()
-        os._exit(0)
-
-
-if __name__ == "__main__":
-    main()
+    with serve_bench(*parent.receive()) as urls:
+        parent.send(urls)
+        parent.receive()

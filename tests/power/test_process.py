@@ -79,6 +79,13 @@ def test_a_daemon_that_keeps_the_pipe_does_not_hold_up_the_command():
         assert process.run([sys.executable, "-c", script], timeout=60).output.strip() == "started"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="there is no /dev/stderr")
+def test_writing_to_dev_stderr_keeps_earlier_output():
+    """If the output went to a file in place of a pipe, the shell would truncate it."""
+    done = process.run(["sh", "-c", "echo HardFault; echo done > /dev/stderr"], timeout=60)
+    assert done.output.split() == ["HardFault", "done"]
+
+
 def test_a_python_script_may_print_a_micro_sign(monkeypatch):
     monkeypatch.delenv("PYTHONIOENCODING", raising=False)
     command = [sys.executable, "-c", "print('2 \\xb5s')"]
