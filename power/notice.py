@@ -30,7 +30,7 @@ _CODES: dict[Effect, tuple[str, ...]] = {
         "mean_latency", "clock_not_read_back", "timer_disagrees", "cycles_uncounted",
         "wide_interval", "in_step", "meter_lags", "whole_command", "meter_accuracy_assumed",
         "meter_offset", "meter_step", "lost_samples", "zero_readings", "zero_idle",
-        "no_npu_compiler", "several_boards", "bench_offset",
+        "no_npu_compiler", "several_boards", "bench_offset", "wake_allowed",
     ),
     "remark": (
         "achieved_clock", "not_read_back", "late_frames", "retried", "failed_before", "no_meter",
@@ -38,7 +38,7 @@ _CODES: dict[Effect, tuple[str, ...]] = {
         "rivals_not_built", "shrink", "failure_rule", "partly_delegated", "reference_moved",
         "changed_since", "note", "cliff", "little_delegated", "npu_slower", "npu_no_faster",
         "low_sqnr", "fixed_shapes", "npu_unused", "per_channel",
-        "nothing_measured", "workload_not_added", "wake_unknown", "idle_knob", "knob_like_corner",
+        "nothing_measured", "wake_unknown", "knob_like_corner",
         "meter_off_supply", "ruled_out_by_estimate",
         # These say how a capture was read.
         "no_frames", "few_frames", "no_marker", "marker_unnamed", "rows_left_out", "samples_held",

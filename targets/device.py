@@ -316,4 +316,25 @@ def load_device(profile: str, folder: Path = Path(), where: str = "--device") ->
         if not path.is_file():
             hint = choices_hint(profile, profile_names())
             raise InputError(f"{where}: {profile} is neither a profile nor a file; {hint}")
-    return parse_device(read_text(path), str(path))
+    device = parse_device(read_text(path), str(path))
+    for key, reason in _without_effect(device):  # A profile that a run keeps must still open.
+        raise InputError(f"{path}: {key}: would have no effect, since {reason}; remove it")
+    return device
+
+
+def _without_effect(device: Device) -> Iterator[tuple[str, str]]:
+    """Yield each stated key that others leave without effect, and why."""
+    if device.cpu.cores == 1 and "parallel_share" in device.cpu.model_fields_set:
+        yield "cpu.parallel_share", "there is one core"
+    if device.npu and "npu" not in device.backends:
+        yield "npu", "there is no [backends.npu]"
+    if device.npu and device.npu.clock and "clock_ratio" in device.npu.model_fields_set:
+        yield "npu.clock_ratio", "the NPU has a clock of its own"
+    for name, memory in device.memories.items():
+        if memory.bandwidth and "clock_scale" in memory.vela:
+            yield f"memories.{name}.vela.clock_scale", "that follows from the bandwidth"
+    for name, rates in device.backends.items():
+        kinds = (f"cycles_per_{kind}_mac" for kind in ("conv", "depthwise", "matvec"))
+        if not any(getattr(rates, key) for key in kinds):
+            for key in sorted(rates.model_fields_set & {"cycles_per_output", "cycles_per_tap"}):
+                yield f"backends.{name}.{key}", "cycles_per_mac includes it"

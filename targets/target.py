@@ -46,6 +46,8 @@ class Context:
     aim: str | None = None
     """The figure that the budget names as its aim."""
     corners: tuple[Config, ...] = ()
+    added_power: float = 0.0
+    """The always-on load, if a real board's figures lack it."""
 
     @property
     def first_corner(self) -> Config:

@@ -46,6 +46,8 @@ class _Battery(Section):
     def joules(self) -> float:
         found = split(self.capacity)
         if found and found[1].dimension == "energy":
+            if self.voltage:
+                raise ValueError("only a capacity in mAh needs the voltage; remove that")
             return found[0]
         coulombs = parse(self.capacity, "charge", "capacity")
         if self.voltage is None:

@@ -31,7 +31,9 @@ def read_meters(
             raise InputError(f"{path}: {key}: name a rail with letters, digits and _, like core")
         if SUPPLY in corners.names and meter is not None:
             written = {"voltage": corners.listed[0][SUPPLY], **written}
-        found[name] = read_section(MeterSettings, written, str(path), key, path.parent)
+        found[name] = one = read_section(MeterSettings, written, str(path), key, path.parent)
+        if one.port == "sim" and one.sim_accuracy is not None:
+            found[name] = one.model_copy(update={"accuracy": one.sim_accuracy})
     if len({one.port == "sim" for one in found.values()}) > 1:
         raise InputError(f'{path}: rails: make the port of all of them "sim", or of none')
     try:

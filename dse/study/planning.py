@@ -7,13 +7,12 @@ from pathlib import Path
 
 from dse.results.plan import Plan, stated_accuracy
 from dse.study.setup import Setup
+from dse.study.unused import refuse_unused
 from power.digests import digest
 from power.meters.settings import table_of
 from power.notice import Notice
 from power.quantities import show
 from targets.corners import SUPPLY
-from targets.costs import Costs
-from targets.knobs import is_own
 from targets.target import SCRIPTS, Target
 from targets.tomlfile import parse_toml
 from targets.trial.sources import digest_of, script_files
@@ -37,6 +36,7 @@ def workload_of(setup: Setup, earlier: Plan | None = None) -> Workload:
 
 def plan_of(setup: Setup, target: Target, folder: Path, earlier: Plan | None = None) -> Plan:
     study, table, model = setup.study, setup.table, setup.model
+    refuse_unused(setup, target)
     conditions = _conditions(setup, target)
     return Plan(
         name=study.name,
@@ -83,6 +83,8 @@ def _conditions(setup: Setup, target: Target) -> dict[str, str]:
     """Their hash names the stored series, so not a word of these may change."""
     study, workload = setup.study, target.context.workload
     conditions = {"target": study.kind.name, **target.conditions()}
+    if study.workload.added_power and not target.follows_profile:
+        conditions["added power"] = show(study.workload.added_power, "power", 9)
     if setup.table:
         return conditions | {"table": setup.table.digest}
     conditions |= {
@@ -110,14 +112,6 @@ def _conditions(setup: Setup, target: Target) -> dict[str, str]:
 
 def _notices(setup: Setup, target: Target) -> list[Notice]:
     found = list(setup.notices)
-    workload = target.context.workload
-    if (
-        setup.study.kind.measures
-        and not target.follows_profile
-        and (workload.always_on or workload.other_work or workload.work_by_knob)
-    ):
-        text = "always_on and other_work are not added to measurements: the board must have them."
-        found.append(Notice("workload_not_added", text))
     if not target.follows_profile:
         stated = {m.accuracy for m in setup.study.meters.values() if m.accuracy is not None}
         for rail, meter in (
@@ -127,14 +121,7 @@ def _notices(setup: Setup, target: Target) -> list[Notice]:
                 text = f"{table_of(rail)}.voltage is none of corners.supply, so it stays as it is."
                 found.append(Notice("meter_off_supply", text))
         return [*map(stated_accuracy, sorted(stated)), *found]
-    costs = setup.costs or Costs((), ())
-    named = costs.knob_names | {name for obstacle in costs.obstacles for name in obstacle.when}
-    named |= workload.knob_names
-    who = "simulated board" if setup.study.kind.measures else "estimate"
-    idle = [knob.name for knob in setup.space.knobs if is_own(knob.name) and knob.name not in named]
-    return found + [
-        Notice("idle_knob", f"The {who} knows no effect of the knob {n}.") for n in idle
-    ]
+    return found
 
 
 def relative(path: Path, folder: Path) -> str:

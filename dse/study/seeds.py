@@ -7,6 +7,7 @@ import numpy as np
 from dse.results.period import at_period
 from dse.results.plan import Plan
 from dse.study.corners import as_in_table
+from dse.study.rows import completed
 from dse.study.setup import Setup
 from power.errors import InputError
 from targets.knobs import Config
@@ -37,6 +38,7 @@ def seeds_of(
         say("Only its rows of the first corner are used.")
     if table.period and plan.workload.period and table.period != plan.workload.period:
         results = at_period(results, table.period, plan.workload.period)
+    [results], _ = completed(setup.study, [results])
     fixed = {knob.name: knob.values[0] for knob in setup.space.knobs if len(knob.values) == 1}
     where = f"{setup.study.path}: search.start_from"
     names = {knob.name for knob in setup.space.knobs}

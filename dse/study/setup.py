@@ -1,7 +1,7 @@
 """From a study to the things that a run needs: its space, its costs and its target."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from dse.space import Space
 from dse.study.corners import as_in_table, corners_among
 from dse.study.file import Study
 from dse.study.knobs import KnobReader, offered_beside, within
+from dse.study.rows import completed
 from power.errors import InputError, choices_hint
 from power.notice import Notice
 from targets.costs import Costs
@@ -59,6 +60,7 @@ class Setup:
             seed=seed,
             aim=study.budget.aim,
             corners=self.corners,
+            added_power=study.workload.added_power,
         )
         try:
             target = study.kind.target(study.target, context)
@@ -90,7 +92,9 @@ def set_up(study: Study, say: Callable[[str], None]) -> Setup:
         raise InputError(f'{where}: an estimate needs a [model], like source = "model.tflite"')
     reader = KnobReader(where, study.device, model.knobs() if model else ())
     if study.kind.has_rows:
-        return _of_table(study, reader, model, say)
+        setup = _of_table(study, reader, model, say)
+        rows, allowed = completed(study, setup.rows)
+        return replace(setup, rows=rows, notices=(*setup.notices, *allowed))
     space = reader.space(written)
     if space.rules and not len(space.sample(np.random.default_rng(0), 10_000)):
         raise InputError(f"{where}: space.exclude: the rules leave no configuration; drop one")

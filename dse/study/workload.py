@@ -1,7 +1,7 @@
 """The study file's [workload], and how it depends on the knobs."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -25,6 +25,8 @@ class WorkloadSettings(Section):
     hop: int | None = Field(default=None, gt=0, lt=10**9, strict=True)
     other_work: Annotated[dict[str, float], BeforeValidator(_amounts)] = {}
     always_on: Annotated[float, quantity("power", zero=True)] = 0.0
+    included: tuple[Literal["always_on", "other_work"], ...] | None = None
+    """Which of those two the figures of a table or a real board have already."""
     peak_window: Seconds = Workload.peak_window
 
     @model_validator(mode="after")
@@ -39,6 +41,24 @@ class WorkloadSettings(Section):
     def one_period(self) -> float | None:
         """The period, if it is stated and is the same for every configuration."""
         return self.hop / self.sample_rate if self.hop and self.sample_rate else self.period
+
+    @property
+    def added_power(self) -> float:
+        """The power to add to the figures of a table or a real board."""
+        return 0.0 if "always_on" in (self.included or ()) else self.always_on
+
+    def check_included(self, where: str) -> None:
+        """Ask whether the figures of a table or a real board have the rest of the workload."""
+        if any(self.other_work.values()) and "other_work" not in (self.included or ()):
+            raise InputError(
+                f"{where}: workload.other_work: cannot be added to measured figures; have the "
+                'board do that work in each frame, and say so with included = ["other_work"]'
+            )
+        if self.always_on and self.included is None:
+            raise InputError(
+                f"{where}: workload.always_on: do the measured figures have this load already? "
+                'If so, say included = ["always_on"]; to have it added, say included = []'
+            )
 
     def workload(self, knobs: tuple[Knob, ...], where: str) -> Workload:
         """Check it against the knobs of the space."""

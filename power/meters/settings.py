@@ -28,6 +28,8 @@ class MeterSettings(Section):
     powers_board: bool = False
     accuracy: Share | None = Field(None, lt=1)
     """This replaces the maker's figure, for a meter that has been calibrated."""
+    sim_accuracy: Share | None = Field(None, lt=1, exclude=True)
+    """In a study, this stands for `accuracy` only while the port is `sim`."""
     marker: str | None = None
     shunt: Annotated[float, quantity("resistance")] | None = None
     """With this, the readings are volts across a resistor."""

@@ -52,4 +52,6 @@ def load_model(settings: ModelSettings, device: Device, folder: Path = Path()) -
         raise InputError("model.state: only a PyTorch model or a .pte has this; remove it")
     if suffix in (".tflite", ".lite"):
         return TfliteModel(path, settings, device)
+    if unused := settings.model_fields_set & {"kernels", "npu_cache"}:
+        raise InputError(f"model.{min(unused)}: only a compiled model has this; remove it")
     return StageModel(path, device)

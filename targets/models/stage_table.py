@@ -44,6 +44,7 @@ _ALIASES = {
     "latency": "time", "duration": "time", "core_clock": "clock", "frequency": "clock",
     "note": "notes", "comment": "notes", "comments": "notes", "source": "notes",
 }  # fmt: skip
+_REMARKS = {"remark", "remarks", "description", "kind", "type", "operator", "operators", "date"}
 _SUBJECT = Subject(
     knows=lambda header: _meaning(header) in (*_AMOUNTS, *_WORDS),
     is_wanted=lambda column: _meaning(column.header) == "stage",
@@ -87,16 +88,21 @@ def read_stage_table(path: Path, default_backend: str) -> list[Row]:
             rows.append(_row(words, stated, timed, f"{path}: row {line}", default_backend, mark))
     if not 0 < len(rows) <= MAX_ROWS:
         raise InputError(f"{path}: a stage table has a header and 1 to {MAX_ROWS} rows")
-    rows = _without_remarks(rows)
+    rows = _without_remarks(rows, path)
     _check(rows)
     return rows
 
 
-def _without_remarks(rows: list[Row]) -> list[Row]:
-    """A column of the user's own is a knob only if some stage has two values in it."""
+def _without_remarks(rows: list[Row], path: Path) -> list[Row]:
+    """Keep the user's own columns in which some stage has two values. Others must be remarks."""
     values = {(name, row.stage, value) for row in rows for name, value in row.when.items()}
     counts = Counter((name, stage) for name, stage, _ in values)
     knobs = {name for (name, _), count in counts.items() if count > 1} | set(PLACEMENT)
+    if unused := sorted({name for name, _ in counts} - knobs - _REMARKS):
+        raise InputError(
+            f"{path}: column {', '.join(unused)}: would have no effect, since every stage runs "
+            "once in each frame and none has two values there; remove it, or call it notes"
+        )
     return [replace(r, when={k: v for k, v in r.when.items() if k in knobs}) for r in rows]
 
 
@@ -167,6 +173,9 @@ def _row(
         raise InputError(f"{place}: name the stage, and not as one of {', '.join(RESERVED_PARTS)}")
     if not amounts.keys() & {"cycles", "time"}:
         raise InputError(f"{place}: {stage} has neither cycles nor a time; fill one in")
+    both = amounts.keys() >= {"cycles", "time", "clock"}
+    if both and not math.isclose(cycles("cycles"), cycles("time"), rel_tol=SPREADS["fitted"]):
+        raise InputError(f"{place}: its cycles do not take its time at its clock; keep one of them")
     if basis not in SPREADS:
         raise InputError(f"{place}: {basis} is no basis; {choices_hint(basis, SPREADS)}")
     if when.get("layout", "npu") not in LAYOUTS:

@@ -22,7 +22,7 @@ from targets.estimate.target import EstimateSettings, EstimateTarget
 from targets.evidence import Evidence
 from targets.figures import POWERS, base_of, figures_from, is_score
 from targets.knobs import Config, show_config
-from targets.result import Result
+from targets.result import Column, Result
 from targets.target import SCRIPTS, Context, StoppedError, Target
 from targets.trial.alarms import heeded
 from targets.trial.attempts import Attempts
@@ -34,6 +34,7 @@ from targets.trial.settings import TrialSettings
 from targets.trial.sources import digest_of, input_files, script_files
 from targets.trial.supply import in_supply, meters_at
 from targets.trial.template import names_in, respelled, words_of
+from targets.unmeasured import with_load
 
 FILES = {"transcript": "transcript.txt", "trace": "power.trace", "log": "commands.log"}
 _KEPT_SAMPLES = 1_000_000
@@ -183,7 +184,7 @@ class Measuring(Target):
         if compiled.failure:
             return compiled
         try:
-            result = self.measure(config, folder, thorough, compiled)
+            result = self._completed(self.measure(config, folder, thorough, compiled))
             result = replace(result, evidence=(*result.evidence, *self._evidence(result)))
             self._require_peak(result)
             self.worked = config
@@ -246,7 +247,14 @@ class Measuring(Target):
     def set_aside(self, config: Config) -> None:
         """Keep what the last measurement showed, where its result is not stored."""
         if remains := self.attempts.remains(self.provenance):
-            self.asides.append((config, remains))
+            self.asides.append((config, self._completed(remains)))
+
+    def _completed(self, result: Result) -> Result:
+        """Add the load that the meter does not see. The simulated board draws it itself."""
+        columns = {name: Column.of_figures([one]) for name, one in result.figures.items()}
+        columns = with_load(columns, 0.0 if self.follows_profile else self.context.added_power)
+        figures = {name: one for name, own in columns.items() if (one := own.figure(0))}
+        return replace(result, figures=figures)
 
     def proven(self, config: Config, folder: Path) -> Result:
         """Run the trial of `dse check`, whose failure is an error."""

@@ -46,6 +46,8 @@ _ATEN = {
 }
 _AS_TFLITE = {name: kind for kind, names in _ATEN.items() for name in names.split()}
 _RECURRENT = ("(GRU)", "(LSTM)", "(RNN)", "(GRUCell)", "(LSTMCell)")
+_OF_A_COMPILER = ("cycle_scale", "cycle_scale_depthwise")
+_OF_VELA = ("vela", "on_sram_port")
 
 
 @dataclass
@@ -72,6 +74,16 @@ class ListedNpu(NpuCompiler):
         return self.device.npu.operators if self.device.npu else ()
 
     def __post_init__(self) -> None:
+        npu, memories = self.device.npu, self.device.memories
+        unused = [f"npu.{key}" for key in _OF_A_COMPILER if getattr(npu, key, None)]
+        unused += [
+            f"memories.{n}.{k}" for n in memories for k in _OF_VELA if getattr(memories[n], k)
+        ]
+        if unused:
+            raise InputError(
+                f"{self.device.name}: {', '.join(unused)}: only an Ethos-U uses this; remove "
+                "it, and change the rates of [backends.npu] or a memory's bandwidth instead"
+            )
         for name in self._listed:
             if name not in built_in().values():
                 raise InputError(

@@ -1,5 +1,6 @@
 """A new family of NPUs is a class, a line in the table of families, and a profile."""
 
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,6 +25,7 @@ class Abacus(NpuCompiler):
 
 def device_with(kind, operators=()):
     text, npu = load_device("ethos-u55-128").text, f'kind = "{kind}"\noperators = {list(operators)}'
+    text = re.sub(r"(?m)^(cycle_scale|vela|on_sram_port).*$", "", text)
     return parse_device(text.replace('kind = "ethos-u55-128"', npu), "mine.toml")
 
 
@@ -89,3 +91,10 @@ def test_a_misspelt_operator_of_a_profile_is_refused(write_tflite, load):
 def test_a_misspelt_ethos_u_is_not_taken_for_an_unknown_npu(write_tflite, load, kind):
     with pytest.raises(InputError, match=f"npu.kind: {kind} is no Ethos-U"):
         load(write_tflite("CONV_2D"), device_with(kind))
+
+
+@pytest.mark.parametrize("key", ["cycle_scale", "cycle_scale_depthwise"])
+def test_a_scale_of_a_compilers_cycles_needs_a_compiler(write_tflite, load, key):
+    text = load_device("imxrt700").text.replace("[npu]", f"[npu]\n{key} = 100")
+    with pytest.raises(InputError, match=f"npu.{key}: only an Ethos-U"):
+        load(write_tflite("CONV_2D"), parse_device(text, "mine.toml"))

@@ -46,6 +46,8 @@ def test_a_table_as_people_save_it(tmp_path, text, encoding):
         ("stage,cycles,cycles\na,1,2\n", "there twice"),
         ("stage,cycles,bakend\na,1,dsp\n", "did you mean backend"),
         ("stage,cycles,after\na,1,b\nb,1,\n", "b is not a stage above a"),
+        ("stage,cycles,every,share\na,1,1,1\nb,1,10,0.2\n", "every, share: would have no effect"),
+        ("stage,cycles,time [ms],clock [MHz]\na,1000,5,100\n", "keep one of them"),
         ("stage,cycles\nsleep,1\n", "name the stage"),
         ("stage,cycles\n" + "".join(f"s{n},1\n" for n in range(65)), "more than 64 stages"),
     ],
