@@ -98,7 +98,7 @@ def test_a_pte_that_the_user_brings_is_tied_to_its_core(bundles, tmp_path, name,
 
     with pytest.raises(InputError, match="lowered for another core"):
         brought(other).costs(())
-    assert "lowered for another core" in brought(other).build({}, tmp_path).failure
+    assert "lowered for another core" in brought(other).build({}, tmp_path).failure.text
     folder = built(brought(own, state=[{"output": 0, "input": 1}]), tmp_path)
     index = json.loads((folder / "bundle.json").read_text())
     assert (

@@ -46,6 +46,7 @@ def figures():
     def estimated(model, costs, config):
         knobs = tuple(Knob(name, (value,)) for name, value in config.items())
         result = Estimate(model.device, costs, Workload(), knobs).explain(config)
-        return result.failure or {name: figure.value for name, figure in result.figures.items()}
+        values = {name: figure.value for name, figure in result.figures.items()}
+        return result.failure.text if result.failure else values
 
     return estimated

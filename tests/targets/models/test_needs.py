@@ -70,7 +70,7 @@ def test_the_cache_is_a_setting_that_a_finished_file_must_fit(write_tflite, load
     assert ram[384] - ram[64] == pytest.approx((384 - 64) * 1024)
     assert load(build.file, "ethos-u65-256").build(place, tmp_path).failure is None
     small = load(build.file, "ethos-u65-256", npu_cache="1 KiB")
-    assert "over model.npu_cache" in small.build(place, tmp_path).failure
+    assert "over model.npu_cache" in small.build(place, tmp_path).failure.text
 
 
 def test_a_u85s_chained_operations_are_not_taken_for_its_cache(shared_data, load, tmp_path):

@@ -54,7 +54,7 @@ def test_a_new_npu_partitions_and_costs_a_tflite_model(abacus, write_tflite, loa
 
 def test_a_placement_that_a_new_npu_refuses_cannot_win(abacus, write_tflite, load, figures):
     model = load(write_tflite("CONV_2D"), abacus)
-    assert model.compile({"weights": "flash"}).failure == "an abacus cannot read flash"
+    assert model.compile({"weights": "flash"}).failure.text == "an abacus cannot read flash"
     costs = model.costs(model.knobs())
     config = {"backend.model": "npu", "weights": "flash", "arena": "sram"}
     assert figures(model, costs, config) == "an abacus cannot read flash"

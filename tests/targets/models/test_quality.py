@@ -83,7 +83,7 @@ def test_precision_is_costed_only_when_the_space_names_it(model, figures):
         assert times[precision] == pytest.approx(built["inference"], rel=0.01)
     assert times["int16"] > times["int8"]
     assert "computes in float" in figures(model, costs, IN_FLOAT | INT16)
-    assert "only to 8 bits" in model.compile(INT16 | {"backend.total": "cmsis_nn"}).failure
+    assert "only to 8 bits" in model.compile(INT16 | {"backend.total": "cmsis_nn"}).failure.text
 
 
 @pytest.mark.parametrize(

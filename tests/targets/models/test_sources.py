@@ -94,10 +94,11 @@ def test_each_fault_of_a_model_gets_one_message(source, load):
         "state": "pass that state as an input and an output",
     }.items():
         failure = model.compile(ON_CPU | {"fault": fault}).failure
-        assert failure.code == "build_failed" and message in failure
+        assert failure.code == "build_failed" and message in failure.text
     with pytest.raises(InputError, match=r"122 of them in 0 \(GRU\).*backend.stage_0=portable"):
         model.compile({"fault": "unrolled"})
-    log = re.search(r"the log is (.*)\)", model.compile(ON_CPU | {"fault": "misfit"}).failure)[1]
+    misfit = model.compile(ON_CPU | {"fault": "misfit"}).failure
+    log = re.search(r"the log is (.*)\)", misfit.text)[1]
     assert "Traceback" in Path(log).read_text()
     with pytest.raises(BenchError, match="the compiler crashed"):
         model.compile(ON_CPU | {"fault": "crash"})

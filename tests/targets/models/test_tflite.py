@@ -78,7 +78,7 @@ def test_float_inputs_with_int8_weights_are_refused_on_a_microcontroller(write_t
     path = write_tflite("CONV_2D", floats=True, hybrid=True)
     for backend in ("npu", "cmsis_nn", "portable"):
         failure = load(path).compile({"backend.model": backend}).failure
-        assert "refuses float inputs with int8" in failure
+        assert "refuses float inputs with int8" in failure.text
     assert load(path, "imx93").compile({}).failure is None
 
 
@@ -160,7 +160,7 @@ def test_neutron_says_that_no_compiler_was_asked(write_tflite, tmp_path, load):
 def test_an_operator_without_a_kernel_disqualifies_until_the_firmware_has_one(write_tflite, load):
     path = write_tflite("CONV_2D", "FlexErf")
     failure = load(path).compile({}).failure
-    assert failure.code == "build_failed" and "no kernel for FlexErf" in failure
+    assert failure.code == "build_failed" and "no kernel for FlexErf" in failure.text
     assert load(path, kernels=["FlexErf"]).compile({}).failure is None
     warnings = load(write_tflite("Mine")).compile({}).warnings
     assert [warning.code for warning in warnings] == ["custom_operator", "npu_unused"]

@@ -328,7 +328,7 @@ def test_a_joined_program_runs_in_executorchs_own_runtime(load, tmp_path):
     assert sum(op.macs for op in read_pte(stock).operators) == MACS
     assert (
         "compiled for xnnpack, which ra8p1 does not have"
-        in load(stock, "ra8p1").compile({}).failure
+        in load(stock, "ra8p1").compile({}).failure.text
     )
     stock.write_bytes(stock.read_bytes()[:900])
     with pytest.raises(InputError, match="damaged or cut short"):
