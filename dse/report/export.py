@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -179,19 +179,24 @@ def _model(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> No
     source = winner_file(run)
     if source.suffix != _format_of(path):
         raise InputError(f"{path}: the model is a {source.suffix} file; end the name in that")
-    outputs.add_with_receipt(path, source.read_bytes(), _built(run))
+    outputs.add_with_receipt(path, source.read_bytes(), _built(run, path))
 
 
-def _built(run: Run) -> Iterator[str]:
-    """Yield the checksum of each model that the run built, since a copy of one is ours."""
-    home, winner = run.home, winner_file(run)
-    yield checksum(winner.read_bytes())
+def _built(run: Run, path: Path) -> Iterator[str]:
+    """Yield the checksums of models that we built, of which the file at `path` may be a copy."""
+    from targets.models.cache import cache_folder
+
+    def checksums(files: Iterable[Path]) -> set[str]:
+        alike = (one for one in files if one.is_file() and one.stat().st_size == size)
+        return {checksum(one.read_bytes()) for one in alike}
+
+    home, winner, size = run.home, winner_file(run), path.stat().st_size
+    yield from checksums([winner])
+    built = [home.folder / r.folder / r.result.files.get("model", "") for r in home.records]
+    built += cache_folder().glob(f"*/*{winner.suffix}")
     # A build that needed no compiler is the user's own model.
     named = inputs_of_study(run.folder / run.plan.source)
-    given = (one for one in named if one.suffix == winner.suffix)
-    sources = {checksum(path.read_bytes()) for path in given if path.is_file()}
-    built = (home.folder / r.folder / r.result.files.get("model", "") for r in home.records)
-    yield from {checksum(path.read_bytes()) for path in built if path.is_file()} - sources
+    yield from checksums(built) - checksums(one for one in named if one.suffix == winner.suffix)
 
 
 def _setting(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> None:
@@ -202,7 +207,7 @@ def _setting(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> 
         return
     beside, model = path.with_suffix(source.suffix), source.read_bytes()
     outputs.add(path, _SETTINGS[kind](run, receipt(beside, model)).encode(errors="replace"))
-    outputs.add(beside, model, _built(run))
+    outputs.add(beside, model, _built(run, beside))
 
 
 def doubts(run: Run, path: Path) -> list[str]:

@@ -65,6 +65,11 @@ def _own_code() -> list[str]:
     return [digest_of_file(path) for path in sorted(_HERE.rglob("*.py"))]
 
 
+def cache_folder() -> Path:
+    own = platformdirs.user_cache_dir("mcu-dse", appauthor=False)
+    return Path(os.environ.get("DSE_CACHE") or own).resolve()
+
+
 class Cache:
     """The worker starts on the first miss and stays, since importing torch takes seconds."""
 
@@ -79,8 +84,7 @@ class Cache:
 
         `key` identifies the request by content, and holds the versions of the tools.
         """
-        own = platformdirs.user_cache_dir("mcu-dse", appauthor=False)
-        root = Path(os.environ.get("DSE_CACHE") or own).resolve()
+        root = cache_folder()
         entry = root / digest(to_jsonable_python([_own_code(), task, key]), 32)
         with contextlib.suppress(OSError), _lock(root):
             os.utime(entry)

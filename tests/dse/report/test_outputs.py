@@ -113,6 +113,14 @@ def test_an_exported_model_is_replaced_by_that_of_another_run(built, tmp_path, n
         put(built(b"two"), clone / name)
 
 
+def test_a_model_without_a_receipt_is_known_from_the_cache(built, tmp_path, monkeypatch):
+    monkeypatch.setenv("DSE_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "cache/entry").mkdir(parents=True)
+    for name in ("w.pte", "cache/entry/model.pte"):
+        (tmp_path / name).write_bytes(b"old")
+    assert put(built(b"new"), tmp_path / "w.h")[1].read_bytes() == b"new"
+
+
 @pytest.mark.parametrize("link", [None, Path.symlink_to, Path.hardlink_to])
 def test_an_export_that_became_an_input_is_kept(run_of, tmp_path, link):
     study = tmp_path / "study.toml"
