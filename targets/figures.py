@@ -163,6 +163,14 @@ def unit_of(figure: str) -> tuple[str, Dimension | None, float]:
     return (unit.symbol, unit.dimension, unit.scale) if unit else ("", None, 1.0)
 
 
+def converted(number: float, symbol: str, wanted: str) -> float | None:
+    """Give a metric's number in another unit, or None if that measures something else."""
+    unit, other = find_unit(symbol), find_unit(wanted)
+    if unit is None or other is None or unit.dimension != other.dimension:
+        return number if symbol == wanted else None
+    return float(f"{number * unit.scale / other.scale:.12g}")
+
+
 def key_of(figure: str) -> str:
     """Return a figure's name in JSON and in tables, such as `latency_ms`."""
     symbol = unit_of(figure)[0]

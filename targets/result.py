@@ -44,6 +44,8 @@ class Result:
     """The clocks that the board really ran at, where they are not those that were asked for."""
     noise: Mapping[str, float] = field(default_factory=dict)
     """Half of a figure's interval without the meter's gain error, which all trials share."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """The unit in which each metric counts, if it has one."""
     output: str | None = None
     unseen: float = 0.0
     """So much of latency's interval is for frames that were not run. A longer run replaces it."""

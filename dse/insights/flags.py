@@ -21,7 +21,7 @@ def _typed(figure: str, value: float) -> str:
 
 def limit_flags(stored: Budget, wanted: Budget) -> Flags:
     def amounts(limits: tuple[Limit, ...]) -> dict[tuple[str, bool], str]:
-        return {(one.figure, one.floor): _typed(one.figure, one.value) for one in limits}
+        return {(one.figure, one.floor): _typed(one.figure, one.value) + one.unit for one in limits}
 
     old, new = amounts(stored.limits), amounts(wanted.limits)
     changed = [side for side in new | old if old.get(side) != new.get(side)]

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
 from power.errors import InputError, choices_hint
-from power.quantities import NUMBER, parse
+from power.quantities import NUMBER, find_unit, parse
 from power.settings import S, Seconds, Section, Share, quantity, read_section
 from targets.figures import (
     FIGURES,
@@ -16,6 +17,7 @@ from targets.figures import (
     POWERS,
     RAIL_NAME,
     base_of,
+    converted,
     is_metric,
     is_quality,
     is_signed,
@@ -24,6 +26,7 @@ from targets.figures import (
     rail_of,
     unit_of,
 )
+from targets.result import Results
 
 NO_LIMIT = "none"
 """In place of a quantity, this lifts one of the study's limits."""
@@ -39,6 +42,30 @@ class Limit:
     floor: bool = False
     is_period: bool = False
     """This one is set by the workload: a frame must end before the next begins."""
+    unit: str = ""
+    """A metric's limit counts in this unit, or without one in the metric's own."""
+
+    def in_unit(self, own: str, largest: float) -> "Limit":
+        """Convert a metric's limit to the metric's unit. InputError if the scale is in doubt.
+
+        `largest` is the largest size that the metric has had. Bare numbers up to 1 are fractions.
+        """
+        stated = f"{self.figure}: the limit {f'{self.value:g} {self.unit}'.strip()}"
+        if not self.unit and own == "%" and 0 < abs(self.value) <= 1:
+            raise InputError(
+                f"{stated} could be a fraction, and the results are in %; write it as "
+                f"{self.value * 100:g}% or as {self.value:g}%"
+            )
+        if self.unit == "%" and not own and largest <= 1:
+            return replace(self, value=float(f"{self.value / 100:.12g}"), unit="")
+        value = converted(self.value, self.unit or own, own)
+        if value is None:
+            results = f"are in {own}" if own else f"have no unit, and reach {largest:g}"
+            raise InputError(
+                f"{stated} is in {self.unit}, but the results {results}; write the limit as they "
+                "are written, or name their unit in the column's header or in the pattern"
+            )
+        return replace(self, value=value, unit=own)
 
 
 @dataclass(frozen=True)
@@ -50,6 +77,8 @@ class Budget:
     maximize: str | None = None
     period: float | None = None
     """Every frame must end within this, whether or not the deadline is tighter."""
+    question: str = ""
+    """What must be asked about a limit's scale, before the budget can be judged."""
 
     @property
     def aim(self) -> str | None:
@@ -96,6 +125,19 @@ class Budget:
         aiming = other if other.aim else self
         return Budget(tuple(limits), aiming.minimize, self.margin, aiming.maximize)
 
+    def in_units(self, units: Mapping[str, str], results: Results) -> "Budget":
+        """Convert the limits on metrics to the units that the results have."""
+        limits, question = list(self.limits), ""
+        for at, limit in enumerate(self.limits):
+            if is_metric(limit.figure) and not np.isnan(results.values(limit.figure)).all():
+                column = results.columns[limit.figure]
+                largest = float(np.nanmax(np.abs(column.value)))
+                try:
+                    limits[at] = limit.in_unit(units.get(limit.figure, ""), largest)
+                except InputError as error:
+                    question = str(error)
+        return replace(self, limits=tuple(limits), question=question)
+
     def within_period(self, period: float | None) -> "Budget":
         """Add the period as the limit on latency, where it is tighter than the deadline."""
         deadline = self.ceiling("latency")
@@ -109,15 +151,27 @@ class Budget:
         return replace(self, limits=(*self.limits, Limit("period_use", 1.0, is_period=True)))
 
 
+def _amount(written: object) -> tuple[float, str]:
+    """Read a metric's limit: a number, and its unit if it has one."""
+    found = re.fullmatch(rf"\s*({NUMBER})\s*(.*)", str(written))
+    unit = find_unit(found[2]) if found else None
+    if not found or (found[2] and not unit) or not abs(float(found[1])) < 1e100:
+        raise InputError(
+            f'{written!r:.60} is no limit; give a number, or one like "90 %" or "5 ms"'
+        )
+    return float(found[1]), unit.symbol if unit else ""
+
+
 class _Range(Section):
-    min: float | None = None
-    max: float | None = None
+    min: Annotated[tuple[float, str], BeforeValidator(_amount)] | None = None
+    max: Annotated[tuple[float, str], BeforeValidator(_amount)] | None = None
 
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:
         if self.min is None and self.max is None:
             raise ValueError("give min, max or both")
-        if self.min is not None and self.max is not None and self.min > self.max:
+        least = converted(*self.min, self.max[1]) if self.min and self.max else None
+        if least is not None and self.max and least > self.max[0]:
             raise ValueError("min is above max; swap them")
         return self
 
@@ -178,14 +232,12 @@ class _Budget(Section):
 
     def budget(self) -> Budget:
         bounds = [(name, getattr(self, name), name not in _CEILINGS) for name in LIMITED]
-        for name, allowed in self.metrics.items():
-            bounds += [
-                (f"metrics.{name}", allowed.min, True),
-                (f"metrics.{name}", allowed.max, False),
-            ]
         for rail, ceilings in self.rails.items():
             bounds += [(on_rail(rail, name), value, False) for name, value in ceilings]
-        limits = (Limit(name, value, floor) for name, value, floor in bounds if value is not None)
+        limits = [Limit(name, value, floor) for name, value, floor in bounds if value is not None]
+        for name, allowed in self.metrics.items():
+            ends = ((side, end) for side, end in allowed if end)
+            limits += (Limit(f"metrics.{name}", n, s == "min", unit=u) for s, (n, u) in ends)
         return Budget(tuple(limits), self.minimize, self.margin, self.maximize)
 
 
@@ -212,7 +264,7 @@ class Overrides:
     def parse(cls, period: str | None = None, **flags: Any) -> Self:
         """`max` and `min` are lists of FIGURE=VALUE. The other flags are keys of [budget]."""
         stated, margin = Budget(), None
-        bounds: list[tuple[str, bool, float | None]] = []
+        bounds: list[tuple[str, bool, Limit | None]] = []
         if flags.get("minimize") and flags.get("maximize"):
             raise InputError("--maximize: give this or --minimize, and a limit for the other")
         for name, given in flags.items():
@@ -223,14 +275,14 @@ class Overrides:
                 bounds.append((name, name not in _CEILINGS, None))
             elif given is not None:
                 one = _flag(BudgetSettings, name, given).budget()
-                bounds += [(limit.figure, limit.floor, limit.value) for limit in one.limits]
+                bounds += [(limit.figure, limit.floor, limit) for limit in one.limits]
                 stated, margin = stated.updated(one), one.margin if name == "margin" else margin
-        values: dict[tuple[str, bool], float | None] = {}
+        values: dict[tuple[str, bool], Limit | None] = {}
         for figure, floor, value in bounds:
             if values.setdefault((figure, floor), value) != value:
                 side = "min" if floor else "max"
                 raise InputError(f"--{side} {figure}: it is given two different limits; keep one")
-        limits = (Limit(name, v, floor) for (name, floor), v in values.items() if v is not None)
+        limits = filter(None, values.values())
         lifted = frozenset(side for side, value in values.items() if value is None)
         seconds = None if period is None else _flag(_Period, "period", period).period
         return cls(stated.updated(Budget(tuple(limits))), seconds, margin, lifted)
@@ -252,8 +304,8 @@ def _flag(kind: type[S], name: str, text: str) -> S:
         raise InputError(f"--{name.replace('_', '-')}{str(error).removeprefix(name)}") from None
 
 
-def _bound(side: str, text: str) -> tuple[str, bool, float | None]:
-    """Read --max or --min: the figure, whether it is a floor, and the value; None lifts it."""
+def _bound(side: str, text: str) -> tuple[str, bool, Limit | None]:
+    """Read --max or --min: the figure, whether it is a floor, and the limit; None lifts it."""
     name, _, amount = (part.strip() for part in text.rpartition("="))
     figure = _spelt(name)
     known = [one for one in LIMITED if (one in _CEILINGS) == (side == "max")]
@@ -264,9 +316,10 @@ def _bound(side: str, text: str) -> tuple[str, bool, float | None]:
     if amount.lower() == NO_LIMIT:
         return figure, side == "min", None
     dimension = unit_of(figure)[1]
-    if dimension is None and not re.fullmatch(NUMBER, amount):
-        raise InputError(f"{where}: a metric's limit is a plain number, in the metric's own unit")
-    value = parse(amount, dimension, where) if dimension else float(amount)
+    try:
+        value, unit = (parse(amount, dimension), "") if dimension else _amount(amount)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
     if not abs(value) < 1e100 or (value <= 0 and not is_signed(figure)):
         raise InputError(f"{where}: {amount} is out of range; give a limit that can be met")
-    return figure, side == "min", value
+    return figure, side == "min", Limit(figure, value, side == "min", unit=unit)

@@ -95,6 +95,8 @@ def require_figures(
     results: Results, budget: Budget, comes_later: Callable[[str], bool] = lambda figure: False
 ) -> None:
     """Refuse a budget that speaks of a figure which no trial has."""
+    if budget.question:
+        raise InputError(budget.question)
     wanted = [limit.figure for limit in budget.limits] + [budget.objective(results.columns)]
     missing = [name for name in wanted if name not in results.columns and not comes_later(name)]
     if missing and results.ok.any():

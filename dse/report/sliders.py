@@ -88,7 +88,7 @@ def slider(run: Run, limit: Limit, rows: Ints) -> Json:
         "signed": is_signed(name),
         "isMain": value is not None or name in (usual_axes(run) or ()),
         "flag": _for_shell(*limit_flag(name, limit.floor, "")),
-        "unit": unit,
+        "unit": unit or run.plan.units_with(run.records).get(name, ""),
         "lacks": lacks(run, rows, replace(limit, value=0.0)) if may_lack else None,
         **_travel(run, name, value, rows),
     }

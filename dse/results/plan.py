@@ -71,6 +71,8 @@ class Plan:
     """Only an operator, or another bench, can change these names of the corners."""
     chips: tuple[str, ...] = ()
     """A study of several chips has no trials of its own, but a run for each of these."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """The units of a table's metrics."""
 
     @property
     def first_corner(self) -> Config:
@@ -101,6 +103,10 @@ class Plan:
             advice = f"bring the bench there, and give dse run {' '.join(flags)}"
         done = "signed off" if self.kind.measures else "measured"
         return f"It was not {done} at {show_config(missing[0])}{more}: {advice}."
+
+    def units_with(self, records: Sequence["Record"]) -> dict[str, str]:
+        """Return the unit of each metric that has one, in the table or as it was printed."""
+        return {**self.units, **{n: u for one in records for n, u in one.result.units.items()}}
 
     def needs_build(self, figure: str) -> bool:
         """Tell whether an estimate has a figure only for what was really built."""

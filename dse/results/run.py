@@ -54,6 +54,7 @@ class Run:
             results = worst(
                 filled(layers) if plan.kind.measures else layers, plan.corners, plan.budget
             )
+        plan = replace(plan, budget=plan.budget.in_units(plan.units_with(records), results))
         return cls(folder, plan, results, records, layers=layers)
 
     @classmethod

@@ -38,6 +38,9 @@ class Chooser:
 
     def choose(self, run: Run, corner: Config, running: list[Config]) -> Config | str:
         """Return what to try at a corner, or why there is nothing more."""
+        budget = self._problem.budget.in_units(run.plan.units_with(run.records), run.results)
+        if budget != self._problem.budget:  # Only a trial shows in what unit a metric is printed.
+            self._problem = replace(self._problem, budget=budget)
         first, problem = run.plan.first_corner, self._problem
         if corner == first:
             results = self._seen(run, corner, run.budget)

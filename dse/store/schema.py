@@ -76,6 +76,7 @@ class _Limit(Stored):
     value: _Finite
     floor: bool
     is_period: bool
+    unit: str = ""
 
 
 class _Budget(Stored):
@@ -149,6 +150,7 @@ class _Result(Stored):
     evidence: tuple[_Evidence, ...] = ()
     achieved: dict[str, float] = {}
     noise: dict[str, float] = {}
+    units: dict[str, str] = {}
     unseen: _Amount = 0.0
     output: str | None = None
 
@@ -216,6 +218,7 @@ class StoredPlan(Stored):
     is_format_1: bool
     adopted: dict[str, str] = {}
     readings: tuple[str, ...] = ()
+    units: dict[str, str] = {}
     scored: bool = False
     corners: tuple[dict[str, _Value], ...] = ()
     by_hand: tuple[str, ...] = ()

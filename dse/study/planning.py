@@ -55,6 +55,7 @@ def plan_of(setup: Setup, target: Target, folder: Path, earlier: Plan | None = N
         scored=model is not None and model.is_scored,
         offered=setup.offered,
         readings=setup.table.readings if setup.table else (),
+        units=table.units if table else {},
         battery_j=study.battery_j,
         notices=tuple(_notices(setup, target)),
         version=version("mcu-dse"),

@@ -13,7 +13,7 @@ from targets.bench.link import Console
 from targets.bench.settings import BenchSettings
 from targets.knobs import Config
 from targets.trial.errors import RefusedError
-from targets.trial.pattern import to_si
+from targets.trial.pattern import to_si, units_in
 from targets.trial.report import Report, Timing
 from targets.trial.template import written
 
@@ -159,15 +159,16 @@ class AgentBoard(Board):
             fields, schedule.frames, period_us, lambda hz: real if real and hz == asked else hz
         )
         self.unfinished.append(report)  # Its bad news counts even if a result is then lost.
-        values = {name: [self._result(name, config)] for name in self.settings.results}
+        texts = {name: [self._result(name)] for name in self.settings.results}
+        values = {name: [to_si(name, text, config)] for name, [text] in texts.items()}
         self.unfinished.pop()
-        return replace(report, values=values)
+        return replace(report, values=values, units=units_in(texts))
 
-    def _result(self, name: str, config: Config) -> float:
+    def _result(self, name: str) -> str:
         text = self._ask(f"get {name}").get("value")
         if text is None:
             raise InputError(f"target.results: the firmware's dse_port_get does not know {name}")
-        return to_si(name, text, config)
+        return text
 
     def settings_told(self, config: Config) -> dict[str, str]:
         found = {name: self._ask(f"get {name}").get("value") for name in config}

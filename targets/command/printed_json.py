@@ -7,6 +7,7 @@ from typing import Any
 
 from power.errors import InputError, MeasurementError
 from power.headers import split_header
+from power.quantities import split
 from targets.figures import FIGURES, unit_of
 from targets.trial.pattern import Readings, check_reading
 
@@ -45,7 +46,8 @@ def documents(output: str) -> list[Any]:
 def _split(name: str, path: str) -> tuple[list[str], str | None]:
     """The keys, and the unit from `time [us]` or `time_us`."""
     keys = re.sub(r"\s*\[[^\]]*\]$", "", path).split(".")
-    unit = split_header(path)[1] if unit_of(name)[1] else None
+    is_named = unit_of(name)[1] or (name != "output" and path.endswith("]"))
+    unit = split_header(path)[1] if is_named else None
     return keys, unit.symbol if unit else None
 
 
@@ -97,6 +99,11 @@ def _without_unit(found: list[Any]) -> list[str]:
     return [json.dumps({k: v}) for k, v in _items(found) if k in FIGURES and v is not None]
 
 
+def _with_unit(text: str, symbol: str | None) -> str:
+    """Add the unit that the path names, unless the value has its own, as in `"88%"`."""
+    return f"{text} {symbol}" if symbol and not split(text) else text
+
+
 def read_json(output: str, paths: Mapping[str, str]) -> tuple[Readings, list[str]]:
     """Return the readings, and the text that seems to carry a figure but was not read."""
     found, outside = _parsed(output)
@@ -110,7 +117,7 @@ def read_json(output: str, paths: Mapping[str, str]) -> tuple[Readings, list[str
             texts = [v if isinstance(v, str) else json.dumps(v) for v in values if v is not None]
         else:
             flat = [x for value in values for x in (value if isinstance(value, list) else [value])]
-            texts = [f"{x!s:.100} {symbol or ''}".strip() for x in flat if x is not None]
+            texts = [_with_unit(f"{x!s:.100}", symbol) for x in flat if x is not None]
             last_keys.append(re.escape(keys[-1]))
             if 0 < len(texts) < len(flat):
                 missed.append(json.dumps({keys[-1]: None}))

@@ -52,6 +52,7 @@ def read_output(
         own.outputs or known.report.outputs,
         (*known.report.notices, *drift_of(seconds[warmup:])),
         own.evidence,
+        units=own.units,
     )
     latency = max(
         filter(None, [report.latency, known.report.latency]), key=lambda t: t.longest, default=None

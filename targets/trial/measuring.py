@@ -29,6 +29,7 @@ from targets.trial.attempts import Attempts
 from targets.trial.bundles import package_files, trial_contents
 from targets.trial.errors import CrashError, RefusedError, UnreachableError
 from targets.trial.images import Image, Images
+from targets.trial.metrics import in_own_units
 from targets.trial.outputs import OutputCheck
 from targets.trial.settings import TrialSettings
 from targets.trial.sources import digest_of, input_files, script_files
@@ -95,6 +96,7 @@ class Measuring(Target):
         if self._bundles:
             self._sources["runner"] = digest_of(package_files())
         self._shared = settings
+        self._units: dict[str, str] = {}
         self.attempts = Attempts()
         self.outputs = OutputCheck(
             settings.output, settings.output_tolerance, settings.output_knobs
@@ -151,6 +153,7 @@ class Measuring(Target):
         return meters_at(self.context.meters, self.corner, self.context.corners)
 
     def remember(self, config: Config, result: Result) -> None:
+        self._units |= result.units
         if result.output:
             self.outputs.remember(config, result.output)
 
@@ -250,7 +253,8 @@ class Measuring(Target):
             self.asides.append((config, self._completed(remains)))
 
     def _completed(self, result: Result) -> Result:
-        """Add the load that the meter does not see. The simulated board draws it itself."""
+        """Give metrics their units, and add the load that a real board's meter does not see."""
+        result = in_own_units(result, self.attempts.reports, self._units)
         columns = {name: Column.of_figures([one]) for name, one in result.figures.items()}
         columns = with_load(columns, 0.0 if self.follows_profile else self.context.added_power)
         figures = {name: one for name, own in columns.items() if (one := own.figure(0))}

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 
 from power.errors import InputError, MeasurementError, choices_hint
 from power.quantities import find_unit, split, symbols_of
-from targets.figures import FIGURES, is_figure, is_metric, is_signed, unit_of
+from targets.figures import FIGURES, converted, is_figure, is_metric, is_signed, unit_of
 from targets.knobs import CLOCKS, Config
 
 MAX_LINE = 16_384
@@ -31,6 +31,8 @@ _GROUP = r"(?: \d{3}){1,4}\s?(?:[nuµ]s|cycles)\b"
 _NO_MORE_DIGITS = rf"(?!{_GROUP}|[.,'_:]?\d|[eE][-+]?\d|\.?(?:{DAMAGE}|{_BROKEN}))"
 _NO_OTHER_UNIT = r"(?![^\W\d_]|\s?(?:min(?:ute)?s|minute|secs?|second|hours?|ticks?)\b)"
 _REMARK = r"(?:\s*[(\[][^)\]]{1,30}[)\]])?"
+_WORD_AFTER = re.compile(r"\s?(%|(?!min\b)[^\W\d_]+(?:/s)?(?![\w/]|\s?[=:]))")
+"""This may be the unit of the number before it. In `2.0 min 1.5` and `3 s=4` there is none."""
 _GARBLED = (
     rf"(?:\S{{0,30}}{DAMAGE}|[<>~]\s?\d|\d{{1,9}}[,':m_]\d|0x[\da-f]|\d{{1,3}}{_GROUP}|"
     rf"\d[\d.]{{0,30}}{_BROKEN}|{_NOISE}[\d.]|"
@@ -57,7 +59,7 @@ def check_reading(name: str, symbol: str | None, knobs: Iterable[str] = ()) -> N
         raise InputError(f"{{{name}}} is not a result; {hint}")
     unit, wanted = find_unit(symbol or ""), unit_of(name)[1]
     suitable = {wanted, "cycles" if wanted == "time" else wanted}
-    if symbol and (unit is None or (is_figure(name) and unit.dimension not in suitable)):
+    if symbol and (unit is None or (wanted and unit.dimension not in suitable)):
         raise InputError(f"{{{name}:{symbol}}}: {symbol} is not a unit of {name}")
 
 
@@ -72,7 +74,7 @@ def to_si(name: str, text: str, config: Config) -> float:
     value = math.nan
     if wanted is None and re.fullmatch(NUMBER, text):
         value = float(text)
-    elif found and found[1].dimension == wanted:
+    elif found and wanted in (None, found[1].dimension):
         value = found[0]
     elif found and (found[1].dimension, wanted) == ("cycles", "time"):
         if "core_clock" not in config:
@@ -81,6 +83,12 @@ def to_si(name: str, text: str, config: Config) -> float:
     if not abs(value) < 1e100 or (value < 0 and not is_signed(name)):
         raise MeasurementError(f'"{text[:40]}" is not a possible {name}')
     return value
+
+
+def units_in(readings: Readings) -> frozenset[tuple[str, str]]:
+    """Pair each metric with each unit in which it was read. A bare number's is empty."""
+    texts = ((name, text) for name in filter(is_metric, readings) for text in readings[name])
+    return frozenset((n, found[1].symbol if (found := split(text)) else "") for n, text in texts)
 
 
 def possible(readings: Readings, config: Config) -> tuple[Readings, list[str]]:
@@ -149,10 +157,14 @@ class Field:
             body = rf"{NUMBER}\s?\w?Hz|[\w.+-]*\w" if self.name in CLOCKS else r"[\w.+-]*\w"
         return (rf"(?<![\w.+{DAMAGE}<>-])(?<!\d[,'])" if open_start else "") + f"({body})"
 
-    def with_unit(self, text: str) -> str:
-        """The printed unit wins, unless it is only the program's word for the named one."""
+    def with_unit(self, text: str, rest: str) -> str:
+        """Return a value with its unit. `rest` is what follows the value in its line.
+
+        The printed unit wins, unless it is only the program's word for the named one.
+        """
         if not self.symbol:
-            return text
+            word = _WORD_AFTER.match(rest) if is_metric(self.name) else None
+            return f"{text} {word[1]}" if word and find_unit(word[1]) else text
         number, printed = re.split("(?<=[0-9])(?![0-9.]|[eE][-+]?[0-9])\\s*", text, maxsplit=1)
         unit, named = find_unit(printed), find_unit(self.symbol)
         same = printed.casefold() == self.spelt.casefold() or not (unit and named)
@@ -160,7 +172,8 @@ class Field:
             unit and named and unit.dimension == "size" and 0.9 < unit.scale / named.scale < 1
         ):
             return f"{number} {self.symbol}"
-        return f"{number} {printed}"
+        own = converted(float(number), printed, self.symbol) if is_metric(self.name) else None
+        return f"{number} {printed}" if own is None else f"{own} {self.symbol}"
 
 
 class Pattern:
@@ -215,8 +228,9 @@ class Pattern:
         """Tell whether the line matches, and add what it holds to `readings`."""
         matches = list(self._regex.finditer(line)) if self._last.search(line) else []
         for match in matches:
-            for field, text in zip(self.fields, match.groups(), strict=True):
-                readings.setdefault(field.name, []).append(field.with_unit(text))
+            for at, field in enumerate(self.fields, 1):
+                text = field.with_unit(match[at], line[match.end(at) :])
+                readings.setdefault(field.name, []).append(text)
         return bool(matches)
 
     def remainder(self, line: str) -> str:

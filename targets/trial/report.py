@@ -14,7 +14,7 @@ from targets.figures import is_figure, kind_of, unit_of
 from targets.knobs import Config
 from targets.pooling import pooled
 from targets.result import Figure
-from targets.trial.pattern import Readings, is_in_cycles, to_si
+from targets.trial.pattern import Readings, is_in_cycles, to_si, units_in
 
 _UNSEEN_FRAMES = 10
 """A worse frame may not have shown yet: allow this many times (worst - mean) / frames."""
@@ -74,6 +74,8 @@ class Report:
     evidence: tuple[Evidence, ...] = ()
     fault: str | None = None
     """This says why it is not complete, and so must be measured again."""
+    units: frozenset[tuple[str, str]] = frozenset()
+    """Each metric, with each unit in which it was printed."""
 
     @classmethod
     def of(
@@ -95,6 +97,7 @@ class Report:
             else:
                 times[name] = Timing(kept[0], None)
         report = cls(times, values, tuple(readings.get("output", ())))
+        report = replace(report, units=units_in(readings))
         timed = (text for name in times for text in readings[name])
         if clock or not any(map(is_in_cycles, timed)):
             return report
