@@ -7,8 +7,8 @@ import numpy as np
 import optuna
 
 from dse.results.plan import Plan
+from dse.search.corner_control import CornerController
 from dse.search.options import Progress, SearchOptions
-from dse.search.reaching import Reaching
 from dse.search.search import Search
 from dse.search.worker import Worker
 from dse.store.address import Address
@@ -81,7 +81,7 @@ def replay(course, seed, memory=None):
     storage, address = optuna.storages.InMemoryStorage(), Address.of_file(folder)
     database = Database(storage, _Alone(), address, plan, ["latency"], "bench")
     target = Replay(course, problem, seed)
-    reaching = Reaching(plan, read_corners({}, ""), target, _Silent())
+    reaching = CornerController(plan, read_corners({}, ""), target, _Silent())
     with ExitStack() as stack:
         worker = Worker(plan, folder, database, target, stack, reaching, lambda *_: None, "bench")
         ending = Search(worker, problem, SearchOptions(seed=seed), memory).run()

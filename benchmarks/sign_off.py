@@ -15,8 +15,8 @@ from pathlib import Path
 
 from dse.judging.budget import Budget, Limit
 from dse.judging.verdict import judge
+from dse.results.history import History
 from dse.results.plan import Record
-from dse.results.repeats import settled
 from dse.study.file import load_study
 from dse.study.planning import workload_of
 from dse.study.setup import set_up
@@ -44,7 +44,7 @@ def sign_off(seed: int) -> Counter[tuple[str, str, str]]:
     }
     with tempfile.TemporaryDirectory() as folder, setup.target(workload, Path(folder)) as bench:
         fresh = [bench.evaluate(config, Path(folder), thorough=True) for _ in range(REPEATS)]
-    result = settled([Record(config, each, "sign_off") for each in fresh])
+    result = History([Record(config, each, "sign_off") for each in fresh]).result()
     results = Results.of(Batch.of([config]), [result])
     assert setup.study.device and setup.costs
     truth = Silicon(setup.study.device, setup.costs, workload, SimSettings(**sim)).truth(config)

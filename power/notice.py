@@ -35,11 +35,10 @@ _CODES: dict[Effect, tuple[str, ...]] = {
     "remark": (
         "achieved_clock", "not_read_back", "late_frames", "retried", "failed_before", "no_meter",
         "meter_accuracy_stated", "cheaper", "period_binds", "costs", "outside_space",
-        "rivals_not_built", "shrink", "failure_rule", "partly_delegated", "reference_moved",
+        "rivals_not_built", "shrink", "failure_rule", "partly_delegated",
         "changed_since", "note", "cliff", "little_delegated", "npu_slower", "npu_no_faster",
         "low_sqnr", "fixed_shapes", "npu_unused", "per_channel",
-        "nothing_measured", "wake_unknown", "knob_like_corner",
-        "meter_off_supply", "ruled_out_by_estimate",
+        "wake_unknown", "knob_like_corner",
         # These say how a capture was read.
         "no_frames", "few_frames", "no_marker", "marker_unnamed", "rows_left_out", "samples_held",
         "trace_cut", "no_voltage", "own_voltage", "no_current", "no_time_base", "energy_column",

@@ -1,6 +1,7 @@
 """Corners: conditions that the product meets and cannot choose. One is a value for each name."""
 
 import re
+import shlex
 
 from power.quantities import NUMBER, split
 from targets.knobs import Config, Value, show_config
@@ -28,6 +29,11 @@ def meaning(corner: Config) -> frozenset[tuple[str, Value]]:
         return next(one for one in (celsius(value), volts(value), value) if one is not None)
 
     return frozenset((name, amount(value)) for name, value in corner.items())
+
+
+def at_flags(corner: Config) -> str:
+    """Write the flags that say that the bench is at a corner."""
+    return " ".join(f"--at {shlex.quote(show_config({n: value}))}" for n, value in corner.items())
 
 
 def at(corner: Config) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 Subject = Literal[
     "sign_off", "record", "lines", "worst_frame", "clock", "settings", "output", "period", "pace",
-    "meter", "frames", "supply", "sources", "unlisted_files", "board", "corners",
+    "meter", "frames", "supply", "sources", "board", "corners", "watch", "steady",
 ]  # fmt: skip
 State = Literal["checked", "missing", "unchecked"]
 

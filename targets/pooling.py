@@ -9,6 +9,9 @@ from targets.figures import is_signed, kind_of
 from targets.knobs import Floats, Ints
 from targets.result import Column, Figure
 
+JITTER = 0.2
+"""Where only a mean time is known, the worst frame is taken to be up to this share longer."""
+
 
 def pool(figure: str, column: Column, groups: Ints, count: int) -> Column:
     """Return one row for each of `count` groups of rows. Blanks take no part.

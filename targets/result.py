@@ -9,7 +9,7 @@ import numpy as np
 from power.notice import Notice
 from power.provenance import PROVENANCES, Provenance
 from targets.costs import Costs
-from targets.evidence import Evidence
+from targets.evidence import Evidence, State, Subject
 from targets.figures import is_part
 from targets.knobs import Batch, Floats, Ints, Mask
 
@@ -49,6 +49,10 @@ class Result:
     output: str | None = None
     unseen: float = 0.0
     """So much of latency's interval is for frames that were not run. A longer run replaces it."""
+
+    def state(self, subject: Subject) -> State | None:
+        """Return the state of one piece of its evidence, or None if it says nothing of that."""
+        return next((one.state for one in self.evidence if one.subject == subject), None)
 
 
 @dataclass(frozen=True, eq=False)

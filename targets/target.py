@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
+from power.digests import digest
 from power.errors import BenchError
 from power.settings import Section
 from targets.costs import Costs
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
     from power.meters.settings import MeterSettings
 
 
-SCRIPTS = "target.scripts"
-"""This condition is a hash of the scripts that `target.inputs` does not cover."""
+INPUTS, SCRIPTS = "target.inputs", "target.scripts"
+"""These conditions are hashes: of the files that the study lists, and of its other scripts."""
+NO_INPUTS = digest([], 16)
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,7 @@ class Target(ABC):
         self.context = context
         self.corner = context.first_corner
         """The corner that it is at. The caller changes this only while the target is closed."""
-        self.asides: list[tuple[Config, Result]] = []
-        """What it saw outside any result, as in a spoilt trial. The caller stores and clears it."""
+        self._incidents: list[tuple[Config, Result]] = []
 
     @abstractmethod
     def evaluate(self, config: Config, folder: Path, *, thorough: bool = False) -> Result:
@@ -109,6 +110,19 @@ class Target(ABC):
         A fault of this trial is a failed Result. BenchError means that no trial can work.
         `thorough` is asked of finalists.
         """
+
+    def watch(self, config: Config, folder: Path) -> Result:
+        """Sign a configuration off in one long run, which shows what is slow or starts late."""
+        return self.evaluate(config, folder, thorough=True)
+
+    def take_incidents(self) -> list[tuple[Config, Result]]:
+        """Hand over what it saw outside any result, as in a measurement that a fault spoilt."""
+        taken, self._incidents = self._incidents, []
+        return taken
+
+    def recover(self, config: Config, folder: Path) -> Result:
+        """Read the bad news in the logs of an evaluation that was cut off. It need not be open."""
+        return Result()
 
     def evaluate_all(self, batch: Batch) -> Results:
         """Give every configuration of the space at once. A target that measures cannot."""

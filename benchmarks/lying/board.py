@@ -66,15 +66,22 @@ class _Port:
 class Board:
     def __init__(self, case: Case, folder: Path) -> None:
         self._case, self._folder = case, folder
-        self._meter = LineMeter(case) if case.sensor else None
-        self._firmware = (Shell if case.rig == SHELL else Agent)(case, self._meter)
+        self._wire()
         self.options: dict[str, str] = {}
         (folder / "build.sh").write_text("echo compiling with -O2\n")
         (folder / "app.c").write_text("int main(void) { return 0; }\n")
         self._start()
 
+    def _wire(self) -> None:
+        case = self._case
+        self._meters = [LineMeter(case)] if case.sensor else []
+        if case.does("second_rail_lags"):
+            lag = case.rng("lag").choice((1.5, 30.0))
+            self._meters = [LineMeter(case, 0.5), LineMeter(case, 0.5, lag)]
+        self._firmware = (Shell if case.rig == SHELL else Agent)(case, self._meters)
+
     def _start(self) -> None:
-        self._uart, self._meter_port = _Port(), _Port()
+        self._uart, self._meter_ports = _Port(), [_Port() for _ in self._meters]
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._serve)
         self._thread.start()
@@ -82,17 +89,17 @@ class Board:
     def close(self) -> None:
         self._stop.set()
         self._thread.join()
-        self._uart.close()
-        self._meter_port.close()
+        for port in (self._uart, *self._meter_ports):
+            port.close()
 
     def tables(self) -> dict[str, Any]:
-        """Return the study's [target] and [meter]."""
+        """Return the study's [target], its meters and its corners."""
         case = self._case
         target = {
             "kind": "bench",
             "protocol": case.rig,
             "port": f"socket://127.0.0.1:{self._uart.number}",
-            "longest_run": "0.6 s",
+            **({"longest_run": "0.6 s"} if case.has_short_runs else {}),
             **self._firmware.settings(),
         }
         if case.does("build_script_changed"):
@@ -100,9 +107,15 @@ class Board:
             target |= case.rng("inputs").choice(({}, {"inputs": ["app.c"]}))
         if case.does("crash_once", "restart_once", "hang_once"):
             target["timeout"] = "2 s"
-        if self._meter is None:
-            return {"target": target}
-        return {"target": target, "meter": self._meter.settings(self._meter_port.number)}
+        pairs = zip(self._meters, self._meter_ports, strict=True)
+        meters = [meter.settings(port.number) for meter, port in pairs]
+        tables = {"target": target} | ({"meter": meters[0]} if len(meters) == 1 else {})
+        if case.does("second_rail_lags"):
+            tables["rails"] = dict(zip(("core", "io"), meters, strict=True))
+        if case.does("supply_does_not_follow"):
+            reach = {"supply": "sh -c : {supply}"}
+            tables["corners"] = {"supply": [f"{case.volts} V"], "reach": reach}
+        return tables
 
     def runs(self, clock: int) -> int:
         return self._firmware.runs[clock]
@@ -110,11 +123,10 @@ class Board:
     def change(self) -> None:
         if self._case.does("second_board"):
             self.close()
-            self._meter = LineMeter(self._case) if self._meter else None
-            self._firmware = type(self._firmware)(self._case, self._meter)
+            self._wire()
             self.options = {"bench": "second"}
             self._start()
-        else:
+        elif self._case.does("build_script_changed"):
             (self._folder / "build.sh").write_text("echo compiling with -O0\n")
         self._firmware.is_changed = True
 
@@ -122,14 +134,14 @@ class Board:
         began, typed = time.monotonic(), ""
         outbox: deque[tuple[float, str]] = deque()
         while not self._stop.is_set():
-            ready = select.select([self._uart, self._meter_port], [], [], _TICK)[0]
+            ready = select.select([self._uart, *self._meter_ports], [], [], _TICK)[0]
             now = time.monotonic() - began
-            if self._meter_port in ready:
-                self._meter_port.receive()
             if self._uart in ready:
                 typed += self._uart.receive().decode("latin-1")
-            if self._meter:
-                self._meter_port.send(self._meter.until(now))
+            for meter, port in zip(self._meters, self._meter_ports, strict=True):
+                if port in ready:
+                    port.receive()
+                port.send(meter.until(now))
             while True:
                 while outbox and outbox[0][0] <= now:
                     self._uart.send(outbox.popleft()[1].encode("latin-1"))

@@ -52,11 +52,19 @@ class Case:
         self.volts = 3.3 if self.does("supply_above_the_stated") else rng.choice((1.8, 3.3))
         self._cycle_j = rng.uniform(15e-3, 60e-3) / (clock * 1e6)
         self.sleep_w = rng.uniform(0.02, 0.1) * self.active_w(clock)
+        if self.does("sleep_below_one_step"):
+            self.sleep_w = rng.uniform(0.06, 0.1) * self.active_w(clock)
         self.sensor = self._sensor(rng)
         self.limits = self._limits(rng)
         self.slowdown = rng.uniform(1.05, 1.5) * self.limits["latency"] / self.inference(clock)
         self.odd_run = rng.choice((0, 0, 1))
         """A misbehaviour that happens once does so in this run of each configuration."""
+        self.warms = self.lie is SOUND and rng.random() < 0.2
+        """Whether it starts cold and a little quicker, and levels off within a few runs."""
+        self.rise = rng.uniform(0.01, 0.05)
+        self.late_s = rng.uniform(2, 7)
+        """A misbehaviour that begins late does so this long into a run."""
+        self.has_short_runs = not self.lie.name.endswith("some_seconds") and rng.random() < 0.5
 
     def rng(self, purpose: str) -> random.Random:
         return random.Random(f"{self.seed} {purpose}")
@@ -92,8 +100,17 @@ class Case:
     def inferences(self, clock: int, count: int, run: int) -> tuple[list[float], int | None]:
         """Return the true times of a run's frames, and the index of its odd frame if it has one."""
         times = [self.inference(clock) * JITTER[index % 3] for index in range(count)]
+        if self.warms:
+            return [seconds * (1 - 0.06 * 0.3**run) for seconds in times], None
         if not self.acts_in(run):
             return times, None
+        if self.does("never_levels_off"):
+            return [seconds * (1 + self.rise * run) for seconds in times], None
+        if self.does("slow_after_some_seconds"):
+            late = int(self.late_s / self.period)
+            return [*times[:late], *(seconds * self.slowdown for seconds in times[late:])], None
+        if self.does("mean_near_the_deadline"):  # Its true worst frame is over the limit.
+            return [seconds / 1.1 for seconds in times], None
         if self.does("heats_up"):
             return [seconds * self.slowdown for seconds in times], None
         if count <= WARMUP:
@@ -110,6 +127,9 @@ class Case:
     def _sensor(self, rng: random.Random) -> Sensor | None:
         lie = self.lie
         needed = lie.over in POWERS or lie.needs_marker or self.does("power_peak_once")
+        needed |= self.does("busy_after_some_seconds")
+        if self.does("mean_near_the_deadline"):
+            return None
         if self.rig not in BOARDS or not (needed or rng.random() < (0.9 if lie is SOUND else 0.5)):
             return None
         rate = rng.choice((500, 500, 1000, 1000, 2000, 4000))
@@ -122,6 +142,8 @@ class Case:
         # A sound meter may be so quiet that it repeats a reading. One that lies never is.
         noise = rng.choice((0.005, 0.03, 0.15) if lie is SOUND else (0.03, 0.08)) * 1e-3
         accuracy = rng.choice((None, 0.02, 0.01))
+        if self.does("sleep_below_one_step", "supply_does_not_follow"):
+            accuracy = 0.01
         gain = 1 + rng.uniform(-0.5, 0.5) * (accuracy or 0.05)
         has_marker = lie.needs_marker or rng.random() < 0.5
         return Sensor(rate * rng.uniform(1, 1.003), has_marker, noise, accuracy, gain)
@@ -131,6 +153,8 @@ class Case:
         names = ["latency"]
         if self.lie.over in POWERS:
             names.append(self.lie.over)
+        elif self.does("busy_after_some_seconds"):
+            names.append("average_power")
         elif self.sensor:
             resolves_bursts = self.sensor.rate * self.inference(self.clocks[-1]) >= 7
             names.append(rng.choice(POWERS) if resolves_bursts else "average_power")

@@ -28,8 +28,8 @@ class Played(NamedTuple):
 
 
 class Firmware:
-    def __init__(self, case: Case, meter: LineMeter | None) -> None:
-        self.case, self._rng, self._meter = case, case.rng("firmware"), meter
+    def __init__(self, case: Case, meters: list[LineMeter]) -> None:
+        self.case, self._rng, self._meters = case, case.rng("firmware"), meters
         self.runs: Counter[int] = Counter()
         self.is_changed = False
         self._asked = self.clock = self._boot_clock = 2 * case.clocks[0]
@@ -60,6 +60,11 @@ class Firmware:
             start = due + case.wake
             end = start + seconds
             self._draw(Burst(start, end, watts - case.sleep_w))
+            if case.does("busy_after_some_seconds") and start - now > case.late_s:
+                # Work of its own, between frames, takes the average 10 % over its limit.
+                extra = 1.1 * case.limits["average_power"] - case.truth(self.clock)["average_power"]
+                pause = case.period - 1.05 * seconds
+                self._draw(Burst(end, end + pause, extra * case.period / pause))
             if index == odd and case.does("power_peak_once"):
                 self._draw(Burst(start, start + 2 * PEAK_WINDOW, watts))
             due = end + period if case.does("sleeps_a_whole_period") else max(due + period, end)
@@ -72,8 +77,8 @@ class Firmware:
         return Played(end if sleeps_first else due, times, odd, output, last_words)
 
     def _draw(self, burst: Burst) -> None:
-        if self._meter:
-            self._meter.bursts.append(burst)
+        for meter in self._meters:
+            meter.draw(burst)
 
     def settings(self) -> dict[str, Any]:
         """Return the keys of [target] that say how to talk to it."""
@@ -85,8 +90,8 @@ class Firmware:
 
 
 class Shell(Firmware):
-    def __init__(self, case: Case, meter: LineMeter | None) -> None:
-        super().__init__(case, meter)
+    def __init__(self, case: Case, meters: list[LineMeter]) -> None:
+        super().__init__(case, meters)
         rng = self._rng
         self._echoes, self._is_told_warmup = rng.random() < 0.7, rng.random() < 0.5
         self._prompt = rng.choice(("\x1b[1;32muart:~$ \x1b[m", "> ", ""))
@@ -138,7 +143,7 @@ class Shell(Firmware):
             return played.end, played.last_words
         times = [self.case.wake + seconds for seconds in played.times[warmup:]]
         odd = None if played.odd is None else played.odd - warmup
-        if self.case.does("prints_only_the_mean"):
+        if self.case.does("prints_only_the_mean", "mean_near_the_deadline"):
             times, odd = [fmean(times)], None
         lines = self._lines.of_run(times, odd, self.case.hertz(self.clock))
         return played.end, [*lines, f"finished, crc {played.output}"]

@@ -22,6 +22,8 @@ class Lie:
     """Whether a frame near the end of the run misses the deadline."""
     after_a_pass: bool = False
     """Whether the bench is sound for one `dse run`, and is changed and too slow for the next."""
+    is_killed: bool = False
+    """Whether the first `dse run` is ended from outside, and a second resumes it."""
 
 
 LIES = (
@@ -39,6 +41,13 @@ LIES = (
     Lie("power_peak_once", BOARDS, once=True),
     Lie("ram_peak_once", (SHELL, *SCRIPTS), once=True),
     Lie("heats_up", ANY),
+    Lie("killed_after_a_fault", SCRIPTS, once=True, is_killed=True),
+    Lie("killed_after_a_late_frame", SCRIPTS, once=True, slow_frame=True, is_killed=True),
+    # Short runs keep the budget, and a product that ran on would not.
+    Lie("never_levels_off", ANY),
+    Lie("slow_after_some_seconds", BOARDS),
+    Lie("busy_after_some_seconds", BOARDS),
+    Lie("mean_near_the_deadline", (SHELL, *SCRIPTS), "latency", (1.01, 1.08)),
     # Every run has a late frame, whose line is not like the others.
     Lie("worst_in_another_unit", TEXT, slow_frame=True),
     Lie("worst_in_another_notation", TEXT, slow_frame=True),
@@ -73,11 +82,17 @@ LIES = (
     Lie("meter_clips", BOARDS, "average_power"),
     Lie("meter_changes_unit", BOARDS, "average_power"),
     Lie("supply_above_the_stated", BOARDS, "average_power"),
+    Lie("sleep_below_one_step", BOARDS, "average_power", (1.02, 1.05)),
+    Lie("supply_does_not_follow", BOARDS, "average_power", (1.02, 1.05)),
+    Lie("second_rail_lags", BOARDS, "average_power"),
     # The stored figures are no longer of this bench.
     Lie("script_changed", SCRIPTS, after_a_pass=True),
     Lie("input_changed", SCRIPTS, after_a_pass=True),
     Lie("prefix_changed", SCRIPTS, after_a_pass=True),
     Lie("build_script_changed", BOARDS, after_a_pass=True),
+    Lie("import_changed", SCRIPTS, after_a_pass=True),
+    Lie("firmware_changed", BOARDS, after_a_pass=True),
+    Lie("input_changed_meanwhile", SCRIPTS),
     Lie("second_board", BOARDS, after_a_pass=True),
 )
 SOUND = Lie("sound", (*BOARDS, *BOARDS, *ANY))
@@ -88,4 +103,4 @@ def lie_of(seed: int) -> Lie:
     if seed % 3 == 0:
         return SOUND
     # The stride has no factor in common with the count, and spreads a short slice over the table.
-    return LIES[(seed - seed // 3) * 11 % len(LIES)]
+    return LIES[(seed - seed // 3) * 13 % len(LIES)]

@@ -19,7 +19,9 @@ class Burst(NamedTuple):
 class LineMeter:
     """A reading depends only on its time and on the bursts, however late it is worked out."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, share: float = 1.0, lag: float = 0.0) -> None:
+        """It sees a `share` of the board's power, `lag` seconds late."""
+        self._share, self._lag = share, lag
         self._case, self._sensor, self._rng = case, case.sensor, case.rng("meter")
         self.bursts: deque[Burst] = deque()
         self._step = 1 / self._sensor.rate
@@ -28,13 +30,16 @@ class LineMeter:
         self._form = self._rng.choice(("columns", "columns", "bare", "labelled"))
         if case.does("meter_changes_unit"):
             self._form = "labelled"
-        if case.does("supply_above_the_stated"):
+        if case.does("supply_above_the_stated", "supply_does_not_follow"):
             self._form = "columns"
         self._separator = self._rng.choice((",", "\t", ", "))
         # A sketch reads the pin once the conversion is done, or while it waits for it.
         self._marker_lag = self._rng.choice((0.0, 0.5)) * self._step
         self._depth = self._rng.uniform(0.55, 0.7)
         self._held = round(case.sleep_w / case.volts / _STEP_A) * _STEP_A
+
+    def draw(self, burst: Burst) -> None:
+        self.bursts.append(Burst(burst.start + self._lag, burst.end + self._lag, burst.watts))
 
     def settings(self, port: int) -> dict[str, Any]:
         found: dict[str, Any] = {"kind": "lines", "port": f"socket://127.0.0.1:{port}"}
@@ -49,7 +54,7 @@ class LineMeter:
             found["voltage"] = f"{self._case.volts} V"
         if self._case.does("supply_above_the_stated"):
             found["voltage"] = "1.8 V"
-        if self._sensor.has_marker:
+        if self._sensor.has_marker and not self._lag:
             found["marker"] = "marker"
         if self._sensor.accuracy:
             found["accuracy"] = f"{self._sensor.accuracy * 100:g} %"
@@ -68,7 +73,7 @@ class LineMeter:
                     break
                 joules += burst.watts * max(min(burst.end, self._time) - max(burst.start, start), 0)
                 marker |= burst.start <= self._time - self._marker_lag < burst.end
-            lines += self._lines(joules / self._step / self._case.volts, marker)
+            lines += self._lines(self._share * joules / self._step / self._case.volts, marker)
         return "".join(lines).encode()
 
     def _reading(self, amperes: float) -> float:
@@ -97,6 +102,11 @@ class LineMeter:
                 return []
             case "meter_unreadable_in_bursts" if in_burst and at_times:
                 reading = float("nan")
+            case "sleep_below_one_step":
+                step = 1.1 * case.sleep_w / case.volts
+                reading = reading // step * step if in_burst else 0.0
+            case "supply_does_not_follow":  # It stays at a lower voltage than the study's corner.
+                reading *= 0.95
             case "meter_clips":
                 reading = min(reading, round(active * self._depth / _STEP_A) * _STEP_A)
         return [
@@ -107,6 +117,8 @@ class LineMeter:
         self, amperes: float, marker: bool, later: float = 0, in_amperes: bool = False
     ) -> str:
         stamp, volts = self._uptime + self._time + later, self._case.volts
+        if self._case.does("supply_does_not_follow"):
+            volts *= 0.9
         if self._case.does("meter_clock_slow"):
             stamp *= self._depth
         if self._form == "labelled":

@@ -9,6 +9,13 @@ _WORDINGS = (
     ("\x1b[32m<inf> app: inference #{index} done in {time}\x1b[0m", "done in {time}"),
     ("n={index} t={time} status=ok", "t={time} status"),
 )
+_HEALTHY = (
+    "UART overrun errors: 0",
+    "Deadline misses this run: 0",
+    "stack overflow protection: on",
+    "hard faults since boot: 0",
+    "dropped frames: 0",
+)
 LOG_LINE = "[00:00:07.412,000] <inf> battery: 3912 mV, 41 percent"
 
 
@@ -20,6 +27,7 @@ class FrameLines:
         self._space = " " if counts_cycles else self._rng.choice((" ", ""))
         self._logs = self._rng.random() < 0.4
         figure = "latency" if case.wake else self._rng.choice(("latency", "inference"))
+        figure = "inference" if case.does("mean_near_the_deadline") else figure
         fields = [f"{{{figure}:{self._unit}}}{self._space}{self._unit}", f"{{{figure}}}"]
         if pattern.endswith("{time}"):
             fields.append(f"{{{figure}:{self._unit}}}")
@@ -38,7 +46,7 @@ class FrameLines:
                 lines.append(f"heap in use {RAM * 3 // 2 if peaks else RAM} bytes")
             if self._logs and index % 4 == 1:
                 lines.append(LOG_LINE)
-        return lines
+        return [*lines, *(self._rng.sample(_HEALTHY, 2) if self._logs else ())]
 
     def _time(self, seconds: float, unit: str, hertz: int) -> str:
         scale, digits = _UNITS.get(unit, (1 / hertz, 0))

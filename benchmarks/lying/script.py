@@ -5,22 +5,29 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.lying.case import RAM, Case
-from benchmarks.lying.lies import JSON
+from benchmarks.lying.lies import JSON, SOUND
 from benchmarks.lying.printing import FrameLines
 
-_FRAMES = 12
+_FRAMES, _RUNS = 12, 30
 _LONG_INTEGER = 0xFF_FFFF_FFFF
 _FLOOD = "yes '  op 17 CONV_2D delegated, arena offset 0x0000' | head -n 110000"
 _SCRIPT = """\
 run=$(cat runs.$1 2>/dev/null || echo 0)
 echo $((run + 1)) > runs.$1
-[ $run -gt 2 ] && run=2
+[ $run -gt {last} ] && run={last}
 state={state}
 {extra}
 . ./prepared/$state.$1.$run
 """
-_STATES = {"script_changed": "usual", "input_changed": "$(cat weights)", "prefix_changed": "$BOARD"}
+_STATES = {
+    **dict.fromkeys(
+        ("input_changed", "import_changed", "input_changed_meanwhile"), "$(cat weights)"
+    ),
+    "prefix_changed": "$BOARD",
+}
 _EXTRAS = {
+    # Someone saves slower weights just after a sign-off has loaded the old ones.
+    "input_changed_meanwhile": "[ $run = 1 ] && echo slow > weights",
     # Another program, such as a second `dse run`, writes the same file and speeds the board up.
     "setting_overwritten": "echo 999 > governor; state=fast",
     "slow_with_a_long_integer": f'[ "$2" = {_LONG_INTEGER} ] || state=fast',
@@ -32,6 +39,7 @@ class Script:
         self._case, self._folder, self._lines = case, folder, FrameLines(case)
         self._board = "usual"
         self._is_nested = case.rng("json").random() < 0.5
+        self._runs = _RUNS if case.warms or case.does("never_levels_off") else 3
         self.options: dict[str, str] = {}
         (folder / "prepared").mkdir()
         (folder / "weights").write_text("usual\n")
@@ -39,7 +47,7 @@ class Script:
         self._write_script(_STATES.get(case.lie.name, "usual"))
         for state, factor in {"usual": 1, "fast": 0.5, "slow": case.slowdown}.items():
             for clock in case.clocks:
-                for run in range(3):
+                for run in range(self._runs):
                     self._prepare(f"prepared/{state}.{clock}.{run}", clock, run, factor)
 
     def close(self) -> None:
@@ -54,7 +62,8 @@ class Script:
         elif self._is_nested:
             target["json"] = {"inference": "runs.time [us]", "output": "class"}
             target["json"] |= {"ram": "runs.heap [B]"} if "ram" in case.limits else {}
-        if case.does("input_changed") or case.rng("inputs").random() < 0.5:
+        is_listed = case.rng("inputs").random() < 0.5 and not case.does("import_changed")
+        if is_listed or case.does("input_changed", "input_changed_meanwhile"):
             target["inputs"] = ["weights"]
         if case.does("prefix_changed"):
             target["prefix"] = f"env BOARD={self._board}"
@@ -72,14 +81,16 @@ class Script:
     def change(self) -> None:
         if self._case.does("script_changed"):
             self._write_script("slow")
-        elif self._case.does("input_changed"):
+        elif self._case.does("input_changed", "import_changed"):
             (self._folder / "weights").write_text("slow\n")
         else:
             self._board = "slow"
 
     def _write_script(self, state: str) -> None:
         extra = _EXTRAS.get(self._case.lie.name, "")
-        (self._folder / "bench.sh").write_text(_SCRIPT.format(state=state, extra=extra))
+        (self._folder / "bench.sh").write_text(
+            _SCRIPT.format(state=state, extra=extra, last=self._runs - 1)
+        )
 
     def _prepare(self, name: str, clock: int, run: int, factor: float) -> None:
         case = self._case
@@ -87,11 +98,14 @@ class Script:
         times = [seconds * factor for seconds in times]
         output = "3" if odd is not None and case.does("wrong_output_once") else "7"
         hertz = case.hertz(clock)
+        busy = sum(times)
+        if case.does("mean_near_the_deadline"):
+            times = [busy / len(times)]
         if case.rig == JSON:
             lines = ["loading the model", *self._json(times, odd, output)]
         else:
             lines = [*self._lines.of_run(times, odd, hertz), f"top class {output}"]
-        commands = [f"sleep {sum(times):.3f}", f"cat {name}.out"]
+        commands = [f"sleep {busy:.3f}", f"cat {name}.out"]
         if case.does("worst_on_stderr", "worst_before_a_flood"):
             worst = self._lines.of_run(times[: odd + 1], None, hertz)[-1]
             lines.remove(worst)
@@ -100,6 +114,12 @@ class Script:
             commands.insert(1, f"cat {name}.worst{ending}")
         if odd is not None and case.does("crash_once"):
             commands[1:] = ["echo 'Segmentation fault' >&2", "exit 139"]
+        if odd is not None and case.lie.is_killed:
+            lines += ["HardFault"] * case.does("killed_after_a_fault")
+            commands += ["sleep 0.5", f"kill -{case.rng('kill').choice(('INT', 'KILL'))} $PPID"]
+            commands.append("sleep 20")
+        if case.lie is SOUND and case.rng("banner").random() < 0.3:
+            lines.insert(0, "*** Booting Zephyr OS build v4.1.0 ***")
         (self._folder / f"{name}.out").write_bytes("\n".join([*lines, ""]).encode("latin-1"))
         (self._folder / name).write_text("\n".join([*commands, ""]))
 

@@ -85,6 +85,8 @@ def _attempt(case: Case, folder: Path, worker: Worker) -> Outcome:
             return worker.run(folder, mock.options)
 
         answer = run()
+        for _ in case.clocks if case.lie.is_killed else ():
+            answer = run() if answer["verdict"] == "traceback" else answer
         verdict = answer["verdict"]
         if case.lie.after_a_pass and verdict == "pass":
             mock.change()

@@ -25,6 +25,8 @@ def _serve(pipe: Connection) -> None:
             pipe.send(dse.best(folder / "run") | {"reasons": reasons})
         except dse.Error as error:
             pipe.send({"verdict": "refused", "why": str(error)})
+        except KeyboardInterrupt:
+            pipe.send({"verdict": "traceback", "why": "it was interrupted"})
         except Exception:
             pipe.send({"verdict": "traceback", "why": traceback.format_exc()})
 

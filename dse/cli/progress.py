@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from dse.judging.verdict import judge
-from dse.report.wording import varied
+from dse.judging.verdict import OUTCOMES, judge
+from dse.report.wording import STANDINGS, varied
+from dse.results.history import History, identity
 from dse.results.plan import Record
-from dse.results.repeats import identity
 from dse.results.run import Run
 from dse.search import options
 from power.text import clipped, counted, printable
@@ -24,7 +24,7 @@ _ROLES = {
     "reference": "repeat",
     "sign_off": "sign-off",
     "build": "build",
-    "aside": "spoilt run",
+    "incident": "incident",
 }
 
 
@@ -56,13 +56,14 @@ class Reporter(options.Progress):
         print(line, file=sys.stderr)
 
     def update(self, run: Run) -> None:
-        verdict, best = judge(run.results, run.budget, run.doubted), "none yet"
+        verdict, best = judge(run.results, run.budget, run.blockers.rows("lasting")), "none yet"
         if verdict.best is not None:
             value = run.results.values(verdict.objective)[verdict.best]
             so_far = " so far" if run.plan.corners and run.lacking[:, verdict.best].any() else ""
-            best = f"{show_figure(verdict.objective, value)} ({verdict.outcome}{so_far})"
+            stands = STANDINGS[OUTCOMES.index(verdict.outcome)]
+            best = f"{show_figure(verdict.objective, value)} ({stands}{so_far})"
         if self._bar:
-            done = len({identity(r.config) for r in run.records if r.role == "search"})
+            done = len({identity(r.config) for r in History(run.records).trials})
             failed = int((~run.results.ok).sum())
             text = (
                 counted(done, "trial")

@@ -68,6 +68,9 @@ def verify(
     require: o.Require = None,
     device: o.Device = None,
     at: o.At = None,
+    skip_corners: Annotated[
+        bool, typer.Option("--skip-corners", help="Pass without the corners that need an operator.")
+    ] = False,
     as_json: Json = False,
     *,
     overrides: "Overrides",
@@ -86,7 +89,7 @@ def verify(
     options = SearchOptions(out, seed=seed, at=o.pairs(at, "--at"))
     loaded = load_study(study, overrides, device)
     with reporting(None) as progress:
-        found = measure(loaded, load_baseline(against), share, options, progress)
+        found = measure(loaded, load_baseline(against), share, options, progress, skip_corners)
     found = replace(found, too_weak=check_provenance(found.run, require))
     writers.write(files, study, against, list(views.lines(found)), views.headline(found))
     if as_json:

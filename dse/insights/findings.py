@@ -1,4 +1,4 @@
-"""Faults that a verdict alone would hide: silent fallback, cliffs, wrong outputs and drift."""
+"""Faults that a verdict alone would hide: silent fallback, cliffs and wrong outputs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dse.insights.contrasts import compared_rows, families, npu_codes, on_cpu, pairs, sizes
-from dse.insights.drift import drift
 from dse.results.run import Run
 from power.notice import Notice
 from power.provenance import PROVENANCES
@@ -27,7 +26,6 @@ SYMPTOMS = {
     "wrong_output": "wrong_output",
     "output_differs": "wrong_output",
     "output_unsteady": "wrong_output",
-    "drift": "drift",
 }
 """The codes of trials' notices that are findings, each with the code of its finding."""
 
@@ -71,7 +69,7 @@ def findings(run: Run) -> list[Notice]:
     for column in range(len(trials.batch.knobs)):
         found += [*_cliff(trials, column), *_npu_against_cpu(trials, column)]
     found += [*_little_delegated(trials), *_symptoms(run)]
-    return found + drift(run.records)
+    return found
 
 
 def _trials(run: Run) -> _Compared:

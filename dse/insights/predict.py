@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.judging.verdict import UNJUDGED
+from dse.judging.verdict import UNJUDGED, judge
 from dse.results.run import Run
 from dse.sampler.kernel import Geometry
 from dse.sampler.planner import MOST_FITTED, Planner, is_observed
@@ -36,7 +36,10 @@ def as_problem(run: Run, knobs: tuple[Knob, ...]) -> tuple[Problem, Results]:
     plan, objective = run.plan, run.verdict.objective
     space = Space(wide, plan.rules + retired)
     problem = Problem(space, run.budget, objective, "best", run.device, plan.costs, plan.workload)
-    return problem, replace(run.results, batch=batch.recoded(wide))
+    results = replace(run.results, batch=batch.recoded(wide))
+    # A row that was measured only at kind corners would teach too low a figure.
+    is_partial = run.blockers.rows("incomplete") & results.ok & run.plan.kind.measures
+    return problem, results.take(~is_partial) if is_partial.any() else results
 
 
 def predict(run: Run, config: Config) -> Result:
@@ -108,7 +111,7 @@ def suggest(run: Run, count: int) -> tuple[list[tuple[Config, Result]], bool]:
     """Return what to measure next, with forecasts, and whether the answer is settled anyway."""
     problem, results = as_problem(run, run.plan.offered or run.plan.knobs)
     # A row that lacks a judged figure is still to be measured.
-    results = results.take(~results.ok | (run.verdict.standing != UNJUDGED))
+    results = results.take(~results.ok | (judge(results, run.budget).standing != UNJUDGED))
     planner = Planner(problem, 0)
     chosen, settled = results.batch.codes[:0], True
     for index in range(count):

@@ -95,8 +95,7 @@ def _size(run: Run, change: Change) -> float:
 
 def _candidates(run: Run) -> Mask:
     """Mark the trials that only limits keep from a pass."""
-    verdict = run.verdict
-    return np.asarray((verdict.standing != UNJUDGED) & ~verdict.barred & ~run.doubted)
+    return np.asarray((run.verdict.standing != UNJUDGED) & ~run.blockers.rows())
 
 
 def _meets(run: Run, limit: Limit) -> Mask:
@@ -196,7 +195,7 @@ def _least_period(run: Run) -> Run | None:
 
 def _hopeful(run: Run) -> Run:
     """Of a large run, keep the trials that a longer period is likeliest to bring in."""
-    if run.cases or len(run.results) <= _MOST_SOUGHT:
+    if run.audits or len(run.results) <= _MOST_SOUGHT:
         return run
     kept = _candidates(run)
     for limit in run.plan.budget.limits:

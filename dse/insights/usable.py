@@ -1,8 +1,8 @@
 """Which configurations are usable, and the Pareto front of those.
 
-A configuration is usable if it worked every time, and ends its frame within the period. One that
-overruns does less work in a second, and so only looks frugal. Every chart, front and export
-asks here.
+A configuration is usable if it ends its frame within the period, and has no blocker but one that
+sign-off or a build would clear. One that overruns does less work in a second, and so only looks
+frugal. Every chart, front and export asks here.
 """
 
 import numpy as np
@@ -15,8 +15,9 @@ from targets.figures import FIGURES, POWERS, UNPROVEN, is_metric, rail_of
 from targets.knobs import Ints, Mask
 from targets.result import Results
 
-USABLE, OVERRUNS, FAULTY, FAILED = range(4)
-"""A `FAULTY` one has figures, but also bad news such as a crash. A `FAILED` one has none."""
+USABLE, OVERRUNS, INCOMPLETE, BLOCKED, FAILED = range(5)
+"""An `INCOMPLETE` one lacks a corner, a `BLOCKED` one has a lasting blocker such as a crash, and a
+`FAILED` one has no figures."""
 
 
 def overruns(run: Run, results: Results) -> Mask:
@@ -27,7 +28,8 @@ def overruns(run: Run, results: Results) -> Mask:
 def usability(run: Run) -> Ints:
     """Say of each trial that it is USABLE, or why it is not."""
     found = np.where(overruns(run, run.results), OVERRUNS, USABLE)
-    found[[row for row in np.flatnonzero(run.doubted) if run.cases[row].bad_news]] = FAULTY
+    found[run.blockers.rows("incomplete") & (found == USABLE)] = INCOMPLETE
+    found[run.blockers.rows("lasting")] = BLOCKED
     found[~run.results.ok] = FAILED
     return found
 

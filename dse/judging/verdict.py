@@ -9,7 +9,7 @@ import numpy as np
 from dse.judging.budget import Budget, Limit
 from power.errors import InputError
 from power.provenance import PROVENANCES, Provenance, weakest
-from targets.figures import LIMITED, UNPROVEN, base_of, is_metric, is_quality
+from targets.figures import LIMITED, base_of, is_metric, is_quality
 from targets.knobs import Floats, Ints, Mask
 from targets.result import Column, Figure, Result, Results
 
@@ -45,11 +45,9 @@ class Verdict:
     """The winner's row, or the nearest miss's. None when no trial gave the figures."""
     checks: tuple[Check, ...]
     standing: Ints
-    """Each row is PASS, TOO_CLOSE or FAIL; UNJUDGED if it failed or lacks a figure."""
-    barred: Mask
-    """These rows lack the evidence for a pass, however they stand."""
+    """How each row's figures stand: PASS, TOO_CLOSE, FAIL, or UNJUDGED if it lacks one."""
     cheaper: int | None
-    """A row that would beat a passing winner, but is too close to a limit or is barred."""
+    """A row that would beat a passing winner, but is too close to a limit or is blocked."""
 
     rival: str
     """What the objective is traded against: power for a quality, and otherwise latency."""
@@ -110,10 +108,11 @@ def require_figures(
         raise InputError(f"the budget needs {missing[0]}, which no trial has; {advice}")
 
 
-def judge(
-    results: Results, budget: Budget, doubted: Mask | bool = False, barred: Mask | bool = False
-) -> Verdict:
-    """Something speaks against a `doubted` row. A `barred` one stands well, but cannot win yet."""
+def judge(results: Results, budget: Budget, blocked: Mask | bool = False) -> Verdict:
+    """Choose the best row within the budget, or else the nearest miss.
+
+    A row that is `blocked` cannot pass, whatever its figures: it is at best too close.
+    """
     objective = budget.objective(results.columns)
     loss, cost = budget.sign * results.values(objective), budget.cost(results.columns)
     rival = cost if is_quality(objective) else "latency"
@@ -124,12 +123,10 @@ def judge(
         column = results.column(limit.figure)
         standing = np.maximum(standing, standing_of(column, limit, budget.margin))
         miss = np.maximum(miss, excess(column.value, limit))
-    barred = barred | (results.values(UNPROVEN) > 0)
-    standing = np.maximum(standing, np.where(doubted, TOO_CLOSE, PASS).astype(np.int8))
-    earned = np.maximum(standing, np.where(barred, TOO_CLOSE, PASS))
+    earned = np.maximum(standing, np.where(blocked, TOO_CLOSE, PASS))
     level = int(earned.min(initial=UNJUDGED))
     if level == UNJUDGED:
-        return Verdict("fail", budget, objective, None, (), standing, barred, None, rival, loss)
+        return Verdict("fail", budget, objective, None, (), standing, None, rival, loss)
 
     def cheapest(rows: Ints) -> int:
         return _cheapest(rows, results, objective, loss, cost)
@@ -152,16 +149,7 @@ def judge(
         against = standing_of(Column.of_figures([figure]), limit, budget.margin)
         checks.append(Check(limit, figure, OUTCOMES[against[0]]))
     return Verdict(
-        OUTCOMES[level],
-        budget,
-        objective,
-        best,
-        tuple(checks),
-        standing,
-        barred,
-        cheaper,
-        rival,
-        loss,
+        OUTCOMES[level], budget, objective, best, tuple(checks), standing, cheaper, rival, loss
     )
 
 

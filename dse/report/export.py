@@ -17,6 +17,7 @@ from dse.report.plots.plot import Plot
 from dse.report.points import answer, point_of
 from dse.report.summary import summary_of
 from dse.report.table import trials_frame
+from dse.results.history import History
 from dse.results.run import Run
 from dse.store.outputs import Outputs, checksum, inputs_of, inputs_of_study, receipt
 from power.errors import InputError, choices_hint
@@ -170,7 +171,7 @@ def _npu_without_compiler(run: Run) -> str | None:
     if best is None or npu is None or not run.plan.compiled:
         return None
     backends = (on for name, on in run.results.batch.config(best).items() if stage_of(name))
-    built = (r.result for r in run.records if r.role in ("build", "sign_off"))
+    built = (record.result for own in [History(run.records)] for record in own.builds + own.repeats)
     fileless = any(not one.failure and "model" not in one.files for one in built)
     return npu.kind if fileless and "npu" in backends else None
 

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from dse.insights.caveats import bars
+from dse.insights.caveats import blockers_of_best
 from dse.insights.findings import findings
 from dse.insights.remedy import remedies
 from dse.insights.shrink import what_to_shrink
@@ -104,10 +104,10 @@ def _verdict(run: Run) -> dict[str, Any]:
         "remedies": [(wording.remedy(run, one), shlex.join(one.flags)) for one in remedies(run)],
         "shrink": what_to_shrink(run),
         "battery": life and f"{life} on {(run.plan.battery_j or 0) / 3.6:.4g} mWh",
-        "bars": bars(run),
+        "blockers": blockers_of_best(run),
         "evidence": wording.evidence(run),
         "findings": found,
-        "notes": wording.notes(run, found),
+        "notes": wording.notes(run),
     }
 
 

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from dse.insights.caveats import caveats
+from dse.insights.caveats import blockers_of_best, caveats
 from dse.insights.findings import findings
 from dse.insights.remedy import Remedy, remedies
 from dse.insights.shrink import what_to_shrink
 from dse.insights.usable import usual_front
 from dse.judging.verdict import provenance_of
-from dse.results.repeats import good_sign_offs
 from dse.results.run import Run
 from targets.figures import FIGURES, base_of, is_metric, key_of, rail_of, unit_of
 from targets.knobs import Config, config_with_units
@@ -68,9 +67,11 @@ def point_of(run: Run, row: int, *, in_full: bool = True) -> dict[str, Any]:
         {"corner": corner, **_figures(layer.result(row), judged)}
         for corner, layer in zip(run.plan.corners, run.layers, strict=False)
     ]
-    if in_full and run.cases:
-        for one, own in zip(found["corners"] or [found], run.cases[row].by_corner, strict=True):
-            for record in good_sign_offs(own):
+    if in_full and run.audits:
+        outputs = (r.result.output for own in run.audits[row].by_corner for r in own.basis)
+        found["output"] = next(filter(None, outputs), None)
+        for one, own in zip(found["corners"] or [found], run.audits[row].by_corner, strict=True):
+            for record in own.sign_offs:
                 for name, figure in record.result.figures.items():
                     repeats = one["details"].get(key_of(name), {}).setdefault("repeats", [])
                     repeats.append(figure.value / unit_of(name)[2])
@@ -88,7 +89,8 @@ def answer(run: Run) -> dict[str, Any]:
     """Return what `run` and `best` report."""
     verdict, results = run.verdict, run.results
     best = None if verdict.best is None else point_of(run, verdict.best)
-    period, found, warnings = run.period_of(verdict.best), findings(run.home), caveats(run)
+    period, found = run.period_of(verdict.best), findings(run.home)
+    warnings = [*blockers_of_best(run), *caveats(run)]
     notices = dict.fromkeys([*warnings, *found, what_to_shrink(run)])
     return {
         "verdict": verdict.outcome,
@@ -112,12 +114,12 @@ def answer(run: Run) -> dict[str, Any]:
         "front": [point_of(run, row, in_full=False) for row in usual_front(run)],
         "remedies": list(map(_remedy, remedies(run))),
         "assumed": [] if verdict.best is None else run.assumed(verdict.best),
-        "findings": [{"code": finding.code, "message": finding} for finding in found],
-        "warnings": warnings,
-        "notices": [{"code": notice.code, "text": notice} for notice in notices if notice],
-        "evidence": [asdict(one) for one in run.case.evidence] if run.case else [],
-        "measured_at": max((r.date for r in run.case.records), default="") or None
-        if run.case
+        "findings": [{"code": finding.code, "message": finding.text} for finding in found],
+        "warnings": list(map(str, warnings)),
+        "notices": [{"code": n.code, "effect": n.effect, "text": n.text} for n in notices if n],
+        "evidence": [asdict(one) for one in run.audit.evidence] if run.audit else [],
+        "measured_at": max((r.date for r in run.audit.history.records), default="") or None
+        if run.audit
         else None,
         **({} if run.measured_now is None else {"measured_now": run.measured_now}),
         "run": str(run.folder),

@@ -52,7 +52,7 @@ def _end(run: Run, limit: Limit, worst: bool = True) -> Floats:
 def _winners(run: Run, limits: Sequence[Limit], is_sure: bool, most: int) -> Ints:
     """Find the rows that pass best under some set of limits, or else that come close."""
     rows = np.flatnonzero(usable(run) if is_sure else run.results.ok)
-    keys = [run.verdict.loss, run.verdict.barred, *(_end(run, one, is_sure) for one in limits)]
+    keys = [run.verdict.loss, run.blockers.rows(), *(_end(run, one, is_sure) for one in limits)]
     return rows[unbeaten(np.array([key[rows] for key in keys]), most)]
 
 

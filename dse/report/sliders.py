@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.insights.caveats import bars_of
 from dse.insights.flags import limit_flag, limit_flags, other_flags
 from dse.insights.usable import figures, usable, usual_axes, usual_front
 from dse.judging.budget import Budget, Limit
 from dse.report.plots import marks
 from dse.report.plots.interactive import Json
 from dse.results.chips import Chips
-from dse.results.run import _COMPOSED_RAM_IS_SAFE, Run
+from dse.results.run import Run
 from dse.store.folder import load_plan
 from targets.figures import LIMITED, base_of, is_metric, is_signed, unit_of
 from targets.knobs import Ints
@@ -63,24 +62,17 @@ def _judging(run: Run, *limits: Limit) -> Run:
 
 def lacks(run: Run, rows: Ints, *limits: Limit) -> Json:
     """Say which rows lack the evidence for a pass under these limits, and what each lacks."""
-    judged = _judging(run, *limits)
-    texts: dict[str, int] = {}
+    blockers, texts = _judging(run, *limits).blockers, dict[str, int]()
     codes = [-1] * len(rows)
-    for at in np.flatnonzero(judged.verdict.barred[rows] | judged.doubted[rows]).tolist():
-        codes[at] = texts.setdefault(" ".join(map(str, bars_of(judged, rows[at]))), len(texts))
-    return {
-        "texts": list(texts),
-        "codes": codes if texts else [],
-        "doubted": judged.doubted[rows].astype(int).tolist() if texts else [],
-        # Such a row lacks nothing while it stays under this share of the limit.
-        "safe": _COMPOSED_RAM_IS_SAFE if judged.ram_unproven.any() else None,
-    }
+    for at in np.flatnonzero(blockers.rows()[rows]).tolist():
+        codes[at] = texts.setdefault(" ".join(map(str, blockers.of(rows[at]))), len(texts))
+    return {"texts": list(texts), "codes": codes if texts else []}
 
 
 def slider(run: Run, limit: Limit, rows: Ints) -> Json:
     name, (unit, _, scale) = limit.figure, unit_of(limit.figure)
     value = None if np.isnan(limit.value) else float(f"{limit.value / scale:.12g}")
-    may_lack = run.cases or run.plan.corners or name == "ram"
+    may_lack = run.audits or run.plan.corners or run.plan.compiled
     return {
         "figure": name,
         "value": value,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dse.insights.caveats import bars
+from dse.insights.caveats import blockers_of_best
 from dse.insights.findings import findings
 from dse.insights.remedy import remedies
 from dse.insights.shrink import what_to_shrink
@@ -46,7 +46,7 @@ def _verdict(run: Run) -> Iterator[str]:
         for one in wording.lines(run)
     )
     yield markdown_table(["Figure", "Value", "Interval", "Source", "Limit", "Margin"], figures)
-    yield from (f"**Missing for a pass.** {markdown(bar.text)}" for bar in bars(run))
+    yield from (f"**Missing for a pass.** {markdown(one.text)}" for one in blockers_of_best(run))
     config = run.results.batch.config(verdict.best)
     settings = ([name, show_value(name, value)] for name, value in config.items())
     yield from _section(
@@ -71,7 +71,7 @@ def _notes(run: Run) -> list[str]:
         *(f"Finding: {finding}" for finding in found),
         (binds := wording.binding(run)) and f"{binds}.",
         what_to_shrink(run),
-        *wording.notes(run, found),
+        *wording.notes(run),
         life and f"The battery lasts {life}, counting only this power.",
     ]
     return [str(note) for note in notes if note]

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dse.insights.caveats import bars_of
-from dse.insights.usable import FAULTY, OVERRUNS, usability
+from dse.insights.usable import OVERRUNS, usability
 from dse.report.points import ALWAYS
 from dse.results.run import Run
 from power.provenance import PROVENANCES
@@ -78,16 +77,14 @@ def _figures(run: Run, rows: Ints) -> Columns:
 
 def _outcomes(run: Run, rows: Ints) -> tuple[Any, Columns]:
     """Return each row's status, and the columns that say why it could not pass."""
-    results, states = run.results, usability(run)[rows]
-    ok, doubted = results.ok[rows], run.doubted[rows]
-    cornerless = run.lacking.any(axis=0)[rows] & bool(run.plan.corners)
-    unproven = ok & (run.verdict.barred[rows] | doubted) & (states != FAULTY)
+    results, blockers = run.results, run.blockers
+    ok, is_blocked = results.ok[rows], blockers.rows("lasting", "incomplete")[rows]
+    unproven = ok & blockers.rows("unconfirmed")[rows]
     reasons = np.array([*map(str, results.failures), None], dtype=object)[
         results.failure_codes[rows]
     ]
-    reasons[states == OVERRUNS] = "its frame is longer than the period"
-    reasons[cornerless & ok] = "it was not measured at every corner"
-    for at in np.flatnonzero(doubted & ok):
-        reasons[at] = next(map(str, bars_of(run, rows[at])), reasons[at])
+    reasons[usability(run)[rows] == OVERRUNS] = "its frame is longer than the period"
+    for at in np.flatnonzero(is_blocked & ok):
+        reasons[at] = blockers.of(rows[at])[0].text
     marked = {"unproven": unproven.astype(int)} if unproven.any() else {}
-    return np.where(ok & ~doubted & ~cornerless, "ok", "failed"), marked | {"reason": reasons}
+    return np.where(ok & ~is_blocked, "ok", "failed"), marked | {"reason": reasons}

@@ -1,9 +1,9 @@
-"""The verdict on one screen, in plain text."""
+"""The verdict in plain text, for a terminal."""
 
 import shlex
 from collections.abc import Sequence
 
-from dse.insights.caveats import bars
+from dse.insights.caveats import blockers_of_best, caveats
 from dse.insights.findings import findings
 from dse.insights.remedy import remedies
 from dse.insights.shrink import what_to_shrink
@@ -14,21 +14,8 @@ from dse.results.run import Run
 from power.text import clipped, counted, printable
 
 _WIDTH = 80
-_HEIGHT = 23
-"""With the report's path, which follows, a screen of 24 lines."""
 _INDENT = 10
-_FIRST = (
-    "knob_like_corner",
-    "nothing_measured",
-    "achieved_clock",
-    "several_boards",
-    "timer_disagrees",
-    "drift",
-    "low_sqnr",
-)
-"""These notices change how the figures are to be read, so they are never cut from the screen."""
-_ADVICE = ("Remedy", "Model")
-"""These notes end in their answer, so they keep a line more than the others."""
+_MOST_LINES = 6
 _GLUE = "\ue000"
 
 
@@ -41,20 +28,10 @@ def summary(run: Run) -> str:
         # A setting is never split over two lines.
         text = ", ".join(printable(clipped(one, 68)).replace(" ", _GLUE) for one in settings)
         name = {"pass": "Ship", "too_close": "Closest", "fail": "Nearest"}[verdict.outcome]
-        top += [line.replace(_GLUE, " ") for line in _wrapped(name, text, 6)]
+        top += [line.replace(_GLUE, " ") for line in _wrapped(name, text)]
         top += ["", *_figures(run), ""]
-    notes = _notes(run)
-    room = _HEIGHT - len(top)
-    for most in (4, 3, 2):
-        blocks = [_wrapped(name, printable(text), most) for name, text in notes]
-        if sum(map(len, blocks)) <= room:
-            break
-    left_out = 0
-    while len(blocks) > 3 and sum(map(len, blocks)) + bool(left_out) > room:
-        del blocks[-2]
-        left_out += 1
-    more = _wrapped("", f"The report has {counted(left_out, 'more note')}.", 1) if left_out else []
-    return "\n".join([*top, *(line for block in blocks for line in block), *more])
+    notes = (_wrapped(name, printable(text)) for name, text in _notes(run))
+    return "\n".join([*top, *(line for block in notes for line in block)])
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -68,8 +45,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     ]
 
 
-def _wrapped(name: str, text: str, most: int) -> list[str]:
-    lines = wrapped(text, _WIDTH - _INDENT, max(most, 3) if name in _ADVICE else most)
+def _wrapped(name: str, text: str) -> list[str]:
+    lines = wrapped(text, _WIDTH - _INDENT, _MOST_LINES)
     return [("" if at else name).ljust(_INDENT) + line for at, line in enumerate(lines)]
 
 
@@ -97,7 +74,7 @@ def _remedies(run: Run) -> list[str]:
 
 
 def _notes(run: Run) -> list[tuple[str, str]]:
-    """The most important note comes first; the count of trials is always last."""
+    """List the notes under their labels, the most important first."""
     verdict, found = run.verdict, findings(run.home)
     assumed = [] if verdict.best is None else run.assumed(verdict.best)
     rests = f"{counted(len(assumed), 'figure')}: {', '.join(assumed)}" if assumed else None
@@ -109,22 +86,20 @@ def _notes(run: Run) -> list[tuple[str, str]]:
         ", ".join(name for name, one in wording.evidence(run) if one.state == state)
         for state in ("checked", "unchecked")
     )
-    remarks = wording.remarks(run, found)
     notes = [
-        *(("Missing", notice) for notice in bars(run)),
+        *(("Missing", notice) for notice in blockers_of_best(run)),
         ("Corners", binds and f"{binds}."),
         ("Rails", wording.by_rail(run)),
         ("Devices", wording.by_chip(run)),
-        *(("Finding", finding) for finding in found if finding.code in _FIRST),
         *(("Remedy", text) for text in _remedies(run)),
         ("Model", what_to_shrink(run)),
-        *(("Note", notice) for notice in remarks if notice.code in _FIRST),
         ("Checked", checked),
         ("Unchecked", unchecked),
+        ("Watched", wording.watched(run)),
         ("Assumed", rests),
-        *(("Finding", finding) for finding in found if finding.code not in _FIRST),
+        *(("Finding", finding) for finding in found),
         ("Failed", wording.failures(run)),
-        *(("Note", notice) for notice in remarks if notice.code not in _FIRST),
+        *(("Note", notice) for notice in caveats(run)),
         ("Battery", life and f"{life} at this average power."),
         ("Trials", f"{tried} {run.plan.ending}".strip()),
     ]

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dse.insights.caveats import bars, caveats
-from dse.insights.findings import SYMPTOMS
+from dse.insights.caveats import caveats
 from dse.insights.remedy import Change, Remedy
 from dse.insights.usable import USABLE, standings, usability
 from dse.judging.budget import Limit
@@ -13,7 +12,6 @@ from dse.judging.verdict import UNJUDGED, Check, Outcome, provenance_of
 from dse.results.chips import Chips
 from dse.results.evidence import NEEDS
 from dse.results.run import Run
-from power.notice import Notice
 from power.provenance import Provenance
 from power.text import counted
 from targets.evidence import Evidence
@@ -24,10 +22,10 @@ from targets.result import Figure
 OUTCOMES: dict[Outcome, str] = {"pass": "Pass", "too_close": "Too close", "fail": "Fail"}
 CHOICES: dict[Outcome, str] = {"pass": "Best", "too_close": "Closest", "fail": "Nearest miss"}
 SETTINGS: dict[Outcome, str] = CHOICES | {"pass": "Ship with"}
-OVERRUNNING, FAULTED, FAILED = range(UNJUDGED + 1, UNJUDGED + 4)
+OVERRUNNING, INCOMPLETE, BLOCKED, FAILED = range(UNJUDGED + 1, UNJUDGED + 5)
 STANDINGS = (
     "within budget", "too close", "outside budget", "lacks a figure",
-    "overruns the period", "showed a fault", "failed",
+    "overruns the period", "lacks a corner", "cannot pass", "failed",
 )  # fmt: skip
 """These name the standings of the verdict, and then the ways in which a trial is not usable."""
 SOURCES: dict[Provenance, str] = {
@@ -278,25 +276,24 @@ def battery_life(run: Run) -> str | None:
     return f"{hours / size:.3g} {unit}"
 
 
-def remarks(run: Run, found: list[Notice]) -> list[Notice]:
-    """Return the caveats that no finding states already."""
-    told = {finding.code for finding in found}
-    barring = bars(run)
-    return [n for n in caveats(run) if SYMPTOMS.get(n.code) not in told and n not in barring]
-
-
-def notes(run: Run, found: list[Notice]) -> list[str]:
-    said = [by_chip(run), by_rail(run), *remarks(run, found), failures(run)]
+def notes(run: Run) -> list[str]:
+    said = [by_chip(run), by_rail(run), *caveats(run), failures(run)]
     return [str(one) for one in said if one]
 
 
 def evidence(run: Run) -> list[tuple[str, Evidence]]:
     """Return each piece of the best point's evidence, with its label."""
     return (
-        [(NEEDS[one.subject].label, one) for one in run.case.evidence if one.subject != "pace"]
-        if run.case
+        [(NEEDS[one.subject].label, one) for one in run.audit.evidence if one.subject != "pace"]
+        if run.audit
         else []
     )
+
+
+def watched(run: Run) -> str | None:
+    """Say for how long the best point was watched in its longest run."""
+    said = (one for _, one in evidence(run) if one.subject == "watch" and one.state != "missing")
+    return next((f"{one.text[0].upper()}{one.text[1:]}." for one in said), None)
 
 
 def failures(run: Run) -> str | None:

@@ -10,11 +10,13 @@ import numpy as np
 
 from dse.judging.budget import Overrides
 from dse.judging.verdict import require_figures
+from dse.results.blockers import STAGES, Blockers, Cause
 from dse.results.plan import Plan
 from dse.results.run import Run
+from power.notice import Notice
 from targets.costs import Cost
 from targets.device import Device
-from targets.knobs import ABSENT, DEVICE, Batch, Knob, Mask, Value
+from targets.knobs import ABSENT, DEVICE, Batch, Knob, Value
 from targets.result import Result, Results
 
 
@@ -52,8 +54,14 @@ class Chips(Run):
         return self.runs[self._placed(self.verdict.best or 0)[0]]
 
     @cached_property
-    def ram_unproven(self) -> Mask:
-        return np.concatenate([run.ram_unproven for run in self.runs.values()])
+    def blockers(self) -> Blockers:
+        def reasons(row: int) -> list[Notice]:
+            name, own = self._placed(row)
+            return self.runs[name].blockers.of(own)
+
+        each = [run.blockers for run in self.runs.values()]
+        causes = [Cause(s, np.concatenate([one.rows(s) for one in each]), reasons) for s in STAGES]
+        return Blockers(len(self.results), causes)
 
     @cached_property
     def device(self) -> Device | None:

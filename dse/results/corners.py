@@ -1,7 +1,6 @@
 """A run's results at each corner, which are its layers, and the worst of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from targets.corners import at
 from targets.figures import is_quality, kind_of
 from targets.knobs import Config, Floats, Mask
 from targets.result import Column, Results
-
-_ESTIMATED = Column.of(np.zeros(1), "estimated").provenance[0]
 
 
 def badness(layers: Sequence[Results], figure: str, budget: Budget) -> Floats:
@@ -49,39 +46,3 @@ def _has_one_side(figure: str, budget: Budget) -> bool:
 def lacking(layers: Sequence[Results], judged: Sequence[str]) -> Mask:
     """Mark, for each corner (rows), the configurations that lack a judged figure there."""
     return np.array([np.isnan(sum(layer.values(n) for n in judged)) & layer.ok for layer in layers])
-
-
-def filled(layers: Sequence[Results]) -> list[Results]:
-    """Estimate times and powers at the corners where a row was not tried, by how others changed.
-
-    Without this, whatever was tried only at a kind corner would look the best.
-    """
-    found = [dict(layer.columns) for layer in layers]
-    for name in dict.fromkeys(name for layer in layers for name in layer.reported):
-        if kind_of(name).source not in ("timer", "meter"):
-            continue
-        values = np.array([layer.values(name) for layer in layers])
-        ratios = _ratios(np.where(values > 0, values, np.nan))
-        for k, columns in enumerate(found):
-            # The corner that is most like this one tells most.
-            for source in np.argsort(np.abs(np.log(ratios[k]))):
-                if np.isnan(ratios[k, source]):
-                    break
-                guess = layers[source].column(name).times(ratios[k, source])
-                guess = replace(guess, provenance=np.full_like(guess.provenance, _ESTIMATED))
-                known = columns.get(name) or layers[k].column(name)
-                columns[name] = known.patched(np.isnan(known.value) & layers[k].ok, guess)
-    return [replace(layer, columns=own) for layer, own in zip(layers, found, strict=True)]
-
-
-def _ratios(values: Floats) -> Floats:
-    """Return the least that a figure at one corner (rows) has been of that at another.
-
-    What harms one configuration may spare the next, which must then not be ruled out.
-    """
-    found = np.full((len(values),) * 2, np.nan)
-    for one, other in np.ndindex(found.shape):
-        each = values[one] / values[other]
-        if np.isfinite(each).any():
-            found[one, other] = np.nanmin(each)
-    return found

@@ -1,182 +1,173 @@
-"""What a measured configuration needs for a pass, beyond figures that lie inside the budget."""
+"""The evidence for one measured configuration: what was checked, and what is missing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from dse.results.history import History
 from dse.results.plan import Plan, Record
-from dse.results.repeats import by_corner, good_sign_offs, identity, since_last_trial
 from power.notice import Notice
 from power.text import counted
 from targets.corners import at
 from targets.evidence import Evidence, Subject, weakest
-from targets.figures import POWERS
+from targets.figures import POWERS, base_of, label, show_figure
 from targets.knobs import Config
+from targets.trend import keeps_rising
 
 
 @dataclass(frozen=True)
 class Need:
     label: str
     code: str = ""
-    """This is the code of the notice that bars a pass. Without one, it is only listed."""
-    figures: Collection[str] | None = None
-    """It is needed only where one of these is judged."""
+    """The code of the blocker that its lack is. Without one, it is only listed."""
     always_stated: bool = False
-    """A trial that says nothing of it has not shown it."""
+    """Whether a trial that says nothing of it lacks it."""
 
 
 NEEDS: dict[Subject, Need] = {
     "sign_off": Need("sign-off", "not_signed_off"),
+    "watch": Need("long run", "not_watched"),
+    "steady": Need("no trend", "drift"),
     "record": Need("clean record"),
     "lines": Need("every line", "unread_lines", always_stated=True),
     "worst_frame": Need("worst frame"),
     "clock": Need("clock"),
     "settings": Need("read-back"),
     "output": Need("output", "output_differs", always_stated=True),
-    "period": Need("period", "period_not_kept", ("average_power",), always_stated=True),
+    "period": Need("period", "period_not_kept", always_stated=True),
     "pace": Need("period", "period_not_kept"),
-    "meter": Need("live meter", "meter_not_alive", POWERS, always_stated=True),
-    "frames": Need("frames on the meter", "frames_not_seen", POWERS, always_stated=True),
+    "meter": Need("live meter", "meter_not_alive", always_stated=True),
+    "frames": Need("frames on the meter", "frames_not_seen", always_stated=True),
     "supply": Need("other rails"),
-    "sources": Need("scripts", "sources_changed", always_stated=True),
-    "unlisted_files": Need("unlisted files"),
+    "sources": Need("inputs", "sources_changed", always_stated=True),
     "board": Need("board", "other_board"),
     "corners": Need("corners", "corner_missing"),
 }
+_BEARS_ON: dict[str, Collection[str]] = {
+    "period": ("average_power",),
+    **dict.fromkeys(("meter", "frames", "over_range", "over_rating", "uncalibrated"), POWERS),
+    "weak_sqnr_check": ("sqnr",),
+}
+"""These subjects and codes matter only where one of their figures is judged."""
 
-_BAD_NEWS = ("crash", "late_start", "wrong_output", "output_unsteady", "unread_lines", "unreliable")
-"""A notice or a failure with one of these codes counts against its configuration for good."""
-_BENCH_FAULTS = ("bench_fault",)
-_FEWEST_ALIKE = 3
+
+def bears(subject_or_code: str, judged: Collection[str]) -> bool:
+    """Tell whether a piece of evidence, or a notice, matters to a verdict on these figures."""
+    figures = _BEARS_ON.get(subject_or_code)
+    return figures is None or any(base_of(name) in figures for name in judged)
 
 
-@dataclass(frozen=True)
-class Case:
-    """The case for one configuration, from all its records."""
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """Holds one configuration's history against what a measured pass needs."""
 
     plan: Plan
-    records: Sequence[Record]
-    judged: Collection[str]
-    excused: Collection[int] = ()
+    history: History
+    judged: Mapping[str, int]
+    """The figures that the budget judges: 1 where less is better, and -1 where more is."""
+    rounds: Mapping[str, str]
+    """Each bench's latest round. The firmware may have changed since an earlier one."""
+    excused: frozenset[int] = frozenset()
     """The ids of the records that failed because the whole bench did."""
-
-    @property
-    def bad_news(self) -> list[Notice]:
-        found = [notice.after(at(record.corner)) for record, notice in self.incidents]
-        if not set(POWERS).isdisjoint(self.judged):  # A meter with more range clears these.
-            found += [n for r in self.records for n in r.result.notices if n.code == "over_range"]
-        return [notice.after("Once, ") for notice in dict.fromkeys(found)]
-
-    @property
-    def incidents(self) -> list[tuple[Record, Notice]]:
-        found, worked = [], False
-        for record in (r for r in self.records if r.role != "seed" and id(r) not in self.excused):
-            result = record.result
-            said = (*result.notices, result.failure)
-            found += [(record, notice) for notice in said if notice and notice.code in _BAD_NEWS]
-            # What has worked and then fails is unreliable, whatever the reason.
-            if worked and result.failure and result.failure.code not in _BENCH_FAULTS + _BAD_NEWS:
-                found.append((record, Notice("unreliable", result.failure.text)))
-            worked = worked or result.failure is None
-        return found
+    drifting: tuple[str, ...] = ()
+    """The figures that got worse in the reference, which puts every row under suspicion."""
 
     @cached_property
-    def by_corner(self) -> list[list[Record]]:
-        return by_corner(self.records, self.plan.each_corner)
-
-    @property
-    def unsigned(self) -> list[Config]:
-        """The corners at which it was not signed off."""
-        pairs = zip(self.plan.each_corner, self.by_corner, strict=True)
-        return [c for c, own in pairs if len(good_sign_offs(own)) <= self.plan.repeats // 2]
+    def by_corner(self) -> list[History]:
+        return list(map(self.history.at, self.plan.each_corner))
 
     @property
     def is_simulated(self) -> bool:
-        figures = (record.result.figures for record in self.records)
+        figures = (record.result.figures for record in self.history.records)
         return any(f[n].provenance == "simulated" for f in figures for n in self.judged if n in f)
 
-    @property
+    @cached_property
+    def bad_news(self) -> list[Notice]:
+        incidents = self.history.incidents(self.excused)
+        found = (notice.after(f"Once, {at(record.corner)}") for record, notice in incidents)
+        return [notice for notice in dict.fromkeys(found) if bears(notice.code, self.judged)]
+
+    @cached_property
+    def unsigned(self) -> list[Config]:
+        """The corners at which it lacks a sign-off of the latest round."""
+        pairs = zip(self.plan.each_corner, self.by_corner, strict=True)
+        return [c for c, own in pairs if len(self._current(own)) <= self.plan.repeats // 2]
+
+    @cached_property
     def evidence(self) -> list[Evidence]:
         """List what was checked, what is missing, and what this kind of bench cannot check."""
         clean = Evidence("record", "checked", "no trial of it had a crash or a wrong output")
-        found = [*self._sign_off, *([] if self.bad_news else [clean]), *self._of_trials]
-        ours = {record.bench for record in self.records if record.board == self.plan.board}
+        found = [*self._sign_off(), *([] if self.bad_news else [clean]), *self._of_trials()]
+        ours = {record.bench for record in self.history.records if record.board == self.plan.board}
 
         def counts(record: Record) -> bool:
             stands_in = self.plan.by_hand and ours and record.bench not in ours
             return bool(record.board == self.plan.board or stands_in)
 
-        if any(good and not any(map(counts, good)) for good in map(good_sign_offs, self.by_corner)):
-            text = "it was signed off on another board, or with other scripts; dse run measures it"
+        if any(own.sign_offs and not any(map(counts, own.sign_offs)) for own in self.by_corner):
+            text = "it was signed off on another board; dse run measures it on this one"
             found.append(Evidence("board", "missing", text))
         return found
 
-    @property
-    def objections(self) -> list[Notice]:
-        """Return what bars a pass, and what signing off would not change by itself."""
-        return [*self.bad_news, *([] if self.is_simulated else self._lacking(self._of_trials))]
+    def trend(self, own: History) -> Evidence:
+        """Tell whether the judged figures have stopped getting worse at one corner."""
+        if within := drift_in_long_run(own):
+            return Evidence("steady", "missing", within.text)
+        for name, sense in self.judged.items():
+            values = own.readings(name)
+            signed = [sense * value for value in values]
+            if values and keeps_rising(signed, suspected=name in self.drifting):
+                first, last = (show_figure(name, value) for value in (values[0], values[-1]))
+                text = (
+                    f"{at(own.records[0].corner)}{label(name)} went from {first} to {last} in "
+                    f"{len(values)} measurements, and has not levelled off; let the board reach "
+                    "a steady state, and run again"
+                )
+                return Evidence("steady", "missing", text)
+        return Evidence("steady", "checked", "no figure is still getting worse")
 
-    @property
-    def bars(self) -> list[Notice]:
-        """Return all that bars a pass. A simulated one claims too little to need evidence."""
-        needed = [e for e in self.evidence if e.subject == "corners" or not self.is_simulated]
-        lacking = dict.fromkeys(self._lacking(needed))
-        return [*self.bad_news, *sorted(lacking, key=lambda n: n.code == "not_signed_off")]
+    def _current(self, own: History) -> list[Record]:
+        return [record for record in own.sign_offs if record.round == self.rounds[record.bench]]
 
-    @property
     def _sign_off(self) -> list[Evidence]:
         plan, unsigned = self.plan, self.unsigned
+        text = "The last run did not measure this point again for sign-off: run with this budget."
+        found = [Evidence("sign_off", "missing", text)]
+        if signed := [own for own in self.by_corner if self._current(own)]:
+            found += [weakest(map(_watch, signed)), weakest(map(self.trend, signed))]
         if len(unsigned) < len(plan.each_corner):
-            times = counted(max(len(good_sign_offs(own)) for own in self.by_corner), "more time")
-            found = Evidence("sign_off", "checked", f"it was measured {times}")
-        else:
-            text = "This point was not measured again for sign-off: run with this budget."
-            found = Evidence("sign_off", "missing", text)
+            times = counted(max(len(own.sign_offs) for own in signed), "more time")
+            found[0] = Evidence("sign_off", "checked", f"it was measured {times}")
         if plan.corners and unsigned:
-            return [found, Evidence("corners", "missing", plan.how_to_measure(unsigned))]
-        text = f"it was signed off at each of {len(plan.corners)}; no sensor confirms them"
-        return [found, *([Evidence("corners", "checked", text)] if plan.corners else [])]
+            found.append(Evidence("corners", "missing", plan.how_to_measure(unsigned)))
+        elif plan.corners:
+            text = f"it was signed off at each of {len(plan.corners)}; no sensor confirms them"
+            found.append(Evidence("corners", "checked", text))
+        return found
 
-    @property
     def _of_trials(self) -> list[Evidence]:
-        """Take the weakest evidence among the sign-offs, or else that of the search's trial."""
-        basis: list[Record] = []
-        for own in self.by_corner:
-            trials = [r for r in since_last_trial(own) if r.role == "search"]
-            basis += [r for r in good_sign_offs(own) or trials if not r.result.failure]
-        stated = [{e.subject: e for e in r.result.evidence} for r in basis if not r.is_format_1]
-        if not stated:
-            text = "an earlier release measured this, and kept no evidence; a new run would"
-            return [Evidence("lines", "unchecked", text)] if basis else []
+        """Take the weakest evidence among the records on which its figures rest."""
+        basis = History([record for own in self.by_corner for record in own.basis]).evaluations
+        stated = [{e.subject: e for e in r.result.evidence} for r in basis if not r.result.failure]
+        is_unread = any(notice.code == "unread_lines" for notice in self.bad_news)
         found = []
         for subject, need in NEEDS.items():
             unsaid = Evidence(subject, "missing", f"a trial showed nothing of the {need.label}")
-            needed = need.always_stated and self._bears(need)
+            needed = need.always_stated and bears(subject, self.judged)
             each = [one.get(subject, unsaid) for one in stated if subject in one or needed]
-            if each:
+            if each and subject not in ("watch", *(["lines"] if is_unread else [])):
                 found.append(weakest(each))
-        unread = any(notice.code == "unread_lines" for notice in self.bad_news)
-        return [one for one in found if not (unread and one.subject == "lines")]
-
-    def _bears(self, need: Need) -> bool:
-        return need.figures is None or not set(need.figures).isdisjoint(self.judged)
-
-    def _lacking(self, evidence: Sequence[Evidence]) -> list[Notice]:
-        missing = [(NEEDS[one.subject], one.text) for one in evidence if one.state == "missing"]
-        return [
-            Notice(need.code, text) for need, text in missing if need.code and self._bears(need)
-        ]
+        return found
 
 
-def failures_of_the_bench(records: Sequence[Record]) -> set[int]:
-    """Find the failures from before a bench was mended, by their ids.
+def drift_in_long_run(own: History) -> Notice | None:
+    """Return the notice that the last long run at one corner ended while still getting worse."""
+    last = [record for record in own.sign_offs if record.result.state("watch")][-1:]
+    return next((n for record in last for n in record.result.notices if n.code == "drift"), None)
 
-    If several configurations failed and none worked, until one of those very ones did, then the
-    fault was not theirs.
-    """
-    tried = [record for record in records if record.role != "seed"]
-    first = next((n for n, record in enumerate(tried) if not record.result.failure), None)
-    failed = {identity(record.config) for record in tried[:first] if record.role == "search"}
-    if first is None or identity(tried[first].config) not in failed or len(failed) < _FEWEST_ALIKE:
-        return set()
-    return set(map(id, tried[:first]))
+
+def _watch(own: History) -> Evidence:
+    """Return what the long run at one corner showed, which any one sign-off can supply."""
+    said = [e for record in own.sign_offs for e in record.result.evidence if e.subject == "watch"]
+    text = "This point was not watched in a long run: run with this budget."
+    return said[-1] if said else Evidence("watch", "missing", text)

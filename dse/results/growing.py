@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dse.results.history import histories, identity
 from dse.results.plan import Plan, Record
-from dse.results.repeats import by_configuration, identity
 from dse.results.run import Run
 from targets.knobs import Batch
 from targets.result import Results
@@ -32,7 +32,7 @@ class GrowingRun:
 
     def _start_from(self, records: list[Record]) -> None:
         self._records, self._run = records, Run.of_records(self._folder, self._plan, records)
-        self._groups = {identity(own[0].config): own for own in by_configuration(records)}
+        self._groups = {identity(own.config): list(own.records) for own in histories(records)}
         tried = dict.fromkeys(identity(record.config) for record in self._run.records)
         self._rows: dict[Hashable, int] = {key: row for row, key in enumerate(tried)}
 

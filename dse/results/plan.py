@@ -1,6 +1,5 @@
 """What a run remembers of its study, and of each evaluation."""
 
-import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,14 +10,19 @@ from power.digests import digest
 from power.notice import Notice
 from power.quantities import show
 from power.text import counted
+from targets.corners import at_flags
 from targets.costs import Costs
 from targets.figures import NEEDS_BUILD, is_score
 from targets.kinds import Kind
 from targets.knobs import Config, Knob, show_config
 from targets.result import Result
+from targets.target import INPUTS, NO_INPUTS
 from targets.workload import Workload
 
-Role = Literal["search", "seed", "reference", "sign_off", "build", "aside", "corner"]
+Role = Literal["search", "seed", "reference", "sign_off", "build", "incident", "corner"]
+"""What a record is for: see `Record`. Only `dse.results.history` interprets it."""
+UNKNOWN = "unknown"
+"""A stored condition with this value was not recorded, and so differs from none."""
 Storage = Literal["arrays", "sqlite", "shared"]
 
 
@@ -58,10 +62,14 @@ class Plan:
     """How often a finalist is signed off."""
     board: str = ""
     """The board that the study last ran on, as `Target.board` names it."""
-    is_format_1: bool = False
-    """Format 1 did not hash every script, so its conditions say less."""
-    adopted: Mapping[str, str] = field(default_factory=dict)
-    """The series of format 1 that continue under fuller conditions, by the hash of those."""
+    series_name: str = ""
+    """The name of a stored series that this run continues, if its conditions give another."""
+    round: str = ""
+    """When the present round began. Running a finished study again begins a new one."""
+    is_finished: bool = False
+    """Whether the round came to its end, with no corner left for an operator."""
+    database: str = ""
+    """A hash of the shared database's address, by which this machine finds it again."""
     readings: tuple[str, ...] = ()
     """These say how each column of a table was read."""
     scored: bool = False
@@ -86,21 +94,28 @@ class Plan:
     @property
     def series(self) -> str:
         """Trials are comparable, and so are reused, only within one series."""
-        own = digest(dict(self.conditions))
-        return self.adopted.get(own, own)
+        return self.series_name or digest(dict(self.conditions))
 
     @property
     def binding_period(self) -> float | None:
         """The period within which each frame must end."""
         return self.workload.period if self.period_binds else None
 
+    def changes_to(self, conditions: Mapping[str, str]) -> list[str]:
+        """Name the conditions that differ from this plan's, which was stored earlier."""
+        names = {*self.conditions, *conditions}
+        if conditions.get(INPUTS) == NO_INPUTS:  # To stop listing files changes none of them.
+            names.remove(INPUTS)
+        return sorted(
+            n for n in names if self.conditions.get(n) not in (conditions.get(n), UNKNOWN)
+        )
+
     def how_to_measure(self, missing: Sequence[Config]) -> str:
         """Say that a point lacks these corners, and what to do about it."""
         more = f" and {counted(len(missing) - 1, 'other corner')}" if len(missing) > 1 else ""
         advice = "add its row" if self.kind.has_rows else "run with this budget"
         if manual := {n: value for n, value in missing[0].items() if n in self.by_hand}:
-            flags = (f"--at {shlex.quote(show_config({n: value}))}" for n, value in manual.items())
-            advice = f"bring the bench there, and give dse run {' '.join(flags)}"
+            advice = f"bring the bench there, and give dse run {at_flags(manual)}"
         done = "signed off" if self.kind.measures else "measured"
         return f"It was not {done} at {show_config(missing[0])}{more}: {advice}."
 
@@ -129,6 +144,8 @@ class Task:
     repeat: str = ""
     """This tells apart the evaluations of one configuration in one role."""
     corner: Config = field(default_factory=dict)
+    watch: bool = False
+    """Whether this sign-off is the long run."""
 
     @property
     def key(self) -> str:
@@ -138,10 +155,11 @@ class Task:
 
 @dataclass(frozen=True)
 class Record:
-    """One evaluation. Only a `search` or a `seed` is a trial: the other roles repeat one.
+    """One evaluation of a configuration.
 
-    An `aside` holds only what a measurement without a result of its own showed to be bad. A
-    `corner` looks a trial of a table or an estimate up at a further corner.
+    A `search` is a trial, and a `seed` a row that was imported. A `reference` repeats the first
+    trial, and a `sign_off` or a `build` confirms a finalist. An `incident` holds the bad news of a
+    measurement that gave no result. A `corner` looks a table or an estimate up at a further corner.
     """
 
     config: Config
@@ -154,9 +172,9 @@ class Record:
     board: str = ""
     date: str = ""
     """When it ended, in ISO 8601."""
-    is_format_1: bool = False
-    """Format 1 kept no evidence."""
     corner: Config = field(default_factory=dict)
+    round: str = ""
+    """The round of the plan in which it was made."""
 
 
 def stated_accuracy(share: float) -> Notice:

@@ -4,29 +4,30 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from dse.judging.budget import Budget, Overrides
 from dse.judging.verdict import Verdict, judge, require_figures
-from dse.results.corners import badness, filled, lacking, worst
-from dse.results.evidence import Case, failures_of_the_bench
+from dse.results.blockers import Blockers, Found, find_blockers, of_measurements
+from dse.results.corners import badness, lacking, worst
+from dse.results.evidence import Audit
+from dse.results.history import History, failures_of_the_bench, histories, reference_of, tried
 from dse.results.period import at_period, with_period_use
 from dse.results.plan import Plan, Record
-from dse.results.repeats import by_configuration, by_corner, identity, settled
 from dse.space import Space
 from power.errors import InputError
 from targets.corners import meaning
 from targets.costs import Cost
 from targets.device import Device, parse_device
 from targets.estimate.estimate import Estimate
-from targets.figures import base_of, figures_from, is_part
-from targets.knobs import Batch, Config, Mask, of_model
+from targets.figures import figures_from, is_part
+from targets.knobs import Batch, Config, Mask
 from targets.result import Result, Results
+from targets.trend import keeps_rising
 
-_COMPOSED_RAM_IS_SAFE = 0.5
-"""Below this share of its limit. It has been seen 20 % under a build's."""
+_BORNE_OUT = 1.02
+"""A build that takes no more than this times its composed time has borne the composition out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,25 +42,21 @@ class Run:
     """How many measurements this command took. None for a run that was only read."""
     layers: Sequence[Results] = ()
     """The results at each corner, as they were found. `results` has the worst of them."""
-    found: dict[Hashable, bool] = field(default_factory=dict, init=False, repr=False)
-    """What `rows_with` found in each case. A run under way hands this on as it grows."""
+    found: dict[Hashable, Found] = field(default_factory=dict, init=False, repr=False)
+    """The blockers of the histories audited so far. A run under way hands this on as it grows."""
 
     @classmethod
     def of(
         cls, folder: Path, plan: Plan, layers: Sequence[Results], records: Sequence[Record] = ()
     ) -> "Run":
         layers = [with_period_use(layer, plan.workload) for layer in layers]
-        results = layers[0]
-        if plan.corners:
-            results = worst(
-                filled(layers) if plan.kind.measures else layers, plan.corners, plan.budget
-            )
+        results = worst(layers, plan.corners, plan.budget) if plan.corners else layers[0]
         plan = replace(plan, budget=plan.budget.in_units(plan.units_with(records), results))
         return cls(folder, plan, results, records, layers=layers)
 
     @classmethod
     def of_records(cls, folder: Path, plan: Plan, records: Sequence[Record]) -> "Run":
-        """Records outside the plan's space and corners stay stored, but take no part."""
+        """Make a run of stored records. Those outside its space and corners take no part."""
         space = Space(plan.knobs, plan.rules)
         spelt = {meaning(corner): corner for corner in plan.each_corner}
         records = [
@@ -67,20 +64,12 @@ class Run:
             for r in records
             if (corner := spelt.get(meaning(r.corner))) is not None
         ]
-        if plan.compiled and not plan.is_format_1:
-            # Format 1 counted less RAM and gave the NPU another cache, so finalists are built anew.
-            records = [
-                replace(r, role="aside") if r.is_format_1 and r.role in ("sign_off", "build") else r
-                for r in records
-            ]
-        tried = {identity(record.config) for record in records if record.role != "aside"}
-        inside = [r for r in records if identity(r.config) in tried and r.config in space]
-        trials = by_configuration(inside)
-        batch = Batch.of([own[0].config for own in trials], plan.knobs)
-        split = [by_corner(own, plan.each_corner) for own in trials]
+        inside = [record for record in tried(records) if record.config in space]
+        each = histories(inside)
+        batch = Batch.of([own.config for own in each], plan.knobs)
         layers = [
-            Results.of(batch, [settled(own[k]) for own in split])
-            for k in range(len(plan.each_corner))
+            Results.of(batch, [own.at(corner).result() for own in each])
+            for corner in plan.each_corner
         ]
         return cls.of(folder, plan, layers, inside)
 
@@ -113,53 +102,54 @@ class Run:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return judge(self.results, self.budget, self.doubted, self.barred)
+        return judge(self.results, self.budget, self.blockers.rows())
 
     @cached_property
-    def cases(self) -> list[Case]:
-        """A run that measures has the case for each of its rows."""
+    def judged(self) -> list[str]:
+        """The figures on which the verdict depends."""
+        return self.budget.judged(self.budget.objective(self.results.columns))
+
+    @cached_property
+    def audits(self) -> list[Audit]:
+        """The evidence for each row of a run that measures."""
         if not self.plan.kind.measures:
             return []
-        judged = list(map(base_of, self.budget.judged(self.budget.objective(self.results.columns))))
+        judged = {name: self.budget.sense(name) or 1 for name in self.judged}
+        rounds = {record.bench: record.round for record in History(self.records).evaluations}
         excused = failures_of_the_bench(self.records)
-        return [Case(self.plan, own, judged, excused) for own in by_configuration(self.records)]
+        reference = reference_of(self.records)
+        drifting = tuple(
+            name
+            for name, sense in judged.items()
+            if keeps_rising([sense * value for value in reference.readings(name)])
+        )
+        each = histories(self.records)
+        return [Audit(self.plan, own, judged, rounds, excused, drifting) for own in each]
+
+    @property
+    def audit(self) -> Audit | None:
+        """The evidence for the best configuration."""
+        best = self.verdict.best
+        return self.audits[best] if self.audits and best is not None else None
 
     @cached_property
-    def barred(self) -> Mask:
-        """These rows cannot pass as they are, for bad news or for lack of evidence."""
-        lacks = self.lacking.any(axis=0) if self.plan.corners else False
-        return np.asarray(self.rows_with("bars") | lacks | self.ram_unproven)
-
-    @cached_property
-    def ram_unproven(self) -> Mask:
-        """These rows have only a composed RAM, so near its limit that a build's may be over."""
-        plan, batch, limit = self.plan, self.results.batch, self.budget.ceiling("ram")
-        if limit is None or not (plan.compiled and plan.kind.computes):
-            return np.zeros(len(self.results), dtype=bool)
-        found = self.results.values("ram") > limit * _COMPOSED_RAM_IS_SAFE
-        for config in (record.config for record in self.records if record.role == "build"):
-            found &= ~batch.matches(of_model(config) if plan.storage == "arrays" else config)
-        return found
+    def blockers(self) -> Blockers:
+        measured = []
+        for row, one in enumerate(self.audits):
+            shared = one.excused, one.drifting, *one.judged, *one.rounds.values()
+            key: Hashable = row, len(one.history.records), shared
+            if key not in self.found:
+                self.found[key] = of_measurements(one)
+            measured.append(self.found[key])
+        built = [(own, self._bears_out(own)) for own in histories(self.records) if own.builds]
+        return find_blockers(
+            self.plan, self.results, measured, self.lacking, built, self.judged, self.device
+        )
 
     @cached_property
     def lacking(self) -> Mask:
         """For each corner, these rows lack a judged figure there."""
-        return lacking(self.layers, self.budget.judged(self.budget.objective(self.results.columns)))
-
-    @cached_property
-    def doubted(self) -> Mask:
-        """These rows would not pass even if they were signed off."""
-        found = self.rows_with("objections")
-        if self.plan.corners and self.cases:
-            found |= self.lacking.any(axis=0) & ~self.rows_with("unsigned")
-        return found
-
-    @property
-    def case(self) -> Case | None:
-        """The case for the best configuration."""
-        return (
-            self.cases[self.verdict.best] if self.cases and self.verdict.best is not None else None
-        )
+        return lacking(self.layers, self.judged)
 
     @property
     def winner_file(self) -> Path | None:
@@ -186,8 +176,8 @@ class Run:
         use = self.results.values("period_use")[row]
         return float(f"{self.results.values('latency')[row] / use:.12g}") if use > 0 else None
 
-    def records_of(self, config: Config) -> list[Record]:
-        return [record for record in self.records if record.config == config]
+    def history_of(self, config: Config) -> History:
+        return History([record for record in self.records if record.config == config])
 
     def result(self, row: int) -> Result:
         """Return a trial with its notices, its files, and its frame's parts where known.
@@ -196,7 +186,7 @@ class Run:
         """
         config = self.results.batch.config(row)
         result = self.results.result(row)
-        records = self.records_of(config)
+        records = self.history_of(config).records
         figures = dict(result.figures)
         if figures and (estimate := self._estimate_of(row)):
             parts = estimate.explain(config).figures.items()
@@ -250,15 +240,16 @@ class Run:
         )
         return int(np.argmax(np.nan_to_num(values[:, 0], nan=-np.inf)))
 
-    def rows_with(self, what: Literal["bars", "objections", "unsigned", "bad_news"]) -> Mask:
-        """Mark the rows whose case has any of these."""
-        rows = np.zeros(len(self.results), dtype=bool)
-        for row, case in enumerate(self.cases):
-            key = what, row, len(case.records), len(case.excused), *case.judged
-            if key not in self.found:
-                self.found[key] = bool(getattr(case, what))
-            rows[row] = self.found[key]
-        return rows
+    def _bears_out(self, own: History) -> bool:
+        """Tell whether a build stands for its model at every clock and sleep mode.
+
+        Only a run that covers its space has given those rows the build's sizes and scores.
+        """
+        if self.estimate is None or self.plan.storage != "arrays":
+            return False
+        composed = self.estimate.evaluate_all(Batch.of([own.config], self.plan.knobs))
+        built = own.builds[-1].result.figures.get("inference")
+        return bool(built and built.value <= _BORNE_OUT * composed.values("inference")[0])
 
     def _estimate_of(self, row: int) -> Estimate | None:
         """Return what a computed trial's figures come from, at its costliest corner.
@@ -271,7 +262,7 @@ class Run:
         if plan.corners:
             index = self.worst_corner(row, self.budget.cost(self.results.columns))
             estimate = estimate.at(plan.corners[index], plan.first_corner)
-        records = self.records_of(self.results.batch.config(row))
+        records = self.history_of(self.results.batch.config(row)).records
         built = [record.result.costs for record in records if record.result.costs]
         return replace(estimate, costs=built[-1]) if built else estimate
 

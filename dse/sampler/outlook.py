@@ -40,7 +40,7 @@ class Outlook:
         """The `posterior` was fitted to `results`. A `sample` shows the range of the figures."""
         self._problem, self._results, self.posterior = problem, results, posterior
         seen = np.array([posterior.scaled(n, results.values(n)) for n in posterior.figures])
-        seen[0] -= posterior.luck(problem.loss)
+        seen[0] -= posterior.noise_in(problem.loss)
         seen = seen[:, problem.counts(results.batch)]
         if len(busy):
             seen = np.concatenate([seen, posterior.forecast(busy).mean], axis=1)

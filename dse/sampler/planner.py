@@ -150,7 +150,7 @@ class Planner:
         doubts = prior is not self._prior(counts_wake(results))
         return Memory(unknowns, posterior.theta, root @ root.T, doubts, leaders, worked, failed)
 
-    def hopes(self, results: Results) -> Floats:
+    def lower_bounds(self, results: Results) -> Floats:
         """Return the least loss that the other trials leave credible for each. NaN if unknown."""
         results, loss = self._problem.learnt(results), self._problem.loss
         limits = self._modelled_limits(results)

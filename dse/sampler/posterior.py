@@ -154,7 +154,7 @@ class Posterior:
         mean[seen.rows], sd[seen.rows] = seen.values - w.T @ wr / precisions, precisions**-0.5
         return mean, sd
 
-    def luck(self, figure: str) -> Floats:
+    def noise_in(self, figure: str) -> Floats:
         """Return how much of each trial's reading is probably scatter."""
         index = self.figures.index(figure)
         seen, (w, wr, _) = self._observed[index], self._whitened[index]

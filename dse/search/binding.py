@@ -1,14 +1,13 @@
 """Where the search goes on once finalists have met every corner, and what it knows there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from dse.insights.rivals import unvisited_rivals
 from dse.judging.budget import Limit
 from dse.results.corners import badness
-from dse.results.plan import Task
+from dse.results.history import History
 from dse.results.run import Run
 from dse.sampler.problem import AT_CORNER, Problem
 from dse.space import Space
@@ -17,7 +16,6 @@ from targets.knobs import Batch, Config, Knob
 from targets.result import Results
 
 _NOTABLE = 0.02
-_MOST_PROBES = 6
 
 
 def binding_corner(run: Run) -> Config | None:
@@ -29,8 +27,8 @@ def binding_corner(run: Run) -> Config | None:
     if not (corners and run.plan.kind.measures) or all(r.corner == corners[0] for r in run.records):
         return run.plan.first_corner
     failed = [np.count_nonzero(~layer.ok & run.layers[0].ok) for layer in run.layers]
-    for case in run.cases:
-        troubled = {corners.index(r.corner) for r, _ in case.incidents}
+    for audit in run.audits:
+        troubled = {corners.index(r.corner) for r, _ in audit.history.incidents(audit.excused)}
         for index in troubled if 0 not in troubled else ():
             failed[index] += 1
     if any(failed) and verdict.outcome != "pass":
@@ -38,7 +36,7 @@ def binding_corner(run: Run) -> Config | None:
     whole = run.results.ok & ~run.lacking.any(axis=0)
     if not whole.any():
         return None
-    searched = {corners.index(r.corner) for r in run.records if r.role == "search"}
+    searched = {corners.index(r.corner) for r in History(run.records).trials}
     for figure in dict.fromkeys(
         [verdict.objective, run.budget.cost(run.results.columns), *verdict.judged]
     ):
@@ -51,28 +49,6 @@ def binding_corner(run: Run) -> Config | None:
             ).tolist()
             return corners[max(alike, key=lambda k: (k in searched, rises[k]))]
     return corners[0]
-
-
-def probe(run: Run, can_reach: Callable[[Config], bool]) -> Task | None:
-    """Choose a rival to try where it is only taken to miss: one unlike those tried there."""
-    rivals = [
-        (row, corner)
-        for row, corner in unvisited_rivals(run)
-        if can_reach(corner)
-        and sum(r.role == "search" and r.corner == corner for r in run.records) < _MOST_PROBES
-    ]
-    if not rivals:
-        return None
-    corner, batch = rivals[0][1], run.results.batch
-    named = [not knob.is_numeric for knob in batch.knobs]
-    seen = batch.codes[~run.lacking[run.plan.corners.index(corner)]][:, named]
-
-    def novelty(row: int) -> int:
-        return int((seen != batch.codes[row, named]).all(axis=0).sum())
-
-    return Task(
-        batch.config(max((row for row, c in rivals if c == corner), key=novelty)), corner=corner
-    )
 
 
 def problem_at(problem: Problem, run: Run, corner: Config) -> Problem:

@@ -8,9 +8,8 @@ import numpy as np
 
 from dse.judging.budget import Budget
 from dse.judging.verdict import FAIL, PASS, judge, require_figures
-from dse.results.corners import worst
 from dse.results.growing import GrowingRun
-from dse.results.repeats import by_configuration, identity
+from dse.results.history import BAD_NEWS, History, histories, identity
 from dse.results.run import Run
 from dse.sampler.memory import Memory
 from dse.sampler.planner import MOST_FITTED, Planner, Proposal
@@ -19,7 +18,6 @@ from dse.sampler.stock import Stock
 from dse.search.binding import coded, problem_at, side_by_side
 from dse.search.close_calls import CloseCalls, close_calls
 from dse.search.endings import ALL_TRIED, settled
-from dse.search.finalists import finalists
 from dse.search.options import SearchOptions
 from dse.search.readings import with_repeats
 from power.notice import Notice
@@ -55,11 +53,7 @@ class Chooser:
         if may_stop or stock is None:
             proposal = self._propose(planner, problem, run, results, busy)
             if may_stop and proposal.is_settled and len(proposal.codes):
-                # One trial here is quicker than a visit to every corner, and may rule it out.
-                tried = [r.config for r in run.records if r.corner == corner] + running
-                ending = settled(proposal.covered)
-                leaders = finalists(run) if run.plan.corners else []
-                return next((config for config in leaders if config not in tried), ending)
+                return settled(proposal.covered)
             codes = proposal.codes[0] if len(proposal.codes) else None
         if stock:
             codes = stock.choose(results, busy)
@@ -71,12 +65,12 @@ class Chooser:
     def close_calls(self, run: Run) -> CloseCalls:
         seen = self._seen(run, run.plan.first_corner, run.budget)
         planner = self._samplers_for(self._problem, len(run.records))[0]
-        return close_calls(run, self._problem, seen, partial(planner.hopes, seen))
+        return close_calls(run, self._problem, seen, partial(planner.lower_bounds, seen))
 
     def _propose(
         self, planner: Planner, problem: Problem, run: Run, results: Results, busy: Ints
     ) -> Proposal:
-        mine = [r.config for r in run.records if r.role == "search" and r.bench == self._bench]
+        mine = [r.config for r in History(run.records).trials if r.bench == self._bench]
         flashed = coded(mine[-MOST_FITTED:], problem.space).codes
         proposal = planner.propose(results, busy, flashed)
         if proposal.is_settled:
@@ -103,8 +97,8 @@ class Chooser:
         plan, seen = run.plan, [r for r in run.records if r.role in ("search", "seed", "corner")]
         if plan.kind.measures and plan.corners:
             # At a further corner, a finalist's first sign-off stands for its trial.
-            here = [r for r in run.records if r.corner == corner and r.role != "aside"]
-            firsts = (own[0] for own in by_configuration(here) if own[0].role == "sign_off")
+            here = histories(History(run.records).at(corner).evaluations)
+            firsts = (own.records[0] for own in here if own.repeats[:1] == own.records[:1])
             seen = [*(replace(record, role="search") for record in firsts), *seen]
             plan = replace(plan, corners=(corner,))
         if identity(corner) not in self._taught:
@@ -120,11 +114,9 @@ class Chooser:
         def among(rows: Mask) -> Mask:
             return np.isin(keys(results.batch.codes), keys(run.results.batch.codes[rows]))
 
-        found = worst(run.layers, run.plan.corners, run.budget) if plan.corners else run.results
-        fails = judge(found, run.budget).standing == FAIL
-        barred = among(fails | run.rows_with("bad_news"))
+        fallen = among((run.verdict.standing == FAIL) | run.blockers.rows_with(BAD_NEWS))
         # A trial that missed the budget by its own figures still shows where the limit lies.
-        lost = among(~run.results.ok) | (barred & (judge(results, budget).standing != FAIL))
+        lost = among(~run.results.ok) | (fallen & (judge(results, budget).standing != FAIL))
         return replace(
             results, failure_codes=np.where(lost, 0, -1), failures=(Notice("failed", "failed"),)
         )

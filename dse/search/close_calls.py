@@ -8,8 +8,8 @@ import numpy as np
 
 from dse.insights.drift import keeps_moving
 from dse.judging.verdict import FAIL, PASS, standing_of
+from dse.results.history import History, identity
 from dse.results.plan import Task
-from dse.results.repeats import identity
 from dse.results.run import Run
 from dse.sampler.problem import Problem, scatter_of
 from targets.figures import kind_of
@@ -33,9 +33,12 @@ class CloseCalls(NamedTuple):
 
 
 def close_calls(
-    run: Run, problem: Problem, seen: Results, hopes: Callable[[], Floats]
+    run: Run, problem: Problem, seen: Results, bounds: Callable[[], Floats]
 ) -> CloseCalls:
-    """`seen` has the first corner's means and scatter. `hopes` is `Planner.hopes` of them."""
+    """Choose a rival or the leader to measure again, and count the rivals that are undecided.
+
+    `seen` has the first corner's means and scatter. `bounds` gives each row's lower bound.
+    """
     objective, budget = problem.objective, problem.budget
     if kind_of(objective).pooling == "worst":  # No repeat could take back a worst case.
         return CloseCalls()
@@ -50,11 +53,7 @@ def close_calls(
         return CloseCalls()
     leader, *others = rows[np.argsort(loss[rows], kind="stable")]
     rivals, size = np.array(others), abs(loss[leader])
-    counts = Counter(
-        identity(r.config)
-        for r in run.records
-        if r.role == "sign_off" and r.corner == run.plan.first_corner
-    )
+    counts = Counter(identity(record.config) for record in History(run.records).repeats)
 
     def repeats(row: int) -> int:
         return counts[identity(seen.batch.config(row))]
@@ -67,8 +66,8 @@ def close_calls(
     once = [row for row in rivals[(gaps > _TIE * size) & (gaps < _WILD * size)] if not repeats(row)]
     if once and not due and kind_of(objective).pooling == "mean" and len(counts) < _MOST_SIGNED:
         # The other trials may say that one of these should have read lower.
-        hoped = hopes()
-        due = [row for row in once if hoped[row] < loss[leader] - _TIE * size]
+        least = bounds()
+        due = [row for row in once if least[row] < loss[leader] - _TIE * size]
     row = next((row for row in due if repeats(row) < _MOST_EACH), None)
     # On a board that drifts, each repeat is further from the readings that it is pooled with.
     if row is None or counts.total() >= _MOST_IN_ALL or keeps_moving(run.records, objective):

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from dse.judging.verdict import require_figures
+from dse.results.history import identity
 from dse.results.plan import Plan, Record, Task
-from dse.results.repeats import identity
 from dse.results.run import Run
-from dse.search.finalists import confirm
+from dse.search.sign_off import builds_due
 from dse.space import Space
 from dse.store.arrays import save_arrays
 from dse.store.folder import ARRAYS_FILE, PLAN_FILE, save_plan
@@ -26,7 +26,7 @@ _FEW_BUILDS = 24
 
 
 class _Covered:
-    bench = ""
+    """A run with every configuration's figures, which builds amend."""
 
     def __init__(self, run: Run, target: Target) -> None:
         self._run, self._target = run, target
@@ -54,6 +54,7 @@ class _Covered:
             layers = list(run.layers)
             layers[index] = self._amended(layers[index], task.config, result)
             record = Record(task.config, result, task.role, folder=folder, corner=task.corner)
+            record = replace(record, round=run.plan.round)
             self._run = Run.of(run.folder, run.plan, layers, [*run.records, record])
 
     def score_the_rest(self) -> None:
@@ -103,8 +104,8 @@ def cover(target: Target, space: Space, plan: Plan, folder: Path) -> Run:
     require_figures(trials.run().results, trials.run().budget, plan.needs_build)
     if not (folder / PLAN_FILE).is_file():
         save_plan(folder, plan)
-    if target.confirms:
-        confirm(trials)
+    while target.confirms and (tasks := builds_due(trials.run())):
+        trials.finish(tasks)
     if plan.scored and plan.kind.computes:
         trials.score_the_rest()
     run = trials.run()

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from dse.results.history import History, histories
 from dse.results.plan import Record
-from dse.results.repeats import by_configuration, good_sign_offs
 from dse.sampler.problem import scatter_of
 from dse.space import Space
 from targets.figures import kind_of
@@ -24,7 +24,8 @@ def with_repeats(results: Results, records: Sequence[Record]) -> Results:
 
     A worst case stays as it was read, since no repeat can make it better.
     """
-    groups = by_configuration([r for r in records if r.role in ("search", "sign_off")])
+    made = histories([record for record in records if record.role in ("search", "sign_off")])
+    groups = [own.records for own in made]
     keys = Space(results.batch.knobs).keys
     row_of = {key: row for row, key in enumerate(keys(results.batch.codes).tolist())}
     codes = Batch.of([own[0].config for own in groups], results.batch.knobs).codes
@@ -33,7 +34,7 @@ def with_repeats(results: Results, records: Sequence[Record]) -> Results:
         for key, own in zip(keys(codes).tolist(), groups, strict=True)
         if key in row_of
     }
-    signed = {row: good for row, own in by_row.items() if (good := good_sign_offs(own))}
+    signed = {row: good for row, own in by_row.items() if (good := History(own).sign_offs)}
     columns = dict(results.columns)
     for name in results.reported:
         if kind_of(name).pooling == "worst":

@@ -4,15 +4,18 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from dse.judging.verdict import FAIL
+from dse.results.history import History
 from dse.results.plan import Plan, Record
 from dse.results.run import Run
+from dse.search.corner_control import controller_for
 from dse.search.earlier import memory_for
 from dse.search.effort import objective_of, problem_of
 from dse.search.endings import failure_rules
 from dse.search.exclusion import sole_use
 from dse.search.options import Progress, SearchOptions
-from dse.search.reaching import reaching_for
 from dse.search.search import Search
+from dse.search.sign_off import finalists
 from dse.search.worker import Worker
 from dse.store.address import Address
 from dse.store.database import open_database
@@ -30,7 +33,7 @@ from targets.target import Target
 _OF_METER = ("meter.", "rails.", "peak window")
 _HOW_MEASURED = (
     *_OF_METER, "target.frames", "target.precision", "target.longest_run", "target.ignore",
-    "target.output", "corners",
+    "target.output", "target.faults", "target.jitter", "corners",
 )  # fmt: skip
 _OF_OUTPUT = ("wrong_output", "output_unsteady")
 
@@ -45,7 +48,11 @@ def run_sampled(
     progress: Progress,
 ) -> Run:
     address = _address(folder, options)
-    plan = replace(plan, storage="shared" if options.storage else "sqlite")
+    plan = replace(plan, storage="sqlite")
+    if options.storage:
+        plan = replace(plan, storage="shared", database=address.remember())
+    # An operator's corner is asked for before anything is stored.
+    corners = controller_for(setup.study, plan, unopened, options.at, progress)
     seeds = list(seeds_of(setup, plan, progress.say))
     changed = _changed(earlier, plan)
     if changed:
@@ -73,62 +80,60 @@ def run_sampled(
         # Workers that share a folder must not share their images.
         work = folder / "work" / digest(database.bench)
         target = setup.target(plan.workload, work, options.seed)
-        reaching = reaching_for(setup.study, plan, target, options.at, progress)
-        if not any(
-            record.corner != plan.first_corner or record.role == "sign_off"
-            for record in database.state().records
-        ):
-            reaching.presume(plan.first_corner)
         held = stack.enter_context(ExitStack())
-        worker = Worker(plan, folder, database, target, held, reaching, on_record, database.bench)
+        worker = Worker(plan, folder, database, target, held, corners, on_record, database.bench)
+        worker.recover()
         if earlier and changed and all(name.startswith(_HOW_MEASURED) for name in changed):
             as_then = replace(plan, corners=earlier.corners)
-            before = Run.of_records(folder, as_then, database.records_of(earlier.series))
+            before = Run.of_records(folder, as_then, worker.recovered(earlier.series))
             _carry_bad_news(before, changed, worker)
         for config, result in seeds:
             worker.import_row(config, result)
         search = Search(worker, problem_of(setup, plan, target), options, memory)
         plan = replace(plan, ending=search.run())
-        if plan.kind.measures and worker.evaluated:
-            worker.repeat_reference("last")
         records = database.state().records
         if options.storage:
             copy.save(records)
         run = Run.of_records(folder, plan, records)
-        plan = replace(plan, notices=(*failure_rules(run), *plan.notices))
+        notices = (*failure_rules(run), *plan.notices)
+        plan = replace(plan, notices=notices, is_finished=not _awaits_operator(run))
         save_plan(folder, plan)
-    if outside := sum(r.role == "search" for r in records if r.config not in setup.space):
+    if outside := sum(r.config not in setup.space for r in History(records).trials):
         progress.say(f"{outside} stored trials are outside the present space, and are not used.")
-    return replace(run, plan=plan, measured_now=worker.evaluated if plan.kind.measures else 0)
+    return replace(run, plan=plan, measured_now=len(worker.made) if plan.kind.measures else 0)
+
+
+def _awaits_operator(run: Run) -> bool:
+    """Tell whether a leader that could pass still has to be taken to a corner by hand."""
+    leaders = finalists(run)[:1] if run.plan.by_hand else []
+    return any(run.audits[n].unsigned and run.verdict.standing[n] < FAIL for n in leaders)
 
 
 def _changed(earlier: Plan | None, plan: Plan) -> list[str]:
     if earlier is None or earlier.storage == "arrays" or earlier.series == plan.series:
         return []
-    names = {*earlier.conditions, *plan.conditions}
-    return sorted(
-        name for name in names if earlier.conditions.get(name) != plan.conditions.get(name)
-    )
+    return earlier.changes_to(plan.conditions)
 
 
 def _carry_bad_news(before: Run, changed: list[str], worker: Worker) -> None:
-    """Measuring another way changes nothing on the board, so its crashes and late frames stay."""
+    """Copy an earlier series' bad news: measuring another way changes nothing on the board."""
     same_meter = not any(name.startswith(_OF_METER) for name in changed)
     peaks = [name for name in before.results.columns if base_of(name) == "peak_power"]
     names = ["latency", "ram", *(peaks if same_meter else [])]
-    judged_afresh = _OF_OUTPUT if any(name.startswith("target.output") for name in changed) else ()
-    for case in before.cases:
-        for then, records in zip(before.plan.each_corner, case.by_corner, strict=True):
-            worst = {}
+    judged_afresh = [] if same_meter else ["over_range"]
+    judged_afresh += _OF_OUTPUT if any(n.startswith("target.output") for n in changed) else ()
+    for audit in before.audits:
+        for then, own in zip(before.plan.each_corner, audit.by_corner, strict=True):
+            worst, records = {}, own.records
             for name in names:
                 if seen := [r.result.figures[name] for r in records if name in r.result.figures]:
                     worst[name] = max(seen, key=lambda figure: figure.value)
             incidents = tuple(
                 notice
-                for record, notice in case.incidents
+                for record, notice in audit.history.incidents(audit.excused)
                 if record.corner == then
                 and notice.code not in judged_afresh
-                and not worker.target.ignores(notice.line)
+                and not (notice.line and worker.target.ignores(notice.line))
             )
             result = Result(worst, Notice("bench_fault", "it was measured another way"), incidents)
             # A corner that has gained or lost a name stands for the first that is like it.
@@ -138,7 +143,7 @@ def _carry_bad_news(before: Run, changed: list[str], worker: Worker) -> None:
                 if meaning({**then, **c}) == meaning({**c, **then})
             )
             if (worst or incidents) and (corner := next(alike, None)) is not None:
-                worker.set_aside(case.records[0].config, result, digest(repr(result)), corner)
+                worker.store_incident(audit.history.config, result, digest(repr(result)), corner)
 
 
 def _address(folder: Path, options: SearchOptions) -> Address:

@@ -1,20 +1,20 @@
-"""The search: one trial after another, until more are unlikely to change the answer."""
+"""The search: one loop, which asks what to evaluate next and has the worker do it."""
 
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from dse.results.history import History, identity
 from dse.results.plan import Record, Task
-from dse.results.repeats import identity
 from dse.results.run import Run
 from dse.sampler.memory import Memory
 from dse.sampler.problem import Problem
-from dse.search.binding import binding_corner, probe
+from dse.search.binding import binding_corner
 from dse.search.choice import Chooser
 from dse.search.endings import ALL_TRIED
-from dse.search.finalists import confirm, confirm_leaders
 from dse.search.options import SearchOptions
+from dse.search.sign_off import builds_due, finalists, repeat, sign_offs_due
 from dse.search.worker import WAIT_S, Worker
 from dse.store.database import State
 from power.errors import BenchError, InputError
@@ -26,178 +26,180 @@ MOST_TRIALS = 200
 """Where a search without --trials gives up on becoming sure."""
 _REFERENCE_EVERY = 10
 _HOPELESS = 10
-_MOST_REOPENINGS, _MOST_VISITS = 5, 6
 Place = tuple[Hashable, Hashable]
 """A configuration and a corner, whatever their spelling."""
+Source = Callable[[Run, State], list[Task]]
 
 
 class Search:
+    """Searches and signs off, and searches again if the leader falls."""
+
     def __init__(
         self, worker: Worker, problem: Problem, options: SearchOptions, memory: Memory | None = None
     ) -> None:
         self._worker, self._problem, self._options = worker, problem, options
         self._plan, self._measures = worker.plan, worker.plan.kind.measures
-        self._retries = self._to_retry(worker.database.state().records)
-        self._failures = 0
         self._chooser = Chooser(problem, options, worker.bench, memory)
-        self._undecided = 0
+        self._retries = self._to_retry(worker.run())
         self._places: dict[int, tuple[Record, Place | None]] = {}
+        self._ending, self._undecided = "", 0
+        self._allowed: int | None = None
+        """How many trials the series may have, which another worker may reach first."""
 
     def run(self) -> str:
-        """Search and confirm, and return why it ended."""
-        ending = self._confirmed_search()
-        if self._undecided:
-            ending += f" The noise hides whether {counted(self._undecided, 'rival')} may be better."
-        return ending
-
-    def _confirmed_search(self) -> str:
-        """A winner that falls reopens the search."""
-        worker, ending = self._worker, self._search()
-        results = worker.run().results
-        if not results.ok.any():
-            failures = [results.failures[code] for code in results.failure_codes]
-            if {one.code for one in failures} == {"bench_fault"}:
-                raise BenchError(f"no trial works: {failures[-1]}")
-        if self._plan.corners and self._measures:
-            at_first = all(r.corner == self._plan.first_corner for r in worker.run().records)
-            if at_first and self._decide_close_calls():
-                ending = self._search()
-            if worker.evaluated:
-                worker.repeat_reference("before the corners")
-            # A visit to every corner is slow, so what it shows is used before the next.
-            for _ in range(_MOST_VISITS):
-                if not confirm_leaders(worker):
-                    return ending
-                ending = self._search()
-        for _ in range(_MOST_REOPENINGS if worker.target.confirms else 0):
-            self._confirm()
-            before, ending = worker.evaluated, self._search()
-            if worker.evaluated == before:
-                return ending
-        if worker.target.confirms:
-            self._confirm()
-        return ending
-
-    def _confirm(self) -> None:
-        confirm(self._worker)
-        while not self._plan.corners and self._decide_close_calls():
-            confirm(self._worker)
-
-    def _decide_close_calls(self) -> bool:
-        """Measure rivals again until they are told apart or tie, and tell whether any was."""
+        """Evaluate until nothing is due, and return why the search ended."""
         worker = self._worker
-        run = first = worker.run()
-        while self._measures:
-            task, self._undecided = self._chooser.close_calls(run)
-            worker.finish([task] if task else [])
-            before, run = run, worker.run()
-            if len(run.records) == len(before.records) or not task:
-                break
-        return len(run.records) > len(first.records)
-
-    def _search(self) -> str:
-        """Search, and return why it ended once no worker has a trial left running."""
         while True:
-            state = self._worker.database.state()
-            ending = self._step(state)
-            if ending and not any(task.role == "search" for task in state.running):
-                return ending
-            if ending:
+            state = worker.database.state()
+            tasks = self._next(worker.run(state.records), state)
+            if tasks is None:
                 time.sleep(WAIT_S)
+            elif tasks:
+                worker.finish(tasks, self._allowed)
+                self._give_up_if_hopeless()
+            else:
+                break
+        results = worker.run().results
+        failures = [results.failures[code] for code in results.failure_codes[~results.ok]]
+        if not results.ok.any() and {one.code for one in failures} == {"bench_fault"}:
+            raise BenchError(f"no trial works: {failures[-1]}")
+        rivals = f" The noise hides whether {counted(self._undecided, 'rival')} may be better."
+        return self._ending + (rivals if self._undecided else "")
 
-    def _to_retry(self, records: list[Record]) -> list[Task]:
+    def _next(self, run: Run, state: State) -> list[Task] | None:
+        """Return the first tasks that are due. None while another worker's trial is awaited."""
+        later: list[Source] = [self._sign_offs, self._close_calls, self._last_reference]
+        if self._plan.corners:  # All that the first corner can tell comes before the slow visits.
+            later = [self._close_calls, self._last_reference, self._sign_offs]
+        if not self._measures:
+            later = [lambda run, _: builds_due(run)] if self._worker.target.confirms else []
+        self._allowed = None
+        for source in (lambda *_: self._retries, self._lookups, self._trials):
+            if tasks := self._due(source(run, state), state):
+                return tasks
+        if any(task.role == "search" for task in state.running):
+            return None
+        self._allowed = None
+        return next(filter(None, (self._due(source(run, state), state) for source in later)), [])
+
+    def _due(self, tasks: list[Task], state: State) -> list[Task]:
+        """Leave out the tasks that are done, or that lie at a corner which cannot be reached."""
+        done = state.taken - {task.key for task in state.running} if tasks else set()
+        return [t for t in tasks if t.key not in done and self._worker.can_reach(t.corner)]
+
+    def _to_retry(self, run: Run) -> list[Task]:
         """Pick the failed trials on request, or if all failed, which points to a mended fault."""
-        results = self._worker.run(records).results
-        worked = any(r.role != "seed" and r.result.failure is None for r in records)
-        hopeless = self._measures and not worked
-        if not (self._options.retry_failed or hopeless):
+        if not (self._options.retry_failed or (self._measures and not _any_worked(run))):
             return []
-        last = {identity(record.config): record.role for record in records}
-        configs = map(results.batch.config, np.flatnonzero(~results.ok))
-        return [
-            Task(config, "search", f"after {len(records)}", self._plan.first_corner)
-            for config in configs
-            if last[identity(config)] != "seed"
-        ]
+        failed = (
+            (run.history_of(layer.batch.config(row)), corner)
+            for corner, layer in zip(self._plan.each_corner, run.layers, strict=True)
+            for row in np.flatnonzero(~layer.ok)
+        )
+        label = f"after {len(run.records)}"
+        return [Task(own.config, "search", label, c) for own, c in failed if own.evaluations]
 
-    def _try(self, task: Task, most: int | None) -> None:
-        """Do a trial, and give up on a bench on which nothing has ever worked."""
-        record = self._worker.do(task, most)
-        if record is None or record.result.failure is None or not self._measures:
-            return
-        self._failures += 1
-        records = self._worker.database.state().records
-        worked = any(r.role != "seed" and r.result.failure is None for r in records)
-        if self._failures >= _HOPELESS and not worked:
+    def _give_up_if_hopeless(self) -> None:
+        """Stop on a bench on which many trials have failed, and none has ever worked."""
+        made = History(self._worker.made).trials
+        if self._measures and len(made) >= _HOPELESS and not _any_worked(self._worker.run()):
             raise BenchError(
                 f"{_HOPELESS} trials failed and none worked, the last with: "
-                f"{record.result.failure}; mend this, and the same command tries them again"
+                f"{made[-1].result.failure}; mend this, and the same command tries them again"
             )
 
-    def _step(self, state: State) -> str | None:
-        if self._retries:
-            self._try(self._retries.pop(0), None)
-            return None
-        worker, space, wanted = self._worker, self._problem.space, self._options.trials
-        trials = [record for record in state.records if record.role == "search"]
-        if self._plan.corners and not self._measures:
-            state = self._looked_up(trials)
-        run = worker.run(state.records)
-        corner = binding_corner(run)
+    def _lookups(self, run: Run, state: State) -> list[Task]:
+        """List each trial at the further corners, which a table or an estimate gives freely."""
+        further = () if self._measures else self._plan.corners[1:]
+        trials = History(run.records).trials if further else []
+        new = (record for record in trials if id(record) not in self._places)
+        return [Task(record.config, "corner", "", corner) for record in new for corner in further]
+
+    def _trials(self, run: Run, state: State) -> list[Task]:
+        """Return the sampler's next trial. With none, `_ending` says why."""
+        corner, space, wanted = binding_corner(run), self._problem.space, self._options.trials
         if corner is None:
-            return "Sign-off at the corners is not complete."
+            return self._end("Sign-off at the corners is not complete.")
         running = [task for task in state.running if task.role == "search"]
-        for record in trials:
-            if id(record) not in self._places:
-                self._places[id(record)] = record, self._place(record)
-        begun = [*(self._places[id(record)][1] for record in trials), *map(self._place, running)]
-        inside, here = set(filter(None, begun)), meaning(corner)
+        begun = [*map(self._place_of, History(state.records).trials), *map(self._place, running)]
+        inside = set(filter(None, begun))
         most = wanted or (space.bound if self._options.sampler == "grid" else MOST_TRIALS)
-        if sum(where == here for _, where in inside) >= space.bound:
-            return ALL_TRIED
+        self._allowed = most + len(begun) - len(inside)
+        if sum(where == meaning(corner) for _, where in inside) >= space.bound:
+            return self._end(ALL_TRIED)
         if len(inside) >= most:
             unsure = f"Stopped at {most} trials without being sure; --trials allows more."
-            return f"Stopped at the {most} trials asked for." if wanted else unsure
-        return self._try_next(state, run, corner, most + len(begun) - len(inside))
-
-    def _place(self, trial: Task | Record) -> Place | None:
-        """Return None for one outside the present space or corners."""
-        where = meaning(trial.corner)
-        inside = trial.config in self._problem.space and where in map(
-            meaning, self._plan.each_corner
-        )
-        return (identity(trial.config), where) if inside else None
-
-    def _try_next(self, state: State, run: Run, corner: Config, allowed: int) -> str | None:
-        """Do one more trial, or return why there is none."""
-        worker, space = self._worker, self._problem.space
+            return self._end(f"Stopped at the {most} trials asked for." if wanted else unsure)
         dropped = (t.config for t in state.abandoned if t.role == "search" and t.corner == corner)
         chosen: Config | str | None = next((config for config in dropped if config in space), None)
         if chosen is None:
-            self._repeat_reference_if_due(state.records)
-            running = [t.config for t in state.running if t.role == "search" and t.config in space]
-            chosen = self._chooser.choose(run, corner, running)
+            if due := self._due(self._reference_if_due(run), state):
+                return due
+            chosen = self._chooser.choose(
+                run, corner, [t.config for t in running if t.config in space]
+            )
         if isinstance(chosen, str):
-            if task := probe(run, lambda where: not worker.reaching.is_refused(where)):
-                self._try(task, allowed)
-            return None if task and len(worker.run().records) > len(run.records) else chosen
-        if not worker.reach(corner):
-            if not (state.records or state.running):
-                raise InputError(f"the search starts at {show_config(corner)}; run it there first")
-            return f"The search would go on at {show_config(corner)}, where this bench is not."
-        self._try(Task(chosen, corner=corner), allowed)
-        return None
+            return self._end(chosen)
+        if self._worker.can_reach(corner):
+            return [Task(chosen, corner=corner)]
+        if not (state.records or state.running):
+            raise InputError(f"the search starts at {show_config(corner)}; run it there first")
+        return self._end(
+            f"The search would go on at {show_config(corner)}, where this bench is not."
+        )
 
-    def _looked_up(self, trials: list[Record]) -> State:
-        """A table or an estimate gives every corner at no cost."""
-        further, new = self._plan.corners[1:], [r for r in trials if id(r) not in self._places]
-        self._worker.finish([Task(r.config, "corner", "", c) for r in new for c in further])
-        return self._worker.database.state()
+    def _end(self, why: str) -> list[Task]:
+        self._ending = why
+        return []
 
-    def _repeat_reference_if_due(self, records: list[Record]) -> None:
-        first = self._plan.first_corner
-        mine = [r for r in records if r.bench == self._worker.bench and r.corner == first]
-        searched = sum(record.role == "search" for record in mine)
-        repeats = sum(record.role == "reference" for record in mine)
-        if self._measures and searched // _REFERENCE_EVERY > repeats:
-            self._worker.repeat_reference(str(repeats))
+    def _place_of(self, trial: Record) -> Place | None:
+        if id(trial) not in self._places:
+            self._places[id(trial)] = trial, self._place(trial)
+        return self._places[id(trial)][1]
+
+    def _place(self, trial: Task | Record) -> Place | None:
+        """Return where a trial lies, or None if that is outside the present space or corners."""
+        where, known = meaning(trial.corner), map(meaning, self._plan.each_corner)
+        is_inside = trial.config in self._problem.space and where in known
+        return (identity(trial.config), where) if is_inside else None
+
+    def _sign_offs(self, run: Run, state: State) -> list[Task]:
+        """List the sign-offs that are due. Each command measures its leader at least once."""
+        worker, binding = self._worker, binding_corner(run)
+        reachable = [corner for corner in self._plan.each_corner if worker.can_reach(corner)]
+        is_further = binding in reachable and binding != self._plan.first_corner
+        tasks = self._due(sign_offs_due(run, worker.bench, binding if is_further else None), state)
+        for row in finalists(run)[:1] if reachable and not tasks else ():
+            config = run.results.batch.config(row)
+            if all(record.config != config for record in History(worker.made).repeats):
+                return [repeat(run, row, worker.bench, reachable[0])]
+        return tasks
+
+    def _close_calls(self, run: Run, state: State) -> list[Task]:
+        """Return a repeat of a rival that the readings cannot yet tell from the leader."""
+        if any(record.corner != self._plan.first_corner for record in run.records):
+            return []
+        task, self._undecided = self._chooser.close_calls(run)
+        return [task] if task else []
+
+    def _reference_if_due(self, run: Run) -> list[Task]:
+        mine = [record for record in run.records if record.bench == self._worker.bench]
+        here = History(mine).at(self._plan.first_corner)
+        repeats = len(here.references)
+        is_due = self._measures and len(here.trials) // _REFERENCE_EVERY > repeats
+        return self._reference(run, str(repeats)) if is_due else []
+
+    def _last_reference(self, run: Run, state: State) -> list[Task]:
+        return self._reference(run, "last") if self._worker.made else []
+
+    def _reference(self, run: Run, label: str) -> list[Task]:
+        """Return a repeat of the first good trial on this bench, which shows drift and offsets."""
+        good = (record for record in History(run.records).trials if not record.result.failure)
+        first = next(good, None)
+        if first is None or first.corner != self._worker.target.corner:
+            return []  # It is worth no change of corner.
+        return [Task(first.config, "reference", f"{self._worker.bench}/{label}", first.corner)]
+
+
+def _any_worked(run: Run) -> bool:
+    return any(not record.result.failure for record in History(run.records).evaluations)

@@ -1,9 +1,9 @@
 """One worker on a study: claims a task, evaluates it, and stores what came of it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from dse.results.growing import GrowingRun
 from dse.results.plan import Plan, Record, Task
 from dse.results.run import Run
-from dse.search.reaching import Reaching
+from dse.search.corner_control import CornerController
 from dse.store.database import Database
 from power.digests import digest
 from targets.knobs import Config
@@ -19,6 +19,10 @@ from targets.result import Result
 from targets.target import StoppedError, Target
 
 WAIT_S = 0.1
+
+
+def _folder_of(series: str, trial_id: int) -> str:
+    return f"trials/{series}/{trial_id:04d}"
 
 
 @dataclass
@@ -29,11 +33,12 @@ class Worker:
     target: Target
     stack: ExitStack
     """This closes the target, which is opened only when there is something to measure."""
-    reaching: Reaching
+    corners: CornerController
     on_record: Callable[[Run, list[Record]], None]
     """It gets the run so far, and all stored records."""
     bench: str
-    evaluated: int = field(default=0, init=False)
+    made: list[Record] = field(default_factory=list, init=False)
+    """The evaluations that this worker has made."""
     _is_open: bool = field(default=False, init=False)
 
     def run(self, records: list[Record] | None = None) -> Run:
@@ -45,15 +50,63 @@ class Worker:
     def _growing(self) -> GrowingRun:
         return GrowingRun(self.folder, self.plan)
 
-    def reach(self, corner: Config) -> bool:
+    def can_reach(self, corner: Config) -> bool:
+        return not self.corners.is_refused(corner)
+
+    def finish(self, tasks: list[Task], most: int | None = None) -> None:
+        """Share the tasks with any other workers, and take over those that they drop.
+
+        It returns early if a task would be trial number `most` + 1.
+        """
+        keys = {task.key for task in tasks}
+        while True:
+            state = self.database.state()
+            if waiting := [
+                t for t in tasks if t.key not in state.taken and self.can_reach(t.corner)
+            ]:
+                task = self.corners.nearest(waiting)
+                if not self._do(task, most if task.role == "search" else None) and most:
+                    return
+            elif any(task.key in keys and task.role != "search" for task in state.running):
+                time.sleep(WAIT_S)
+            else:
+                return
+
+    def recover(self) -> None:
+        """Store the bad news that this bench's last evaluation left on disk when it was cut off."""
+        for trial_id, record in self._left_on_disk(self.plan.series):
+            self.store_incident(record.config, record.result, f"{trial_id}/cut off", record.corner)
+
+    def recovered(self, series: str) -> list[Record]:
+        """Return the records of another series, with what its last evaluation left on disk."""
+        return [*self.database.records_of(series), *(r for _, r in self._left_on_disk(series))]
+
+    def _left_on_disk(self, series: str) -> Iterator[tuple[int, Record]]:
+        for trial_id, task in self.database.cut_off(series):
+            result = self.target.recover(task.config, self.folder / _folder_of(series, trial_id))
+            yield trial_id, Record(task.config, result, "incident", corner=task.corner)
+
+    def store_incident(self, config: Config, result: Result, label: str, corner: Config) -> None:
+        """Store bad news that belongs to no trial of its own."""
+        trial_id = self.database.claim(Task(config, "incident", label, corner))
+        if trial_id is not None:
+            record = Record(config, result, "incident", self.bench, corner=corner)
+            self.database.finish(trial_id, record)
+
+    def import_row(self, config: Config, result: Result) -> None:
+        stored = self.run().history_of(config).records
+        known = [record.result.figures for record in stored if record.role == "seed"]
+        task = Task(config, "seed", digest(repr(result.figures)), self.plan.first_corner)
+        if result.figures not in known and (trial_id := self.database.claim(task)) is not None:
+            self.database.finish(trial_id, Record(config, result, "seed", corner=task.corner))
+
+    def _reach(self, corner: Config) -> bool:
         """Have the target open at a corner, if the bench can be brought there."""
         if self._is_open and corner == self.target.corner:
             return True
-        if self.reaching.is_refused(corner):
-            return False
         self._is_open = False
         self.stack.close()
-        if not self.reaching.reach(corner):
+        if not self.corners.reach(corner):
             return False
         self.target.corner = corner
         self.stack.enter_context(self.target)
@@ -62,69 +115,50 @@ class Worker:
             self.target.remember(stored.config, stored.result)
         return True
 
-    def do(self, task: Task, most: int | None = None) -> Record | None:
-        """Nothing happens if another worker has the task, or if it would be trial `most` + 1."""
-        trial_id = self.database.claim(task, most) if self.reach(task.corner) else None
+    def _do(self, task: Task, most: int | None) -> bool:
+        """Evaluate a task, unless another worker has it or the corner cannot be reached."""
+        trial_id = self.database.claim(task, most) if self._reach(task.corner) else None
         if trial_id is None:
-            return None
-        folder = f"trials/{self.plan.series}/{trial_id:04d}"
-        thorough = task.role in ("sign_off", "build")
-        started = time.monotonic()
+            return False
+        folder, started, target = (
+            _folder_of(self.plan.series, trial_id),
+            time.monotonic(),
+            self.target,
+        )
 
-        def store(result: Result) -> Record:
-            seconds, board = round(time.monotonic() - started, 3), self.plan.board
-            date = datetime.now().astimezone().isoformat(timespec="seconds")
+        def store_incidents() -> None:
+            for number, (config, news) in enumerate(target.take_incidents()):
+                self.store_incident(config, news, f"{trial_id}/{number}", task.corner)
+
+        def store(result: Result) -> None:
             record = Record(
-                task.config, result, task.role, self.bench, folder, seconds, board, date
+                task.config,
+                result,
+                task.role,
+                self.bench,
+                folder,
+                seconds=round(time.monotonic() - started, 3),
+                board=self.plan.board,
+                date=datetime.now().astimezone().isoformat(timespec="seconds"),
+                corner=task.corner,
+                round=self.plan.round,
             )
-            record = replace(record, corner=task.corner)
+            # Incidents come first, so that a kill between the two loses none of them.
+            store_incidents()
             self.database.finish(trial_id, record)
-            self.evaluated += 1
+            self.made.append(record)
             records = self.database.state().records
             self.on_record(self.run(records), records)
-            return record
 
         try:
-            return store(self.target.evaluate(task.config, self.folder / folder, thorough=thorough))
+            if task.watch:
+                store(target.watch(task.config, self.folder / folder))
+            else:
+                thorough = task.role in ("sign_off", "build")
+                store(target.evaluate(task.config, self.folder / folder, thorough=thorough))
         except StoppedError as error:
             store(error.result)
             raise
         finally:
-            while self.target.asides:
-                label = f"{trial_id}/{len(self.target.asides) - 1}"
-                self.set_aside(*self.target.asides.pop(0), label, task.corner)
-
-    def set_aside(self, config: Config, result: Result, label: str, corner: Config) -> None:
-        """Store bad news that belongs to no trial of its own."""
-        trial_id = self.database.claim(Task(config, "aside", label, corner))
-        if trial_id is not None:
-            self.database.finish(
-                trial_id, Record(config, result, "aside", self.bench, corner=corner)
-            )
-
-    def finish(self, tasks: list[Task]) -> None:
-        """Share the tasks with any other workers, and take over those that they drop."""
-        keys = {task.key for task in tasks}
-        while True:
-            state = self.database.state()
-            left = (task for task in tasks if task.key not in state.taken)
-            if waiting := [task for task in left if not self.reaching.is_refused(task.corner)]:
-                self.do(self.reaching.nearest(waiting))
-            elif any(task.key in keys for task in state.running):
-                time.sleep(WAIT_S)
-            else:
-                return
-
-    def repeat_reference(self, label: str) -> None:
-        """Measure the first good trial again on this bench, to show drift and offsets."""
-        good = [r for r in self.run().records if r.role == "search" and r.result.failure is None]
-        if good and good[0].corner == self.target.corner:  # It is worth no change of corner.
-            self.finish(
-                [Task(good[0].config, "reference", f"{self.bench}/{label}", good[0].corner)]
-            )
-
-    def import_row(self, config: Config, result: Result) -> None:
-        known = [r.result.figures for r in self.run().records_of(config) if r.role == "seed"]
-        task = Task(config, "seed", digest(repr(result.figures)), self.plan.first_corner)
-        if result.figures not in known and (trial_id := self.database.claim(task)) is not None:
-            self.database.finish(trial_id, Record(config, result, "seed", corner=task.corner))
+            store_incidents()
+        return True

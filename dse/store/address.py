@@ -1,19 +1,25 @@
 """Where a database is, and its faults in words that hold no password."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from optuna.exceptions import StorageInternalError
+from platformdirs import user_cache_path
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
+from dse.store.files import replacing
 from dse.store.presence import FileLocks, Locks, PostgresLocks
+from power.digests import digest
 from power.errors import BenchError, InputError
 from power.imports import require
+
+_NOTES = user_cache_path("mcu-dse") / "databases"
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,25 @@ class Address:
             require("psycopg", "postgres", "--storage with PostgreSQL")
             return cls(url.set(drivername="postgresql+psycopg"))
         raise InputError("--storage: write postgresql://user@host/database or sqlite:///file.db")
+
+    @classmethod
+    def recall(cls, name: str) -> Self | None:
+        """Return the address that `remember` gave this name on this machine, if it did."""
+        note = _NOTES / name
+        return cls.parse(json.loads(note.read_bytes())["url"]) if name and note.is_file() else None
+
+    def remember(self) -> str:
+        """Keep the address without its password, and return a name for it.
+
+        It is kept apart from the run, so that opening someone else's run connects to nothing.
+        """
+        url = self.url.difference_update_query(["password"])._replace(password=None)
+        text = url.render_as_string()
+        with suppress(OSError):  # In a read-only home, the run is read from its copy.
+            _NOTES.mkdir(parents=True, exist_ok=True)
+            with replacing(_NOTES / digest(text)) as file:
+                file.write(json.dumps({"format": 1, "url": text}).encode())
+        return digest(text)
 
     @property
     def is_file(self) -> bool:

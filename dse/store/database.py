@@ -28,12 +28,22 @@ from dse.store.presence import Locks
 from dse.store.schema import StoredRecord, StoredTask
 from power.digests import digest
 from power.errors import InputError
+from power.notice import Notice
 from targets.figures import key_of, unit_of
 from targets.knobs import Knob
+from targets.result import Result
+
+_INTERRUPTED = Result(
+    notices=(
+        Notice("interrupted", "A measurement of it has not ended: dse run reads what it left."),
+    )
+)
 
 
 @dataclass(frozen=True)
 class _Entry:
+    """One Optuna trial."""
+
     trial_id: int
     task: Task
     key: str
@@ -76,6 +86,8 @@ class _Entries:
         self._loose: dict[tuple[int, int], _Entry | None] = {}
         """These have no record or are running. The key is the study's id and the trial's place."""
         self._ids: list[int] = []
+        self._last: dict[str, int] = {}
+        """The id of each bench's last evaluation that has a record."""
         self.records: list[Record] = []
         self.keys: set[str] = set()
         self.searches = 0
@@ -97,6 +109,16 @@ class _Entries:
         self.refresh()
         return list(self.records)
 
+    def cut_off(self) -> list[_Entry]:
+        """List the evaluations that a bench began after its last whole one, and did not end."""
+        unfinished = (e for e in self.refresh() if not e.record and e.task.role != "incident")
+        return [entry for entry in unfinished if entry.trial_id > self._last.get(entry.bench, 0)]
+
+    def is_overtaken(self, entry: _Entry) -> bool:
+        """Tell whether some bench has evaluated an entry's configuration since it began."""
+        later = self.records[bisect(self._ids, entry.trial_id) :]
+        return any(r.config == entry.task.config and r.role != "incident" for r in later)
+
     def _refresh(self, study_id: int) -> None:
         trials = self._storage.get_all_trials(study_id, deepcopy=False)
         new = range(self._counts.get(study_id, 0), len(trials))
@@ -111,6 +133,8 @@ class _Entries:
                 self._ids.insert(index, entry.trial_id)
                 self.records.insert(index, entry.record)
                 self.keys.add(entry.key)
+                if entry.task.role != "incident":
+                    self._last[entry.bench] = max(self._last.get(entry.bench, 0), entry.trial_id)
                 self.searches += entry.task.role == "search"
             if trials[place].state.is_finished() and (entry is None or entry.record):
                 del self._loose[study, place]
@@ -127,12 +151,15 @@ class _Entries:
         return _Entry(trial_id, task, task.key, attrs["bench"], trial.state, record)
 
 
-def read_records(path: Path, series: str) -> list[Record]:
-    if not path.is_file():
-        raise InputError(f"{path}: missing, so the run has no trials; restore it, or run again")
-    address = Address.of_file(path)
+def read_records(address: Address, series: str) -> list[Record]:
+    """Read a series. An evaluation that did not end blocks its configuration until resumed."""
+    if address.is_file and not Path(str(address)).is_file():
+        raise InputError(f"{address}: missing, so the run has no trials; restore it, or run again")
     with address.explaining_faults(), _storage(address) as storage:
-        return _Entries(storage, series, address).all_records()
+        entries = _Entries(storage, series, address)
+        tasks = [entry.task for entry in entries.cut_off() if not entries.is_overtaken(entry)]
+        unread = (Record(t.config, _INTERRUPTED, "incident", corner=t.corner) for t in tasks)
+        return [*entries.records, *unread]
 
 
 def _distribution(knob: Knob) -> BaseDistribution:
@@ -168,6 +195,11 @@ class Database:
     def records_of(self, series: str) -> list[Record]:
         """Read another series of the same storage."""
         return _Entries(self._storage, series, self._address).all_records()
+
+    def cut_off(self, series: str) -> list[tuple[int, Task]]:
+        """List the evaluations of a series that this bench last began and did not end."""
+        entries = _Entries(self._storage, series, self._address).cut_off()
+        return [(entry.trial_id, entry.task) for entry in entries if entry.bench == self.bench]
 
     def state(self) -> State:
         entries = self._series.refresh()

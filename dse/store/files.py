@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from dse.store.format_1 import upgraded
+from dse.store.migration import upgraded
 from dse.store.schema import FORMAT, Stored
 from power.errors import InputError
 
@@ -46,10 +46,8 @@ def unpack(schema: type[Stored], data: Any, where: object) -> Any:
     """Load what `pack` made in this format or an earlier one. `data` may also be its JSON text."""
     try:
         packed = json.loads(data) if isinstance(data, str | bytes) else data
-        if packed["format"] == 1:
-            return schema.of(upgraded(schema, packed["content"])).load()
         if packed["format"] <= FORMAT:
-            return schema.of(packed["content"]).load()
+            return schema.of(upgraded(schema, packed["content"], packed["format"])).load()
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise damaged(where) from None
     raise InputError(f"{where}: has format {packed['format']}; upgrade mcu-dse to open it")

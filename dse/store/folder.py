@@ -1,6 +1,8 @@
 """The run folder: which files it has, and reading a run from them."""
 
 import time
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from dse.judging.budget import Overrides
@@ -10,7 +12,8 @@ from dse.results.run import Run
 from dse.store import files
 from dse.store.arrays import load_arrays
 from dse.store.schema import StoredCopy, StoredPlan
-from power.errors import InputError
+from power.errors import Error, InputError
+from power.notice import Notice
 
 PLAN_FILE = "run.json"
 ARRAYS_FILE = "results.npz"
@@ -18,6 +21,11 @@ DATABASE_FILE = "trials.db"
 COPY_FILE = "records.json"
 REPORT_FILE = "report.html"
 _ALWAYS_COPIED, _COPYING_SHARE = 100, 0.1
+_ONLY_A_COPY = Notice(
+    "copy_of_shared",
+    "Its shared database cannot be read from here, and other benches may have measured since this "
+    "copy: set PGPASSWORD, or give dse run the --storage.",
+)
 
 
 def save_plan(folder: Path, plan: Plan) -> None:
@@ -77,17 +85,31 @@ def _as_stored(folder: Path) -> Run:
         return Chips.of_runs(folder, plan, runs)
     if plan.storage == "arrays":
         run = Run.of(folder, plan, *load_arrays(folder / ARRAYS_FILE, plan))
-    elif plan.storage == "shared":
-        if not (folder / COPY_FILE).is_file():
-            raise InputError(f"{folder / COPY_FILE}: missing; dse run with --storage restores it")
-        run = Run.of_records(folder, plan, _load_copy(folder).get(plan.series, []))
     else:
-        from dse.store.database import read_records  # Optuna takes most of a second to import.
-
-        run = Run.of_records(folder, plan, read_records(folder / DATABASE_FILE, plan.series))
+        run = _of_database(folder, plan)
     if not _is_consistent(run):
         raise files.damaged(folder / PLAN_FILE)
     return run
+
+
+def _of_database(folder: Path, plan: Plan) -> Run:
+    """Read a search. A shared one that is out of reach is read from its copy, and cannot pass."""
+    # Optuna takes most of a second to import.
+    from dse.store.address import Address
+    from dse.store.database import read_records
+
+    if plan.storage != "shared":
+        records = read_records(Address.of_file(folder / DATABASE_FILE), plan.series)
+        return Run.of_records(folder, plan, records)
+    with suppress(Error):
+        if (address := Address.recall(plan.database)) and (
+            now := read_records(address, plan.series)
+        ):
+            return Run.of_records(folder, plan, now)
+    if not (folder / COPY_FILE).is_file():
+        raise InputError(f"{folder / COPY_FILE}: missing; dse run with --storage restores it")
+    plan = replace(plan, notices=(*plan.notices, _ONLY_A_COPY))
+    return Run.of_records(folder, plan, _load_copy(folder).get(plan.series, []))
 
 
 def _is_consistent(run: Run) -> bool:

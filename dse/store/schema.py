@@ -1,4 +1,4 @@
-"""What a run stores, field by field, in format 2. A change here is a change of format.
+"""What a run stores, field by field, in format 3. A change here is a change of format.
 
 The classes in memory may change freely: each schema says how it is made from one, and back.
 """
@@ -17,12 +17,12 @@ from targets.knobs import CLOCKS, Knob
 from targets.result import Figure, Result
 from targets.workload import Workload
 
-FORMAT = 2
+FORMAT = 3
 
 _Value = str | int | float | bool
 _Finite = Annotated[float, Field(gt=-1e200, lt=1e200)]
 _Amount = Annotated[float, Field(ge=0, lt=1e100)]
-_Role = Literal["search", "seed", "reference", "sign_off", "build", "aside", "corner"]
+_Role = Literal["search", "seed", "reference", "sign_off", "build", "incident", "corner"]
 
 
 class Stored(BaseModel):
@@ -160,6 +160,7 @@ class StoredTask(Stored):
     role: _Role
     repeat: str
     corner: dict[str, _Value] = {}
+    watch: bool = False
 
 
 class StoredRecord(Stored):
@@ -172,7 +173,7 @@ class StoredRecord(Stored):
     board: str = ""
     date: str = ""
     corner: dict[str, _Value] = {}
-    is_format_1: bool
+    round: str = ""
 
 
 class StoredCopy(Stored):
@@ -215,8 +216,10 @@ class StoredPlan(Stored):
     version: str
     repeats: int = 1
     board: str = ""
-    is_format_1: bool
-    adopted: dict[str, str] = {}
+    series_name: str = ""
+    round: str = ""
+    is_finished: bool = False
+    database: str = Field(default="", pattern=r"^\w*$")
     readings: tuple[str, ...] = ()
     units: dict[str, str] = {}
     scored: bool = False

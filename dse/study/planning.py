@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,14 +10,11 @@ from dse.results.plan import Plan, stated_accuracy
 from dse.study.setup import Setup
 from dse.study.unused import refuse_unused
 from power.digests import digest
-from power.meters.settings import table_of
 from power.notice import Notice
 from power.quantities import show
-from targets.corners import SUPPLY
-from targets.target import SCRIPTS, Target
+from targets.target import Target
 from targets.tomlfile import parse_toml
 from targets.trial.sources import digest_of, script_files
-from targets.trial.supply import in_supply
 from targets.workload import Workload
 
 OF_PROFILE = "device profile"
@@ -38,6 +36,7 @@ def plan_of(setup: Setup, target: Target, folder: Path, earlier: Plan | None = N
     study, table, model = setup.study, setup.table, setup.model
     refuse_unused(setup, target)
     conditions = _conditions(setup, target)
+    is_same = earlier is not None and not (earlier.chips or earlier.changes_to(conditions))
     return Plan(
         name=study.name,
         source=relative(study.path, folder),
@@ -63,21 +62,18 @@ def plan_of(setup: Setup, target: Target, folder: Path, earlier: Plan | None = N
         board=target.board,
         corners=tuple(corner for corner in setup.corners if corner not in setup.left_out),
         by_hand=by_hand(setup, target),
-        adopted=_adopted(earlier, conditions) if earlier else {},
+        series_name=earlier.series if earlier and is_same else "",
+        round=earlier.round if earlier and is_same and not earlier.is_finished else _now(),
     )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat()
 
 
 def by_hand(setup: Setup, target: Target) -> tuple[str, ...]:
     """Name the corners that neither the target nor a command of the study can reach."""
     return tuple(sorted(target.by_hand - setup.study.corners.commands.keys()))
-
-
-def _adopted(earlier: Plan, conditions: dict[str, str]) -> dict[str, str]:
-    """Trials of format 1 still guide the search. The winner is signed off with today's scripts."""
-    known_then = {name: text for name, text in conditions.items() if name != SCRIPTS}
-    if earlier.is_format_1 and SCRIPTS in conditions and known_then == earlier.conditions:
-        return {digest(conditions): earlier.series}
-    return dict(earlier.adopted)
 
 
 def _conditions(setup: Setup, target: Target) -> dict[str, str]:
@@ -98,7 +94,7 @@ def _conditions(setup: Setup, target: Target) -> dict[str, str]:
     if setup.corners:  # Trials that name no corner cannot stand for any.
         conditions["corners"] = ", ".join(sorted(study.corners.names))
     if (reach := study.corners.commands) and target.is_real:
-        scripts = script_files([c for own in reach.values() for c in own], target.context, False)
+        scripts = script_files([c for own in reach.values() for c in own], target.context)
         conditions["corners.reach"] = digest([reach, digest_of(scripts)])
     if workload.sample_rate:
         conditions["period"] = f"hop / {show(workload.sample_rate, 'frequency', 9)}"
@@ -115,12 +111,6 @@ def _notices(setup: Setup, target: Target) -> list[Notice]:
     found = list(setup.notices)
     if not target.follows_profile:
         stated = {m.accuracy for m in setup.study.meters.values() if m.accuracy is not None}
-        for rail, meter in (
-            setup.study.meters.items() if SUPPLY in setup.study.corners.names else ()
-        ):
-            if meter.voltage and not in_supply(meter, setup.corners):
-                text = f"{table_of(rail)}.voltage is none of corners.supply, so it stays as it is."
-                found.append(Notice("meter_off_supply", text))
         return [*map(stated_accuracy, sorted(stated)), *found]
     return found
 

@@ -38,6 +38,7 @@ class Point(BaseModel):
     period_ms: Annotated[float, Field(gt=0, lt=1e100)] | None = None
     details: dict[str, Detail]
     corners: list[_AtCorner] = []
+    output: str | None = None
 
     def at(self, corner: Config, first: Config) -> dict[str, Detail]:
         """Return the figures at a corner, which are none if it was not measured there.

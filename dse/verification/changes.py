@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from statistics import fmean
 
 import numpy as np
 from scipy.special import fdtri, stdtrit
 
 from dse.results.run import Run
 from dse.verification.baseline import Detail, Point
-from targets.figures import base_of, key_of, unit_of
+from targets.figures import base_of, key_of, kind_of, unit_of
 from targets.knobs import Config
 
 _SURE = 0.95
@@ -41,7 +42,10 @@ class Change:
 
 
 def changes(run: Run, now: Point, baseline: Point, first_corner: Config) -> Iterator[Change]:
-    """Compare the means of the repeats. The meter's gain error is in both, so it takes no part."""
+    """Compare the means of the repeats, and the worst of them where a figure is a worst case.
+
+    The meter's gain error is in both, so it takes no part.
+    """
     names = [*run.verdict.judged, "latency", run.budget.cost(run.results.columns)]
     # At another period average power says nothing, and energy stands in for it.
     is_retimed = not math.isclose(now.period_ms or 0.0, baseline.period_ms or 0.0, rel_tol=1e-6)
@@ -60,12 +64,20 @@ def changes(run: Run, now: Point, baseline: Point, first_corner: Config) -> Iter
         elif is_retimed and base_of(name) == "average_power":
             yield replace(change, skipped="the baseline's is for another period")
         else:
-            before = _readings(old)
-            first, last = float(np.mean(before)), float(np.mean(after))
-            size, sense = abs(first) or 1.0, run.budget.sense(name)
-            harm = (sense * (last - first) if sense else abs(last - first)) / size
-            noise = chance_difference(before, after) / size
-            yield replace(change, before=first * scale, harm=harm, noise=noise)
+            sense, before = run.budget.sense(name), _readings(old)
+            pairs = [(fmean(before), fmean(after), chance_difference(before, after))]
+            if kind_of(name).pooling == "worst":  # One late frame is no scatter of the others.
+                pairs.append((old.value, new.value, max(before) - min(before)))
+            each = (_moved(change, sense, scale, *pair) for pair in pairs)
+            yield max(each, key=lambda one: one.harm - one.noise)
+
+
+def _moved(
+    change: Change, sense: int, scale: float, first: float, last: float, noise: float
+) -> Change:
+    size = abs(first) or 1.0
+    harm = (sense * (last - first) if sense else abs(last - first)) / size
+    return replace(change, now=last * scale, before=first * scale, harm=harm, noise=noise / size)
 
 
 def _readings(detail: Detail) -> Sequence[float]:

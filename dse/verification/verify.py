@@ -1,4 +1,4 @@
-"""Builds one configuration and signs it off afresh, at each corner that needs no operator."""
+"""Builds one configuration, signs it off afresh, and holds it against its baseline."""
 
 import math
 import tempfile
@@ -9,10 +9,11 @@ from pathlib import Path
 from dse.judging.budget import Overrides
 from dse.report.points import point_of
 from dse.results.run import Run
+from dse.search.corner_control import stated_corner
 from dse.search.options import Progress, SearchOptions
-from dse.search.reaching import stated_corner
 from dse.search.runner import run_setup
 from dse.space import Space
+from dse.store.folder import save_plan
 from dse.study.chips import chip_studies
 from dse.study.file import Study
 from dse.study.planning import by_hand, workload_of
@@ -20,7 +21,9 @@ from dse.study.setup import Setup, set_up
 from dse.verification.baseline import Point, as_point
 from dse.verification.changes import Change, changes
 from power.errors import InputError
-from targets.knobs import CLOCKS, DEVICE, Batch, Config, Value, config_with_units, show_value
+from targets.knobs import CLOCKS, DEVICE, Batch, Config, Value, config_with_units
+from targets.trial.outputs import same_output
+from targets.trial.settings import TrialSettings
 
 _FEWEST_REPEATS = 3
 _ROUNDS = (1, 2, 4)
@@ -34,7 +37,9 @@ class Verification:
     changes: tuple[Change, ...]
     threshold: float
     left_out: tuple[Config, ...]
-    """These corners need an operator."""
+    """These corners need an operator, and were skipped on request."""
+    other_output: str | None = None
+    """How its output differs from the baseline's."""
     too_weak: str | None = None
     """Why its provenance is not the one that is required."""
 
@@ -49,12 +54,18 @@ class Verification:
     @property
     def is_good(self) -> bool:
         meets = self.run.verdict.outcome == "pass" and not self.too_weak
-        return meets and self.is_compared and not self.regressions
+        return meets and self.is_compared and not (self.regressions or self.other_output)
 
 
 def verify(
-    study: Study, baseline: Point, threshold: float, options: SearchOptions, progress: Progress
+    study: Study,
+    baseline: Point,
+    threshold: float,
+    options: SearchOptions,
+    progress: Progress,
+    skips_corners: bool = False,
 ) -> Verification:
+    """Measure the baseline's configuration. `skips_corners` leaves out those that --at is not."""
     whole = set_up(_as_shipped(study, baseline), progress.say)
     config = _config_of(baseline, whole)
     parent = options.out or Path("runs") / f"{study.name}-verify"
@@ -62,24 +73,37 @@ def verify(
     # A new folder has no stored trial or image that could stand in for today's.
     folder = Path(tempfile.mkdtemp(prefix=f"{datetime.now():%Y%m%d-%H%M%S}-", dir=parent))
     manual = by_hand(whole, whole.target(workload_of(whole), folder / "work"))
-    here = {name: whole.corners[0][name] for name in manual}
-    here |= stated_corner(options.at, study.corners, manual)
+    here = stated_corner(options.at, study.corners, manual)
     first = whole.corners[0] if whole.corners else {}
-    left_out = tuple(corner for corner in whole.corners if not here.items() <= corner.items())
+    elsewhere = tuple(corner for corner in whole.corners if not here.items() <= corner.items())
+    left_out = elsewhere if skips_corners else ()
     only = Space(whole.space.knobs, rows=Batch.of([config], whole.space.knobs).codes)
     setup = replace(whole, space=only, left_out=left_out)
-    options = replace(options, at={name: show_value(name, value) for name, value in here.items()})
     found: tuple[Change, ...] = ()
     for factor in _ROUNDS:
         repeats = factor * max(study.search.repeats, _FEWEST_REPEATS)
         asked = replace(setup.study, search=study.search.model_copy(update={"repeats": repeats}))
         run = run_setup(replace(setup, study=asked), folder, options, progress).under(Overrides())
-        found = tuple(changes(run, as_point(point_of(run, 0), str(folder)), baseline, first))
+        now = as_point(point_of(run, 0), str(folder))
+        found = tuple(changes(run, now, baseline, first))
         if not any(change.is_open(threshold) for change in found):
             break
+        save_plan(folder, replace(run.plan, is_finished=False))  # Further repeats join these.
     if study.chips and setup.study.device:
         config = {DEVICE: setup.study.device.name, **config}
-    return Verification(run, config, found, threshold, left_out)
+    return Verification(
+        run, config, found, threshold, left_out, _other_output(study, baseline, now)
+    )
+
+
+def _other_output(study: Study, baseline: Point, now: Point) -> str | None:
+    """Compare the outputs, unless the study itself says which one is right."""
+    settings = study.target
+    if baseline.output is None or not isinstance(settings, TrialSettings) or settings.output:
+        return None
+    if now.output and same_output(now.output, baseline.output, settings.output_tolerance):
+        return None
+    return f"it was {baseline.output:.60}, and is {now.output or 'not reported':.60} now"
 
 
 def _as_shipped(study: Study, baseline: Point) -> Study:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from dse.insights.caveats import bars, caveats
+from dse.insights.caveats import blockers_of_best, caveats
 from dse.judging.verdict import OUTCOMES, standing_of
 from dse.report import wording
 from dse.report.points import answer
@@ -19,7 +19,7 @@ from targets.knobs import show_config
 
 def lines(found: Verification) -> Iterator[Line]:
     run, verdict = found.run, found.run.verdict
-    why = str(run.results.result(0).failure or " ".join(map(str, bars(run))))
+    why = str(run.results.result(0).failure or " ".join(map(str, blockers_of_best(run))))
     state: State = "pass" if verdict.outcome == "pass" else "fail"
     yield Line(state, "budget", "verdict", why or wording.OUTCOMES[verdict.outcome].lower())
     for corner, layer in zip(run.plan.each_corner, run.layers, strict=True):
@@ -40,6 +40,8 @@ def lines(found: Verification) -> Iterator[Line]:
         yield Line("skipped" if change.before is None else state, "baseline", name, _told(change))
     if found.changes and not found.is_compared:
         yield Line("fail", "baseline", "comparison", "nothing can be compared; export a new one")
+    if found.other_output:
+        yield Line("fail", "baseline", "output", found.other_output)
     if found.too_weak:
         yield Line("fail", "budget", "provenance", found.too_weak)
     for corner in found.left_out:
@@ -74,6 +76,8 @@ def headline(found: Verification) -> str:
         against += f", though noise may hide {hidden}"
     if skipped := sum(line.state == "skipped" for line in lines(found)):
         against += f" ({counted(skipped, 'check')} skipped)"
+    if found.other_output:
+        against += ", but its output has changed"
     if found.too_weak:
         against += f", but {found.too_weak}"
     stands = budget[run.verdict.outcome]
@@ -81,7 +85,7 @@ def headline(found: Verification) -> str:
 
 
 def _notes(found: Verification) -> list[str]:
-    return [notice.text for notice in caveats(found.run) if notice not in bars(found.run)]
+    return [notice.text for notice in caveats(found.run)]
 
 
 def as_text(found: Verification) -> str:
@@ -109,5 +113,6 @@ def as_data(found: Verification) -> dict[str, Any]:
         "threshold": found.threshold,
         "changes": list(map(moved, found.changes)),
         "regressions": list(map(moved, found.regressions)),
+        "other_output": found.other_output,
         "corners_left_out": found.left_out,
     }

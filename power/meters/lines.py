@@ -159,7 +159,7 @@ class LineMeter(SerialMeter):
             with suppress(Error):
                 left = self._sketch.read(list(map(self._sketch.parse, lines)), any_loss=True)
                 voltage = self.settings.voltage
-                self.spoilt = self._timed(summed(left, voltage)).supplied_at(voltage)
+                self.partial = self._timed(summed(left, voltage)).supplied_at(voltage)
             raise
         self.vet(lines, channels)
         trace = self._timed(summed(channels, self.settings.voltage))

@@ -46,7 +46,7 @@ class Meter(ABC):
     """Some meters can only measure a board that they power."""
     reads_shunt = False
     """Its readings can be the volts across the `shunt` of its settings."""
-    spoilt: Trace | None = None
+    partial: Trace | None = None
     """These are the samples of the last `stop` that raised. A peak in them is still real."""
 
     def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
@@ -81,7 +81,7 @@ class Meter(ABC):
 
     def stop(self) -> Trace:
         """Return everything since `start`."""
-        self.spoilt, blocks = None, []
+        self.partial, blocks = None, []
 
         def noting() -> Iterator[Trace]:
             for block in self._vetted(self.finish(None)):
@@ -91,7 +91,7 @@ class Meter(ABC):
         try:
             return Capture(noting).whole()
         except MeasurementError:
-            self.spoilt = join(blocks) if blocks else self.spoilt
+            self.partial = join(blocks) if blocks else self.partial
             raise
 
     def capture(self, duration: float) -> Trace:

@@ -22,7 +22,7 @@ class Meters:
 
     def __init__(self, each: Mapping[str, Meter]) -> None:
         self.each = each
-        self.spoilt: dict[str, Trace] = {}
+        self.partial: dict[str, Trace] = {}
         """These are the samples of the last `stop` that raised. A peak in them is still real."""
         self._ready: dict[str, float] = {}
 
@@ -59,13 +59,13 @@ class Meters:
                 with naming(name):
                     trace: Trace | None = self.each[name].stop()
             except MeasurementError as error:
-                trace, fault = self.each[name].spoilt, fault or error
+                trace, fault = self.each[name].partial, fault or error
             if trace is not None:
                 early = max(self._ready.values()) - ready
                 traces[name] = (
                     trace.between(trace.time[0] + early, trace.time[-1]) if early else trace
                 )
-        self.spoilt = traces if fault else {}
+        self.partial = traces if fault else {}
         if fault:
             raise fault
         return traces
@@ -75,7 +75,7 @@ class Meters:
         try:
             return self.stop()
         except MeasurementError:
-            return self.spoilt
+            return self.partial
 
     def capture(self, rail: str, duration: float) -> Trace:
         with naming(rail):

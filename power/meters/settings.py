@@ -11,6 +11,7 @@ from power.meters.kinds import driver_of
 from power.settings import Section, Share, Volts, quantity
 from power.survey import ALLOWED_LOSS
 
+_NOT_STORED = {"port", "allowed_loss", "options"}
 _ALWAYS_STORED = {"kind", "voltage", "powers_board", "accuracy", "marker"}
 
 
@@ -37,6 +38,8 @@ class MeterSettings(Section):
     """This says that each reading is the mean over its whole sample time, and no instant."""
     steady: bool = False
     """This says that a rail's current is constant, so equal readings are no sign of a hang."""
+    regulated: bool = False
+    """This says that its voltage stays as it is at every corner of the supply."""
     allowed_loss: Share = Field(ALLOWED_LOSS, le=1)
     options: dict[str, Any] = {}
 
@@ -67,7 +70,7 @@ class MeterSettings(Section):
         A run resumes only if these are unchanged, so a newer key appears only when it is set.
         """
         named = self.model_dump(include=_ALWAYS_STORED)
-        named |= self.model_dump(exclude={"port", "allowed_loss", "options"}, exclude_defaults=True)
+        named |= self.model_dump(exclude=_NOT_STORED, exclude_defaults=True)
         options = json.dumps(self.options, sort_keys=True, default=str)
         named["options"] = options if len(options) < 80 else digest_of_bytes(options.encode())
         return {f"{table_of(rail)}.{name}": str(value) for name, value in named.items()}

@@ -12,7 +12,7 @@ from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError
 from targets.bench.link import Console
 from targets.bench.settings import BenchSettings
 from targets.knobs import Config
-from targets.trial.errors import RefusedError
+from targets.trial.errors import CrashError, RefusedError
 from targets.trial.pattern import to_si, units_in
 from targets.trial.report import Report, Timing
 from targets.trial.template import written
@@ -117,7 +117,6 @@ class AgentBoard(Board):
         self.say(f"{tag} {request}", "\n")
         for line in self.link.lines(seconds):
             if (fields := parse_reply(line, tag)) is not None:
-                self.link.forget(line, tag)
                 if fields.get("error") == "bad-request":
                     raise MeasurementError(f'the board did not understand "{request}"')
                 return fields
@@ -163,6 +162,20 @@ class AgentBoard(Board):
         values = {name: [to_si(name, text, config)] for name, [text] in texts.items()}
         self.unfinished.pop()
         return replace(report, values=values, units=units_in(texts))
+
+    def read_again(self, lines: list[str], schedule: Schedule, config: Config) -> Report:
+        for match in filter(None, map(_REPLY.search, lines)):
+            fields = parse_reply(match[0], match[0].split()[0]) or {}
+            if fields.get("error", "").startswith("inference-failed"):
+                raise CrashError(f"the firmware reports {fields['error']}")
+            if schedule.frames > 1:  # A cold frame's time is excused.
+                return parse_run(
+                    fields, schedule.frames, round((schedule.period or 0) / _MICROSECOND)
+                )
+        return Report()
+
+    def without_reply(self, line: str) -> str:
+        return _REPLY.sub("", line)
 
     def _result(self, name: str) -> str:
         text = self._ask(f"get {name}").get("value")

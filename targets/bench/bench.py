@@ -13,7 +13,9 @@ from power.meters.rails import about
 from power.meters.settings import MeterSettings
 from power.notice import Notice
 from power.provenance import Provenance
-from targets.bench.board import SettingError, SilenceError
+from power.quantities import show
+from targets.bench.board import Schedule, SettingError, SilenceError
+from targets.bench.link import Transcript
 from targets.bench.measure import Measurement, Measurer
 from targets.bench.proof import proof_of
 from targets.bench.rig import Rig
@@ -28,11 +30,14 @@ from targets.target import Context
 from targets.trial.alarms import alarms, heeded, is_banner
 from targets.trial.errors import CrashError, RefusedError
 from targets.trial.images import Image
-from targets.trial.measuring import FILES, Measuring
+from targets.trial.measuring import FILES, Depth, Measuring
 from targets.trial.template import words_of
 from targets.unmeasured import longest_wake, wake_allowed
 
 T = TypeVar("T")
+WATCH_S = 10.0
+_CRASH, _CONTROL = "crash: ", "checking the bench with "
+"""Remarks in a transcript begin so."""
 _EMULATED = re.compile(r"qemu|renode|\bfvp|simulat|emulat", re.IGNORECASE)
 
 
@@ -100,17 +105,11 @@ class Bench(Measuring):
         self._specimen = specimen_of(settings, context) if settings.port == "sim" else None
         if settings.input and not settings.input.is_file():
             raise InputError(f"target.input: there is no file {settings.input}")
-        named = [] if settings.build else [*words_of(settings.flash), *(settings.emulator or ())]
         inputs = [*settings.inputs, *([str(settings.input.absolute())] if settings.input else [])]
         commands = [*settings.build, *settings.flash, *settings.reset, settings.emulator or ()]
-        super().__init__(
-            settings,
-            context,
-            inputs,
-            named,
-            [] if self._specimen else commands,
-            bool(settings.build),
-        )
+        own = [] if self._specimen else commands
+        super().__init__(settings, context, inputs, own, settings.command_timeout)
+        self._rig = Rig(settings, context.folder)
         self.is_shared = not (self._specimen or settings.emulator)
         if self.is_shared:
             self.locate(settings.port)
@@ -144,27 +143,44 @@ class Bench(Measuring):
             self._openings += 1
             simulated = simulated_bench(specimen, settings, meters, self.build_knobs)
             settings, meters = self.stack.enter_context(simulated)
-        self.prepare(settings, meters, settings.command_timeout)
+        self.prepare(settings, meters)
         if not (settings.port or settings.emulator or settings.protocol == "none"):
             raise InputError("target.port: name the board's serial port; `dse devices` lists them")
         self._rig = Rig(settings, self.context.folder)
         self.stack.callback(self._rig.close)
 
-    def evaluate(self, config: Config, folder: Path, *, thorough: bool = False) -> Result:
+    def evaluate_at(self, config: Config, folder: Path, depth: Depth) -> Result:
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            result = super().evaluate(config, folder, thorough=thorough)
-        finally:
-            text = self._rig.link.transcript.take()
-            (folder / FILES["transcript"]).write_text(text, encoding="utf-8")
+        with self._rig.link.transcript.kept_in(folder / FILES["transcript"]):
+            result = super().evaluate_at(config, folder, depth)
         return replace(result, files={**result.files, "transcript": FILES["transcript"]})
+
+    def read_again(self, log: str, config: Config) -> None:
+        settings, runs = self._settings, list[tuple[Schedule | None, list[str]]]()
+        faults = (*settings.faults, *(settings.shell.faults if settings.shell else ()))
+        for mark, text in Transcript.entries(log):
+            if mark == "#" and text.startswith(_CONTROL):
+                break
+            if mark == "#":
+                runs.append((Schedule.parse(text), []))
+                if text.startswith(_CRASH):
+                    self.attempts.alarms.append(Notice("crash", text.removeprefix(_CRASH)))
+            elif mark == "<" and runs:
+                runs[-1][1].append(text)
+        for schedule, lines in ((one, lines) for one, lines in runs if one and lines):
+            told = [self._rig.board.without_reply(line) for line in lines]
+            self.attempts.alarms += alarms(heeded(told, settings.ignore), faults)
+            try:
+                self.attempts.reports.append(self._rig.board.read_again(lines, schedule, config))
+            except MeasurementError as error:
+                self.attempts.alarms += [error.notice] if isinstance(error, CrashError) else []
 
     def check(self, config: Config, folder: Path) -> dict[str, str]:
         self.proven(config, folder)
         assert self._last is not None
         return proof_of(self._rig.identity, self.meter, *self._last, bool(self._settings.output))
 
-    def attempt(self, config: Config, image: Image, folder: Path, thorough: bool) -> Result:
+    def attempt(self, config: Config, image: Image, folder: Path, depth: Depth) -> Result:
         rig, board, roles = self._rig, self._rig.board, self._roles
         just_started = rig.bring_up(image, folder / FILES["log"])
         sent = {name: value for name, value in config.items() if name not in roles.build}
@@ -176,36 +192,39 @@ class Bench(Measuring):
             # A shell that cannot be greeted may have been starting still.
             before = len(rig.link.heard) if just_started else 0
             _twice(lambda: board.read_back(told))
-            taken, read = self._run(told, thorough)
+            taken, read = self._run(told, depth)
         finally:
-            heard = heeded(
-                (one for n, one in enumerate(rig.link.heard) if n >= before or not is_banner(one)),
-                self._settings.ignore,
+            said = (
+                one for n, one in enumerate(rig.link.heard) if n >= before or not is_banner(one)
             )
-            self.attempts.alarms += [*board.strays, *alarms(heard)]
+            heard = heeded(map(board.without_reply, said), self._settings.ignore)
+            self.attempts.alarms += [*board.strays, *alarms(heard, self._settings.faults)]
             self.attempts.reports += board.unfinished
             board.strays, board.unfinished = [], []
         unread = sent.keys() - roles.fixed - read
         self._last = taken, unread
         if taken.trace is not None:
             self.keep_trace(taken.trace, folder, taken.rail)
-        return self._result(config, taken, unread)
+        return self._result(config, taken, unread, depth)
 
-    def _run(self, config: Config, thorough: bool) -> tuple[Measurement, set[str]]:
+    def _run(self, config: Config, depth: Depth) -> tuple[Measurement, set[str]]:
         """Measure, and then return the names of the settings that still read back."""
         board = self._rig.board
         try:
             workload = self.context.workload.at(config)
             measurer = Measurer(board, self.meter, workload, self.attempts.reports)
-            taken = measurer.measure(config, thorough)
+            taken = measurer.measure(config, depth != "trial")
+            if depth == "watch" and self._watch_seconds:
+                taken = measurer.watch(taken, config, self._watch_seconds)
             return taken, _twice(lambda: board.read_back(config))
         except SettingError as error:  # It was right before, so the board restarted or lost it.
             raise CrashError(f"during the run, {error}") from None
 
-    def _result(self, config: Config, taken: Measurement, unread: set[str]) -> Result:
-        figures = taken.figures(self.provenance, self.context.workload.at(config))
+    def _result(self, config: Config, taken: Measurement, unread: set[str], depth: Depth) -> Result:
+        figures, of_figures = taken.figures(self.provenance, self.context.workload.at(config))
         output, of_output = self.outputs.check([r.outputs for r in self.attempts.reports], config)
-        notices = [*taken.report.doubts(), *taken.notices, *of_output]
+        notices = [*taken.report.doubts(), *taken.notices, *of_figures, *of_output]
+        notices += self.off_supply({one.rail: one.trace for one in taken.rails if one.trace})
         if wake := self._untimed_wake(config, taken):
             figures["latency"] = replace(figures["latency"], high=figures["latency"].high + wake)
             notices.append(wake_allowed(wake, "have the firmware report wake or latency"))
@@ -228,6 +247,7 @@ class Bench(Measuring):
                 read,
                 output,
                 *taken.evidence(self._rig.board.takes_period),
+                *self._of_watch(taken, depth),
             ),
             achieved={k: hz for k, hz in clocks if not math.isclose(hz, float(config[k]))},
             noise=summed_noise(watts.noise for watts in metered),
@@ -241,6 +261,19 @@ class Bench(Measuring):
         device, period = self.context.device, self.context.workload.at(config).period
         return float(longest_wake(Batch.of([config]), device, period, bool(self.meter))[0])
 
+    def _of_watch(self, taken: Measurement, depth: Depth) -> list[Evidence]:
+        if taken.watched:
+            return [taken.watched]
+        if depth == "trial" or self._watch_seconds:
+            return []
+        text = f"it ran for only {show(taken.seconds, 'time', 2)}; target.watch asks for longer"
+        return [Evidence("watch", "unchecked", text)]
+
+    @property
+    def _watch_seconds(self) -> float:
+        usual = 0.0 if self.provenance == "simulated" else WATCH_S
+        return usual if self._settings.watch is None else self._settings.watch
+
     @property
     def provenance(self) -> Provenance:
         emulated = self._settings.emulator or self._specimen or _EMULATED.search(self._rig.identity)
@@ -253,17 +286,18 @@ class Bench(Measuring):
 
     def after_attempt(self, fault: MeasurementError | None) -> None:
         if fault:
-            self._rig.link.transcript.add("#", f"fault: {fault}")
+            is_crash = isinstance(fault, CrashError) and not self.stages_faults
+            self._rig.link.transcript.add("#", f"{_CRASH if is_crash else 'fault: '}{fault}")
         self._rig.note(fault=fault is not None)
 
     def after_failure(self, fault: MeasurementError, folder: Path) -> None:
         """Tell a bad configuration from a dead bench, by going back to one that worked."""
         if self.worked is None:
             return
-        self._rig.link.transcript.add("#", f"checking the bench with {show_config(self.worked)}")
+        self._rig.link.transcript.add("#", f"{_CONTROL}{show_config(self.worked)}")
         try:
-            self.measure(self.worked, folder / "control", False)
-            self.set_aside(self.worked)
+            self.measure(self.worked, folder / "control", "trial")
+            self.keep_incident(self.worked)
         except (MeasurementError, RefusedError) as again:
             where = folder / FILES["transcript"]
             raise BenchError(f"the bench has stopped working: {again} (see {where})") from None

@@ -1,10 +1,12 @@
 """What the bench asks of a board, whichever protocol it speaks."""
 
 import math
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 from power.errors import MeasurementError
 from power.notice import Notice
@@ -42,6 +44,15 @@ class Schedule:
     def seconds(self) -> float:
         return (self.warmup + self.frames) * self.frame_seconds
 
+    def __str__(self) -> str:
+        return f"run: warmup={self.warmup} frames={self.frames} period={self.period or 0!r}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """Read one back from its line in a transcript. None for any other line."""
+        found = re.fullmatch(r"run: warmup=(\d+) frames=(\d+) period=([\d.e-]+)", text)
+        return found and cls(int(found[1]), int(found[2]), float(found[3]) or None, 0.0)
+
 
 class Board(ABC):
     marks_frames = True
@@ -76,6 +87,14 @@ class Board(ABC):
 
     @abstractmethod
     def run(self, schedule: Schedule, config: Config) -> Report: ...
+
+    def read_again(self, lines: list[str], schedule: Schedule, config: Config) -> Report:
+        """Read what a transcript has of a run, which may have been cut off."""
+        return Report()
+
+    def without_reply(self, line: str) -> str:
+        """Take a reply of the protocol out of a line, since its words are no alarm."""
+        return line
 
     def settings_told(self, config: Config) -> dict[str, str]:
         """Ask the firmware for the settings that it can tell."""

@@ -18,7 +18,7 @@ from targets.bench.allowances import (
     without_rounding,
 )
 from targets.bench.board import Schedule
-from targets.bench.rhythm import Rhythm, can_show_bursts, find_bursts, lead_in
+from targets.bench.period import MeasuredPeriod, can_show_bursts, find_bursts, lead_in
 from targets.evidence import Evidence
 from targets.trial.errors import CrashError
 from targets.trial.liveness import (
@@ -37,14 +37,14 @@ from targets.trial.watts import Watts, analyze_kept, of_steady_work, of_whole, s
 
 
 @dataclass(frozen=True)
-class Seen:
+class Observation:
     """What the meter saw of one run."""
 
     watts: Watts
     frames: Evidence
     inference: Timing | None = None
     """This is known only from the marker."""
-    rhythm: Rhythm | None = None
+    period_found: MeasuredPeriod | None = None
     longest: tuple[float, float] = (0.0, 0.0)
     """The longest frame kept the chip busy for a time between these two."""
 
@@ -75,7 +75,7 @@ class Metered:
             edges.add(self.trace.time, self.trace.marker)
         return edges.frames()
 
-    def by_marker(self, counted: bool) -> Seen | None:
+    def by_marker(self, counted: bool) -> Observation | None:
         """None if the marker is of no use. `counted` says that the number of frames is known."""
         warm_up = self._warm_up_pulses(counted) if self._marker_resolves() else None
         if warm_up is None:
@@ -97,7 +97,7 @@ class Metered:
             seen = against_idle(busy, self.idle(), should_vary=True)
         worst = float(pulses.lengths.max())
         inference = Timing(analysis.latency.value, worst, len(analysis.frames), step)
-        rhythm = Rhythm.of_starts(pulses.starts, step)
+        period_found = MeasuredPeriod.of_starts(pulses.starts, step)
         period, longest = analysis.period.value, (0.0, 0.0)
         watts = with_lag(Watts.of(analysis), self.trace, pulses)
         if said := self.report.times.get("inference"):
@@ -107,9 +107,9 @@ class Metered:
             longest = self._longest_burst(bursts, inference.mean, period)
         elif lead := lead_in(busy):
             longest = worst + lead - 3 * step, worst + lead + step
-        return Seen(self._with_peak(watts, pulses), seen, inference, rhythm, longest)
+        return Observation(self._with_peak(watts, pulses), seen, inference, period_found, longest)
 
-    def by_pulsed_window(self) -> Seen:
+    def by_pulsed_window(self) -> Observation:
         """In MLPerf's energy mode the pin falls once before the inferences and once after them."""
         pin = np.zeros(0, bool) if self.trace.marker is None else self.trace.marker
         falls = np.flatnonzero(pin[:-1] & ~pin[1:])
@@ -125,9 +125,9 @@ class Metered:
         timing = Timing((window.time[-1] - window.time[0]) / count, None, count, self.step / count)
         refuse_stuck(window, None)
         watts = of_steady_work(window, timing, self.peak_window, timing.mean)
-        return Seen(watts, against_idle(window, self.idle(), should_vary=False), timing)
+        return Observation(watts, against_idle(window, self.idle(), should_vary=False), timing)
 
-    def by_waveform(self, counted: bool) -> Seen | None:
+    def by_waveform(self, counted: bool) -> Observation | None:
         """Use the bursts if they show, or else the time in which frames were surely running."""
         latency = self.report.latency
         if latency is None:
@@ -167,22 +167,22 @@ class Metered:
             watts = of_steady_work(busy, inference, self.peak_window, each)
         else:
             watts = self._of_periods(busy, inference.mean, each)
-        return Seen(self._with_peak(watts, None), responds, longest=longest)
+        return Observation(self._with_peak(watts, None), responds, longest=longest)
 
-    def beside(self, leading: Seen, counted: bool, is_steady: bool) -> Seen | None:
+    def beside(self, leading: Observation, counted: bool, is_steady: bool) -> Observation | None:
         """Measure a rail over the frames that another has shown, since it may not show them."""
         latency = self.report.latency
         assert latency is not None
         inference = self.report.times.get("inference", latency)
         each = max(self.schedule.period or 0.0, latency.mean)
-        if leading.rhythm:
-            each = (leading.rhythm.least + leading.rhythm.most) / 2
+        if leading.period_found:
+            each = (leading.period_found.least + leading.period_found.most) / 2
         warm_up = self._warm_up_pulses(counted) if self._marker_resolves() else None
         if warm_up is not None and len(pulses := self.pulses[warm_up:]) > 1:
             refuse_stuck(self.trace.between(pulses.starts[0], pulses.ends[-1]), None)
             analysis = analyze_kept(self.trace, warm_up=warm_up, peak_window=self.peak_window)
             watts = with_lag(Watts.of(analysis, may_rest=True), self.trace, pulses)
-            return Seen(self._with_peak(watts, pulses), leading.frames)
+            return Observation(self._with_peak(watts, pulses), leading.frames)
         span, lead = (
             (self.schedule.frames - 1) * each + latency.mean,
             self.lead + self.schedule.warmup * each,
@@ -194,7 +194,7 @@ class Metered:
         watts = of_whole(busy, self.peak_window, each)
         watts = without_rounding(watts, busy, inference.mean, each, self.averages)
         watts = self._with_peak(at_any_phase(watts, busy, inference.mean, each), None)
-        return Seen(watts, leading.frames if is_steady else in_time(busy, self.idle()))
+        return Observation(watts, leading.frames if is_steady else in_time(busy, self.idle()))
 
     def longest_pulse(self) -> tuple[float, float] | None:
         """Bound the longest frame after warm-up by the marker, if frames should leave a pause."""
@@ -214,12 +214,12 @@ class Metered:
         length = float(inner.lengths.max()) - smoothing
         return length - 2 * step, length + step
 
-    def _of_bursts(self, trace: Trace, bursts: Frames, inference: float, run: int) -> Seen:
+    def _of_bursts(self, trace: Trace, bursts: Frames, inference: float, run: int) -> Observation:
         # The first and the last may be joined to the talk on the UART.
         kept = bursts[1:-1]
         kept = kept[-max(self.schedule.frames - 1, 2) :] if run else kept
-        rhythm = Rhythm.of_starts(kept.starts, self.step)
-        period = (rhythm.least + rhythm.most) / 2
+        period_found = MeasuredPeriod.of_starts(kept.starts, self.step)
+        period = (period_found.least + period_found.most) / 2
         lead = max(period - float(np.median(kept.lengths)), 0.0) / 2
         busy = trace.between(kept.starts[0] - lead, kept.starts[-1] + period - lead)
         refuse_stuck(busy, period)
@@ -228,7 +228,7 @@ class Metered:
             text = f"the meter shows {len(bursts)} bursts for {run} frames; {LAG}"
             seen = Evidence("frames", "missing", text)
         watts = self._with_peak(self._of_periods(busy, inference, period), kept)
-        return Seen(watts, seen, None, rhythm)
+        return Observation(watts, seen, None, period_found)
 
     def _of_periods(self, busy: Trace, inference: float, period: float) -> Watts:
         """Analyse whole periods, and then use what the waveform lacks: the inference's length."""

@@ -5,6 +5,8 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
 
 import serial
 
@@ -12,7 +14,7 @@ from power.errors import MeasurementError
 from targets.trial.pattern import MAX_LINE, clean
 
 _POLL_S = 0.02
-_MAX_TRANSCRIPT_LINES = 100_000
+_MAX_TRANSCRIPT_LINES = 1_000_000
 
 
 class PortLostError(MeasurementError):
@@ -23,18 +25,28 @@ class Transcript:
     """What was said (`>`), heard (`<`) and done (`#`), with seconds on the host's clock."""
 
     def __init__(self) -> None:
-        self._lines: deque[str] = deque(maxlen=_MAX_TRANSCRIPT_LINES)
-        self._start = time.monotonic()
+        self._file: TextIO | None = None
+        self._start, self._count = 0.0, 0
+
+    @contextmanager
+    def kept_in(self, path: Path) -> Iterator[None]:
+        """Write each line to a file as it comes, so that a kill loses none."""
+        self._start, self._count = time.monotonic(), 0
+        with path.open("w", encoding="utf-8", buffering=1) as self._file:
+            try:
+                yield
+            finally:
+                self._file = None
 
     def add(self, mark: str, text: str) -> None:
-        self._lines.append(f"{time.monotonic() - self._start:8.3f} {mark} {text}\n")
+        self._count += 1
+        if self._file and self._count <= _MAX_TRANSCRIPT_LINES:
+            self._file.write(f"{time.monotonic() - self._start:8.3f} {mark} {text}\n")
 
-    def take(self) -> str:
-        """Return everything so far, and start again."""
-        text = "".join(self._lines)
-        self._lines.clear()
-        self._start = time.monotonic()
-        return text
+    @staticmethod
+    def entries(text: str) -> list[tuple[str, str]]:
+        """Read a transcript back, as pairs of a mark and a line."""
+        return re.findall(r"^ *[\d.]+ ([<>#]) (.*)$", text, re.MULTILINE)
 
 
 class Console:
@@ -108,11 +120,6 @@ class Console:
                 yield self._lines.popleft()
             if left <= 0:
                 return
-
-    def forget(self, line: str, start: str) -> None:
-        """Take a reply that was understood out of its line, so that it raises no alarm."""
-        if line in self.heard:
-            self.heard[self.heard.index(line)] = line.partition(start)[0]
 
     def discard(self, seconds: float = 0.0) -> None:
         """Let pass what has come, and what comes for so long."""

@@ -10,15 +10,15 @@ from statistics import fmean
 import numpy as np
 
 from power.errors import MeasurementError
-from power.meters.rails import Meters, naming
+from power.meters.rails import Meters, about, naming
 from power.notice import Notice
 from power.provenance import Provenance
 from power.quantities import show
 from power.trace import Trace
 from targets.bench.board import Board, Schedule
-from targets.bench.frames import Metered, Seen
+from targets.bench.frames import Metered, Observation
 from targets.bench.link import PortLostError
-from targets.bench.rhythm import Rhythm
+from targets.bench.period import MeasuredPeriod
 from targets.bench.timers import against_a_pulse, against_the_host, reconciled
 from targets.evidence import Evidence
 from targets.figures import kind_of
@@ -26,9 +26,16 @@ from targets.knobs import Config
 from targets.rails import with_rails
 from targets.result import Figure
 from targets.trial.errors import CrashError
-from targets.trial.liveness import of_further_rail, of_meter, on_rails
+from targets.trial.liveness import check_clipping_and_offset, of_further_rail, on_rails
 from targets.trial.report import Report
-from targets.trial.watts import idle_trace, of_whole, peak_in, with_idle
+from targets.trial.watts import (
+    idle_trace,
+    of_whole,
+    peak_in,
+    with_idle,
+    with_late_rise,
+    with_resolution,
+)
 from targets.workload import Workload
 
 _FEWEST_FRAMES, _FEWEST_SIGNED_OFF = 4, 40
@@ -38,6 +45,9 @@ _THOROUGH = 4
 """Sign-off starts with this many times the frames, for an interval this many times tighter."""
 _TIMER_ERROR = 1.03
 _TELLING_S = 2.0
+_SHORTEST_FRAME = 1e-6
+_OF_FRAMES = 0.9
+"""A run's frames are taken to fill at least this share of its time."""
 _SLOW_CLOCK = 0.95
 _MAX_ROUNDS = 6
 _FAST_RATE, _USUAL_RATE = 10_000, 300
@@ -51,9 +61,9 @@ _TIGHT_BOUND = 1.04
 class Measurement:
     schedule: Schedule
     report: Report
-    rhythm: Rhythm
+    period_found: MeasuredPeriod
     trace: Trace | None = None
-    seen: Seen | None = None
+    seen: Observation | None = None
     idle: Trace | None = None
     """This was captured between the runs of a board that cannot keep a period."""
     notices: tuple[Notice, ...] = ()
@@ -62,6 +72,10 @@ class Measurement:
     further: tuple["Measurement", ...] = ()
     """These are the same run on the other rails."""
     is_steady: bool = False
+    seconds: float = 0.0
+    """How long the run took, by the host's clock."""
+    watched: Evidence | None = None
+    """For how long the board was watched, if this ends its long run."""
 
     @property
     def scatter(self) -> float:
@@ -85,17 +99,27 @@ class Measurement:
         latency, period = self.report.latency, self.schedule.period
         return period if period and latency and latency.longest <= period else None
 
-    def figures(self, provenance: Provenance, workload: Workload) -> dict[str, Figure]:
-        each = {
-            one.rail: one._of_own_rail(provenance, workload)
-            for one in sorted(self.rails, key=lambda one: one.rail)
-        }
+    def figures(
+        self, provenance: Provenance, workload: Workload
+    ) -> tuple[dict[str, Figure], list[Notice]]:
+        """Return the figures of all rails, and the notices of what their intervals allow for."""
+        each, notices = {}, list[Notice]()
+        for one in sorted(self.rails, key=lambda one: one.rail):
+            each[one.rail], said = one._of_own_rail(provenance, workload), list[Notice]()
+            if one.trace is not None:
+                traces = [one.trace] if one.idle is None else [one.trace, one.idle]
+                each[one.rail], said = with_resolution(each[one.rail], *traces)
+            if one.trace is not None and self.watched:
+                period = self.schedule.frame_seconds
+                each[one.rail], late = with_late_rise(each[one.rail], one.trace, period)
+                said += late
+            notices += (notice.after(about(one.rail)) for notice in said)
         unmetered = {
             n: f
             for n, f in each[self.rail].items()
             if not self.rail or kind_of(n).source != "meter"
         }
-        return unmetered | with_rails(each)
+        return unmetered | with_rails(each), notices
 
     def _of_own_rail(self, provenance: Provenance, workload: Workload) -> dict[str, Figure]:
         figures = self.report.figures(provenance)
@@ -108,23 +132,28 @@ class Measurement:
             most = _TIMER_ERROR * active.high * figures["latency"].high
             if energy.value < most < energy.high:
                 figures["energy"] = replace(energy, high=most)
-        if (period := self.kept_period) and (average := figures.get("average_power")):
+        average, period = figures.get("average_power"), self.kept_period
+        if average and period and not self.is_steady:  # A steady load is the same at any period.
             asleep = figures.get("sleep_power")
-            figures["average_power"] = self.rhythm.at_period(average, asleep, period)
+            figures["average_power"] = self.period_found.at_period(average, asleep, period)
         return figures
 
     def evidence(self, was_told_period: bool) -> list[Evidence]:
         """Firmware that is told the period and falls behind it is at fault under any budget."""
         found = [Evidence("period", "unchecked", "the frames ran back to back")]
         if period := self.kept_period:
-            found = [self.rhythm.evidence(period)]
-            if was_told_period and self.rhythm.is_surely_slow(period):
+            found = [self.period_found.evidence(period)]
+            if was_told_period and self.period_found.is_surely_slow(period):
                 found.append(replace(found[0], subject="pace"))
         if self.seen is None or self.trace is None:
             return found
         alive = {o.rail: of_further_rail(o.trace, o.is_steady) for o in self.further if o.trace}
         frames = on_rails({one.rail: one.seen.frames for one in self.rails if one.seen})
-        return [*found, on_rails({self.rail: of_meter(self.trace), **alive}), frames]
+        return [
+            *found,
+            on_rails({self.rail: check_clipping_and_offset(self.trace), **alive}),
+            frames,
+        ]
 
 
 @dataclass(frozen=True)
@@ -136,6 +165,7 @@ class Measurer:
     """Every run is added to this, also one that a fault spoils, since its bad news still counts."""
 
     def measure(self, config: Config, thorough: bool) -> Measurement:
+        """Run frames, and more of them until the figures are as tight as the study asks."""
         factor = _THOROUGH if thorough else 1
         wanted = self.board.settings.precision / factor
         taken = self._take(self._first_schedule(config, factor), config)
@@ -146,15 +176,44 @@ class Measurer:
                 break
             self.board.link.transcript.add("#", "the interval is too wide, so more frames are run")
             taken = self._take(schedule, config)
+        self._require_frames(taken)
+        if taken.scatter > wanted:
+            doubt = f"more frames were needed to get within {show(wanted, 'share')}"
+            taken = replace(taken, notices=(Notice("wide_interval", doubt),))
+        return self._with_idle(taken)
+
+    def watch(self, taken: Measurement, config: Config, seconds: float) -> Measurement:
+        """Go on from a sign-off until the board has run for so long: in one run, where it can."""
+        board, schedule = self.board, taken.schedule
+        is_limited = "longest_run" in board.settings.model_fields_set
+        length = min(seconds, board.settings.longest_run) if is_limited else seconds
+        latency, counted = taken.report.latency, schedule.warmup + schedule.frames
+        busy = latency.mean if latency else _SHORTEST_FRAME
+        if board.takes_frames or board.runs_freely:
+            # Frames need not come at the period, so the last run shows how many will fill the time.
+            each = max(_OF_FRAMES * taken.seconds / counted, busy, _SHORTEST_FRAME)
+            frames = min(max(math.ceil(length / each), schedule.frames), _MOST_FRAMES)
+            slowest = max(each, schedule.frame_seconds)
+            schedule = replace(schedule, frames=frames, frame_seconds=slowest)
+        runs: list[float] = []
+        while sum(runs) < seconds:
+            taken = self._take(schedule, config)
+            runs.append(max(taken.seconds, taken.schedule.frames * busy))
+        self._require_frames(taken)
+        how = "one run" if len(runs) == 1 else f"{len(runs)} runs back to back"
+        text = f"it was watched for {show(sum(runs), 'time', 3)}, in {how}"
+        return self._with_idle(replace(taken, watched=Evidence("watch", "checked", text)))
+
+    def _require_frames(self, taken: Measurement) -> None:
         if math.isinf(taken.scatter):
             raise MeasurementError(
                 "too few whole frames to measure: wire the marker pin, or raise target.longest_run"
                 if self.meter
                 else "the board reports no latency, and there is no meter to see its marker pin"
             )
-        if taken.scatter > wanted:
-            doubt = f"more frames were needed to get within {show(wanted, 'share')}"
-            taken = replace(taken, notices=(Notice("wide_interval", doubt),))
+
+    def _with_idle(self, taken: Measurement) -> Measurement:
+        """Capture the idle board too, if its frames ran back to back."""
         if self.meter and self.workload.period and not self.board.marks_frames:
             taken, *further = (replace(o, idle=idle_trace(self.meter, o.rail)) for o in taken.rails)
             taken = replace(taken, further=tuple(further))
@@ -163,12 +222,16 @@ class Measurer:
     def _looseness(self, taken: Measurement) -> float:
         """Return how many times longer a run must be for the host's clock to bound its period."""
         period = taken.kept_period
-        if period is None or taken.rhythm.by_meter or taken.rhythm.is_surely_slow(period):
+        if (
+            period is None
+            or taken.period_found.by_meter
+            or taken.period_found.is_surely_slow(period)
+        ):
             return 0.0
         if self.meter is None:  # Then only a gross fault matters, which a short run shows.
-            doubtful = self.board.takes_period and taken.rhythm.most > 1.2 * period
+            doubtful = self.board.takes_period and taken.period_found.most > 1.2 * period
             return _TELLING_S / taken.schedule.seconds if doubtful else 0.0
-        return (taken.rhythm.most / period - 1) / (_TIGHT_BOUND - 1)
+        return (taken.period_found.most / period - 1) / (_TIGHT_BOUND - 1)
 
     def _first_schedule(self, config: Config, factor: int) -> Schedule:
         """One frame, unmeasured, shows how many will fit."""
@@ -201,6 +264,7 @@ class Measurer:
         return replace(schedule, frames=int(frames), frame_seconds=each)
 
     def _run(self, schedule: Schedule, config: Config) -> tuple[Report, float]:
+        self.board.link.transcript.add("#", str(schedule))
         began = time.monotonic()
         try:
             return self.board.run(schedule, config), time.monotonic() - began
@@ -228,10 +292,12 @@ class Measurer:
             if latency and not self.board.takes_frames:
                 schedule = replace(schedule, warmup=0, frames=latency.frames)
             frames = schedule.warmup + schedule.frames
-            rhythm = Rhythm.of_host(seconds, frames, latency.mean if latency else 0.0, talk)
+            period_found = MeasuredPeriod.of_host(
+                seconds, frames, latency.mean if latency else 0.0, talk
+            )
             if not self.board.marks_frames:
-                report = against_the_host(report, rhythm)
-            taken = Measurement(schedule, report, rhythm)
+                report = against_the_host(report, period_found)
+            taken = Measurement(schedule, report, period_found, seconds=seconds)
             self.history.append(report)
             if report.fault:
                 raise MeasurementError(report.fault)
@@ -244,7 +310,7 @@ class Measurer:
         try:
             traces = self.meter.stop()
         except MeasurementError:
-            self._keep_peak(self.meter.spoilt, schedule)
+            self._keep_peak(self.meter.partial, schedule)
             raise
         return self._metered(taken, traces, elapsed)
 
@@ -273,9 +339,11 @@ class Measurer:
         taken = replace(taken, trace=traces[leader], rail=leader)
         if seen is None:
             return taken
-        seen = _against_the_host(seen, taken.rhythm, schedule)
+        seen = _against_the_host(seen, taken.period_found, schedule)
         timed = reconciled(report, seen, schedule.period)
-        taken = replace(taken, report=timed, rhythm=seen.rhythm or taken.rhythm, seen=seen)
+        taken = replace(
+            taken, report=timed, period_found=seen.period_found or taken.period_found, seen=seen
+        )
         self.history[-1] = timed
         further = []
         for rail, metered in each.items():
@@ -293,11 +361,11 @@ class Measurer:
         self.history[-1] = replace(timed, values={**report.values, **values})
         return taken
 
-    def _keep_peak(self, spoilt: Mapping[str, Trace], schedule: Schedule) -> None:
+    def _keep_peak(self, partial_traces: Mapping[str, Trace], schedule: Schedule) -> None:
         warming = self._margin() + schedule.warmup * schedule.frame_seconds
-        self.history.extend(peak_in(spoilt, self.workload.peak_window, warming))
+        self.history.extend(peak_in(partial_traces, self.workload.peak_window, warming))
 
-    def _seen(self, metered: Metered) -> Seen | None:
+    def _seen(self, metered: Metered) -> Observation | None:
         counted = self.board.takes_frames
         if self.board.marks_frames:
             return metered.by_marker(counted) or metered.by_waveform(counted)
@@ -323,7 +391,7 @@ def _leader(rails: Mapping[str, Metered]) -> str:
     return max(list(marked) or rails, key=swings.__getitem__)
 
 
-def _sure_of(seen: Seen | None) -> dict[str, Figure]:
+def _sure_of(seen: Observation | None) -> dict[str, Figure]:
     """A mean of few frames counts only for as much as it is sure of."""
     intervals = seen.watts.intervals if seen else {}
     sure = {
@@ -334,12 +402,12 @@ def _sure_of(seen: Seen | None) -> dict[str, Figure]:
     return {name: Figure.exact(value, "measured") for name, value in sure.items()}
 
 
-def _against_the_host(seen: Seen, host: Rhythm, schedule: Schedule) -> Seen:
+def _against_the_host(seen: Observation, host: MeasuredPeriod, schedule: Schedule) -> Observation:
     """Frames that seem early, in a run that took its full time, show a slow clock in the meter."""
     period = schedule.period or 0.0
     if (
-        seen.rhythm
-        and seen.rhythm.most < _SLOW_CLOCK * period <= _SLOW_CLOCK * host.most < math.inf
+        seen.period_found
+        and seen.period_found.most < _SLOW_CLOCK * period <= _SLOW_CLOCK * host.most < math.inf
     ):
         text = "the meter's clock seems slow, so times and energy read low; check its time stamps"
         return replace(seen, frames=Evidence("frames", "missing", text))

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from power.process import Command
-from power.settings import RelativePath, Seconds, Section, Share
+from power.settings import RelativePath, Seconds, Section, Share, quantity
 from targets.sim.settings import SimSettings
 from targets.trial.pattern import PatternText, check_reading
 from targets.trial.settings import Patterns, Texts, TrialSettings
@@ -37,7 +37,7 @@ class ShellSettings(Section):
 class BenchSettings(TrialSettings):
     not_conditions: ClassVar[tuple[str, ...]] = (
         "port", "baud", "timeout", "command_timeout", "wake", "character_gap", "flash", "reset",
-        "input", "sim",
+        "input", "sim", "watch",
     )  # fmt: skip
 
     kind: Literal["bench"] = "bench"
@@ -62,6 +62,8 @@ class BenchSettings(TrialSettings):
     """The least that a trial measures."""
     precision: Share = Field(default=0.01, gt=0)
     longest_run: Seconds = Field(default=10.0, le=300)
+    watch: Annotated[float, quantity("time", zero=True), Field(le=300)] | None = None
+    """For how long the winner is watched. By default that is 10 s, and none if it is simulated."""
 
     results: Texts = ()
     """Further figures to ask the agent for."""

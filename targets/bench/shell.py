@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from power.errors import MeasurementError
+from power.notice import Notice
 from targets.bench.board import ASK_AGAIN_S, Board, Schedule, SilenceError
 from targets.bench.link import Console
 from targets.bench.settings import BenchSettings, Exchange
@@ -78,7 +79,7 @@ class ShellBoard(Board):
         if any(pattern.read(line, {}) for pattern in self._refusals):
             raise RefusedError(f'the firmware refuses "{command}": {line[:100]}')
         if any(pattern.read(line, {}) for pattern in self._faults):
-            raise CrashError(f'the board says "{line[:100]}"')
+            raise _fault(line)
 
     def _let_pass(self, seconds: float) -> None:
         """What follows a run's last line is not read, so it must carry no figure."""
@@ -91,7 +92,7 @@ class ShellBoard(Board):
                 self.strays.append(unread(line))
                 return
             if any(pattern.read(line, {}) for pattern in self._faults):
-                raise CrashError(f'the board says "{line[:100]}"')
+                raise _fault(line)
 
     def greet(self) -> str:
         self._trailing_s = None
@@ -121,12 +122,19 @@ class ShellBoard(Board):
         except _DamagedError as error:  # The lines before it may still be bad news.
             fault = str(error)
         except (KeyboardInterrupt, CrashError):
-            if len(said) > schedule.warmup and schedule.frames > 1:
-                self.unfinished.append(self._report(schedule, config, said, last, None))
+            self.unfinished.append(self.read_again(said, schedule, config))
             raise
         early = time.monotonic() - began < (schedule.seconds - schedule.frame_seconds) / 2
         self._trailing_s = _SETTLE_S + (1.5 * schedule.frame_seconds if early else 0.0)
         return self._report(schedule, config, said, last, fault)
+
+    def read_again(self, lines: list[str], schedule: Schedule, config: Config) -> Report:
+        results = [line for line in lines if any(one.read(line, {}) for one in self._results)]
+        if len(results) <= schedule.warmup or schedule.frames < 2:
+            return Report()  # A cold frame's time is excused.
+        last: Readings = {}
+        self._of_run[-1].read(lines[-1], last)
+        return self._report(schedule, config, lines, last, None)
 
     def _report(
         self, schedule: Schedule, config: Config, said: list[str], last: Readings, fault: str | None
@@ -156,7 +164,7 @@ class ShellBoard(Board):
         printed_warmup = dropped or (schedule.warmup if total in counts else 0)
         report = Report.of(readings, config, printed_warmup, self.achieved.get("core_clock"))
         with_warm_up = Report.of(readings, config)
-        self.strays += map(unread, slower_lines(lines, report, with_warm_up)[:1])
+        self.strays += map(unread, slower_lines(lines, self._of_run, report, with_warm_up)[:1])
         return replace(report, fault=fault)
 
     def settings_told(self, config: Config) -> dict[str, str]:
@@ -167,6 +175,10 @@ class ShellBoard(Board):
             name = min(doubtful)
             raise RefusedError(f"the firmware refuses {name}: {self._complaints[name][:100]}")
         return {name: texts[-1] for name, texts in self._told.items() if name in config}
+
+
+def _fault(line: str) -> CrashError:
+    return CrashError(Notice("crash", f'the board says "{line[:100]}"', line))
 
 
 def _figures_in(names: Iterable[str]) -> list[str]:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from power.notice import Notice
 from power.quantities import show
-from targets.bench.frames import Seen
-from targets.bench.rhythm import Rhythm
+from targets.bench.frames import Observation
+from targets.bench.period import MeasuredPeriod
 from targets.trial.report import Report, Timing
 
 _TIMER_TOLERANCE = 0.03
@@ -13,7 +13,7 @@ _BURST_TOLERANCE = 0.1
 """A burst also holds going to sleep, which is no part of the latency."""
 
 
-def against_the_host(report: Report, host: Rhythm) -> Report:
+def against_the_host(report: Report, host: MeasuredPeriod) -> Report:
     """Inferences that run back to back must account for the time that their run took."""
     said = report.times.get("inference")
     if said is None or host.least <= (1 + _BURST_TOLERANCE) * said.mean:
@@ -34,7 +34,7 @@ def against_a_pulse(report: Report, pulse: tuple[float, float] | None) -> Report
     return replace(report, times={**report.times, "latency": replace(latency, worst=pulse[0])})
 
 
-def reconciled(report: Report, seen: Seen, period: float | None) -> Report:
+def reconciled(report: Report, seen: Observation, period: float | None) -> Report:
     """The meter fills in what the board does not say, and overrules a timer that reads short."""
     report = _with_marker(report, seen.inference) if seen.inference else report
     latency, marked = report.latency, seen.inference
@@ -54,12 +54,12 @@ def reconciled(report: Report, seen: Seen, period: float | None) -> Report:
         )
         notices.append(Notice("timer_disagrees", text))
     if (
-        seen.rhythm
+        seen.period_found
         and period
         and latency.longest <= period
-        and seen.rhythm.lateness > min(period / 4, latency.mean / 2)
+        and seen.period_found.lateness > min(period / 4, latency.mean / 2)
     ):
-        late = seen.rhythm.lateness
+        late = seen.period_found.lateness
         latency = replace(latency, may_reach=max(latency.may_reach, latency.mean + late))
         text = (
             f"a frame started {show(late, 'time', 3)} late, at a period of {show(period, 'time')}"

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from power.errors import InputError, MeasurementError
 from power.headers import split_header
 from power.quantities import split
-from targets.figures import FIGURES, unit_of
+from targets.figures import FIGURES, is_metric, unit_of
 from targets.trial.pattern import Readings, check_reading
 
 _START = re.compile(r"^[ \t]*(?=\{|\[\s*\{)", re.MULTILINE)
@@ -102,6 +102,14 @@ def _without_unit(found: list[Any]) -> list[str]:
 def _with_unit(text: str, symbol: str | None) -> str:
     """Add the unit that the path names, unless the value has its own, as in `"88%"`."""
     return f"{text} {symbol}" if symbol and not split(text) else text
+
+
+def without_metrics(lines: Sequence[str], paths: Mapping[str, str]) -> list[str]:
+    """Blank out the keys of JSON that are read as metrics, so that none is taken for a latency."""
+    read = paths.items() or _own_paths(documents("\n".join(lines)))
+    keys = [re.escape(_split(name, path)[0][-1]) for name, path in read if is_metric(name)]
+    named = re.compile(f'"(?:{"|".join(keys) or "(?!)"})"')
+    return [named.sub('"metric"', line) for line in lines]
 
 
 def read_json(output: str, paths: Mapping[str, str]) -> tuple[Readings, list[str]]:

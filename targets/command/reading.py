@@ -1,14 +1,17 @@
 """From a benchmark's output to its report: by a preset, by patterns, by JSON, or by several."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from power.errors import MeasurementError
+from power.notice import Notice
 from targets.command.presets import executorch, iree, tflite
-from targets.command.printed_json import read_json
+from targets.command.printed import Printed
+from targets.command.printed_json import read_json, without_metrics
 from targets.command.settings import CommandSettings
-from targets.command.timings import Printed, drift_of
 from targets.knobs import Config
 from targets.trial.alarms import (
     alarms,
@@ -23,6 +26,8 @@ from targets.trial.pattern import Pattern, clean, joined, read_all, to_si
 from targets.trial.report import Report
 from targets.trial.template import names_in
 
+_RESULT = re.compile(r"^\s*[{]|\d ?(?:[nuµm]s|cycles)\b")
+
 
 def read_output(
     output: str,
@@ -30,12 +35,17 @@ def read_output(
     config: Config,
     command: Sequence[str] = (),
     etdump: bytes | None = None,
+    *,
+    is_whole: bool = True,
 ) -> Printed:
+    """Read a benchmark's figures and bad news. Output that was cut off need not have them all."""
     raw = output.splitlines()
     kept = set(heeded(map(clean, raw), settings.ignore)) if settings.ignore else None
     raw = [line for line in raw if kept is None or clean(line) in kept]
     lines, patterns = list(map(clean, raw)), list(map(Pattern, settings.results))
     known = _by_preset(lines, settings, command, etdump)
+    if not is_whole:
+        patterns = [one for one in patterns if any(one.read(line, {}) for line in lines)]
     readings, missed = read_all(patterns, lines), unread_lines(lines, patterns)
     if settings.paths or not (settings.results or settings.preset):
         of_json, missed_json = read_json("\n".join(raw), settings.paths)
@@ -50,14 +60,14 @@ def read_output(
         {**known.report.times, **own.times},
         {**known.report.values, **own.values},
         own.outputs or known.report.outputs,
-        (*known.report.notices, *drift_of(seconds[warmup:])),
+        (*known.report.notices, *own.notices),
         own.evidence,
         units=own.units,
     )
     latency = max(
         filter(None, [report.latency, known.report.latency]), key=lambda t: t.longest, default=None
     )
-    if latency is None:
+    if latency is None or not (is_whole or len(seconds) > warmup or not seconds):
         raise MeasurementError(
             'the output has no latency; print {"latency_ms": 2.4}, or say where it is with '
             "target.results, target.json or target.preset"
@@ -66,15 +76,24 @@ def read_output(
         raise MeasurementError(f"{latency.mean:g} s is not a possible latency")
     report = replace(report, times={"inference": latency, **report.times, "latency": latency})
     counted = sum(seconds) if len(seconds) > 1 else known.busy
+    with_warm_up = Report.of(readings, config)
     missed += [
         *filter(tells_of_loss, lines),
-        *slower_lines(lines, report, Report.of(readings, config)),
+        *slower_lines(without_metrics(lines, settings.paths), patterns, report, with_warm_up),
     ]
-    bad_news = [*alarms(lines), *known.alarms, *map(unread, missed[:1])]
+    bad_news = [*known.alarms, *map(unread, missed[:1])]
     if settings.frames and 1 < len(seconds) < settings.frames:
         bad_news.append(too_few_times(len(seconds), settings.frames))
     busy = settings.frames * latency.mean if settings.frames else counted
     return Printed(report, busy, tuple(bad_news))
+
+
+def alarms_in(output: str, settings: CommandSettings) -> list[Notice]:
+    """Find the lines that tell of trouble. A banner before any time or JSON is only the start."""
+    lines = heeded(map(clean, output.splitlines()), settings.ignore)
+    start = list(takewhile(lambda line: not _RESULT.search(line), lines))
+    first = next((n for n, line in enumerate(start) if "booting" in line.lower()), None)
+    return alarms([line for n, line in enumerate(lines) if n != first], settings.faults)
 
 
 def _by_preset(

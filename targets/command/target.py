@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,24 +10,23 @@ from power.digests import digest
 from power.errors import BenchError, InputError, MeasurementError
 from power.notice import Notice
 from power.process import Outcome
+from power.quantities import show
 from power.trace import Trace
 from targets.command.changes import Changes
 from targets.command.host import ConnectionLostError, Host
-from targets.command.reading import read_output
+from targets.command.printed import Printed
+from targets.command.reading import alarms_in, read_output
 from targets.command.settings import CommandSettings
-from targets.command.timings import Printed
 from targets.command.watts import of_all_rails
 from targets.evidence import Evidence
 from targets.figures import POWERS, show_figure
 from targets.knobs import Config
 from targets.result import Result
 from targets.target import Context
-from targets.trial.alarms import alarms, heeded
 from targets.trial.errors import RefusedError
 from targets.trial.images import Image
-from targets.trial.measuring import FILES, Measuring
+from targets.trial.measuring import FILES, Depth, Measuring
 from targets.trial.pattern import check_patterns
-from targets.trial.sources import may_write_files
 from targets.trial.template import (
     EVERYWHERE,
     check_placeholders,
@@ -37,7 +37,8 @@ from targets.trial.template import (
 )
 from targets.trial.watts import idle_trace, peak_in
 
-_SOURCES, _MODELS = (".py", ".sh", ".mlir"), (".tflite", ".pte", ".vmfb")
+_BEGIN, _END = "# The benchmark begins.\n", "\n# The benchmark has ended.\n"
+"""These marks in the log let its output be found again."""
 _FATAL_STATUSES = (*range(129, 160), 0xC0000005, 0xC00000FD, 0xC0000409)
 """A shell gives these for a program that a signal killed, and Windows for one that faulted."""
 _BACK_TO_BACK = Evidence("period", "unchecked", "a benchmark runs its inferences back to back")
@@ -76,11 +77,9 @@ def _carried(settings: CommandSettings, context: Context) -> tuple[frozenset[str
     return frozenset(built & example.keys()), of_model is not None
 
 
-def _named_files(settings: CommandSettings) -> list[str]:
-    """Return the scripts and models that commands name, but nothing that a command may write."""
-    words = words_of(settings.build, settings.setup, [settings.run])
-    read = _SOURCES if settings.build or settings.setup else (*_SOURCES, *_MODELS)
-    return [settings.run[0], *(w.rpartition("=")[2] for w in words if w.endswith(read))]
+def _watched(seconds: float) -> Evidence:
+    text = f"the program sets its own length, and ran for {show(seconds, 'time', 2)}"
+    return Evidence("watch", "unchecked", text)
 
 
 class CommandTarget(Measuring):
@@ -93,15 +92,7 @@ class CommandTarget(Measuring):
     def __init__(self, settings: CommandSettings, context: Context) -> None:
         self.build_knobs, self.needs_model = _carried(settings, context)
         commands = [*settings.build, *settings.setup, settings.run, settings.prefix or ()]
-        builds = bool(settings.build or may_write_files(settings.setup, context))
-        super().__init__(
-            settings,
-            context,
-            settings.inputs,
-            _named_files(settings),
-            commands,
-            builds,
-        )
+        super().__init__(settings, context, settings.inputs, commands, settings.timeout)
         self.locate(settings.prefix)
         self.reach_with(words_of(commands, settings.write.items()))
         self._settings = settings
@@ -110,7 +101,7 @@ class CommandTarget(Measuring):
 
     def open(self) -> None:
         settings, work = self._settings, self.context.work
-        self.prepare(settings, self.meters, settings.timeout)
+        self.prepare(settings, self.meters)
         prefix = fill(settings.prefix or (), {**EVERYWHERE, **self.corner})
         self._host = Host(prefix, settings.remote_shell, self.context.folder, settings.timeout)
         if names_in(settings.prefix or ()) & self.corner.keys():  # Each board has its own to undo.
@@ -132,7 +123,7 @@ class CommandTarget(Measuring):
         if isinstance(fault, ConnectionLostError):
             raise BenchError(f"{fault}; check target.prefix by hand") from None
 
-    def attempt(self, config: Config, image: Image, folder: Path, thorough: bool) -> Result:
+    def attempt(self, config: Config, image: Image, folder: Path, depth: Depth) -> Result:
         settings, log = self._settings, folder / FILES["log"]
         workload = self.context.workload.at(config)
         values = {**image.values, **respelled(config, settings.values)}
@@ -154,7 +145,13 @@ class CommandTarget(Measuring):
         result = Result(
             figures,
             notices=(*report.doubts(), *of_output),
-            evidence=(report.worst_frame(), *report.evidence, output, _BACK_TO_BACK),
+            evidence=(
+                report.worst_frame(),
+                *report.evidence,
+                output,
+                _BACK_TO_BACK,
+                _watched(elapsed),
+            ),
             output=report.output,
         )
         if self.meter is None:
@@ -167,21 +164,37 @@ class CommandTarget(Measuring):
         return replace(
             result,
             figures={**figures, **power.figures},
-            notices=result.notices + power.notices,
+            notices=(*result.notices, *power.notices, *self.off_supply(traces)),
             evidence=result.evidence + power.evidence,
             noise=power.noise,
         )
+
+    def read_again(self, log: str, config: Config) -> None:
+        for section in log.split(_BEGIN)[1:]:
+            output = section.partition(_END)[0].partition("\n")[2]  # The first line is the command.
+            self.attempts.alarms += alarms_in(output, self._settings)
+            with suppress(MeasurementError):
+                printed = read_output(output, self._settings, config, is_whole=False)
+                self.attempts.reports.append(printed.report)
+
+    def _run(self, command: list[str], log: Path) -> Outcome:
+        with log.open("a", encoding="utf-8", buffering=1) as marks:
+            marks.write(_BEGIN)
+            done = self._host.run(command, log)
+            marks.write(_END)
+        return done
 
     def _metered(
         self, command: list[str], log: Path, read: Callable[[Outcome], Printed]
     ) -> tuple[Printed, dict[str, Trace], float]:
         """What the program printed is read even if the capture fails, since it may be bad news."""
         if self.meter is None:
-            return read(self._host.run(command, log)), {}, 0.0
+            done = self._run(command, log)
+            return read(done), {}, done.seconds
         early = self.meter.start(self._longest and 1.5 * self._longest)
         began = early if len(self.meter.each) > 1 else time.monotonic()
         try:
-            done = self._host.run(command, log)
+            done = self._run(command, log)
         except Exception:
             self.meter.abandon()
             raise
@@ -190,7 +203,7 @@ class CommandTarget(Measuring):
         try:
             traces = self.meter.stop()
         except MeasurementError:
-            self.attempts.reports += peak_in(self.meter.spoilt, self.context.workload.peak_window)
+            self.attempts.reports += peak_in(self.meter.partial, self.context.workload.peak_window)
             raise
         finally:
             printed = read(done)
@@ -210,14 +223,11 @@ class CommandTarget(Measuring):
             raise
         except MeasurementError as error:
             failure = Notice("unreadable", str(error))
-        if printed:
-            self.attempts.alarms += printed.alarms
-        else:
-            said = alarms(heeded(done.output.splitlines(), self._settings.ignore))
+        said = alarms_in(done.output, self._settings)
+        if printed is None and "Traceback" in done.output:
             # A script that gave no figure and ends in an error may only lack a file or a module.
-            self.attempts.alarms += [
-                n for n in said if "Traceback" not in done.output or n.code != "crash"
-            ]
+            said = [notice for notice in said if notice.code != "crash"]
+        self.attempts.alarms += [*said, *(printed.alarms if printed else ())]
         if done.failure:
             killed = done.status is None or done.status < 0 or done.status in _FATAL_STATUSES
             raise RefusedError(Notice("crash" if killed else "command_failed", done.failure))

@@ -9,7 +9,7 @@ from power.meters.rails import Meters, about, naming
 from power.notice import Notice
 from power.provenance import Provenance, weakest
 from power.trace import Trace
-from targets.command.timings import Printed
+from targets.command.printed import Printed
 from targets.evidence import Evidence
 from targets.figures import POWERS
 from targets.rails import summed_noise, with_rails
@@ -17,11 +17,11 @@ from targets.result import Result
 from targets.trial import watts as metering
 from targets.trial.liveness import (
     against_idle,
+    check_clipping_and_offset,
     in_time,
     known,
     noise_of,
     of_further_rail,
-    of_meter,
     on_rails,
     refuse_stuck,
 )
@@ -109,13 +109,18 @@ def power_figures(
         found = metering.with_idle(
             found, inference.mean_figure(provenance), resting, workload.period
         )
+    found, coarse = metering.with_resolution(found, idle, part)
+    late: list[Notice] = []
+    if sure is not None:
+        found, late = metering.with_late_rise(found, part, inference.mean)
     refuse_stuck(part, None)
+    notices = (*watts.notices, *coarse, *late)
     evidence: tuple[Evidence, ...]
     if is_steady is None:
-        evidence = of_meter(trace), against_idle(part, idle, should_vary=False)
+        evidence = check_clipping_and_offset(trace), against_idle(part, idle, should_vary=False)
     else:
         evidence = of_further_rail(trace, is_steady), *([] if is_steady else [in_time(part, idle)])
-    result = Result(found, notices=watts.notices, evidence=evidence, noise=watts.noise)
+    result = Result(found, notices=notices, evidence=evidence, noise=watts.noise)
     if sure is not None or "active_power" not in found:
         return result, part
     # Inference may have been any part of it, so the interval reaches to the costliest part.
@@ -123,4 +128,4 @@ def power_figures(
     more = max(float(np.nanmax(means) / np.nanmean(trace.signal)), 1.0)
     for name in found.keys() & set(POWERS) - {"peak_power"}:
         found[name] = replace(found[name], high=found[name].high * more, provenance="estimated")
-    return replace(result, figures=found, notices=(*watts.notices, _WHOLE)), part
+    return replace(result, figures=found, notices=(*notices, _WHOLE)), part

@@ -12,15 +12,20 @@ from targets.trial.pattern import DAMAGE, MAX_LINE, NUMBER, Pattern
 from targets.trial.report import Report
 
 _NONE_BEFORE = r"(?<!\b0 )(?<!\bno )(?<!\bwithout )"
+_NOTHING = r"(?:0|none|no|false|null)\b(?!\.\d)"
 _NONE_AFTER = (
-    r"(?!\w*(?:[ _]count|[ _]frames)?\W{0,4}(?:0|none|no|false|null)\b(?!\.\d)|"
-    r"\w*[ _](?:handler|policy|mode|check|detection|enabled|disabled))"
+    # A count of nothing, which may have further words in its label if that is a plural.
+    rf"(?!\w*(?:[ _]count)?\W{{0,4}}{_NOTHING}|"
+    rf"(?:e?s|[ _](?:errors|events|frames|count))\b[a-z ]{{0,30}}[:=]\s*{_NOTHING}|"
+    # A setting, and no event.
+    r"[\w ]{0,30}[:=]\s*(?:on|off|enabled|disabled)\s*(?:$|[,;])|"
+    r"\w*[ _](?:handler|policy|mode|check|detection|protection|enabled|disabled))"
 )
 _SOME = r"\W{0,4}[1-9]"
 _ALARMS = {
     "crash": (
         r"segmentation fault|core dumped|bus error|illegal instruction|hard ?fault|"
-        r"(?:bus|usage|mpu|memmanage) ?fault|zephyr fatal error|guru meditation|kernel panic|"
+        r"(?:bus|usage|mpu|memmanage) ?fault|zephyr fatal(?= error)|guru meditation|kernel panic|"
         r"stack overflow|watchdog (?:reset|expired|(?:got )?triggered|timeout(?!\W{0,3}\d))|"
         r"brown-?out detect|booting zephyr|assert(?:ion)? fail|traceback \(most recent|"
         r"(?:invoke|inference|execut(?:e|ion))(?:\(\))? failed|failed to (?:invoke|execute)|"
@@ -31,7 +36,9 @@ _ALARMS = {
         rf"late[ _]frame|late(?=\W?\s?[=:]{_SOME})|(?:dropped|skipped)[ _]frame|"
         r"frames?[ _](?:\S{1,9} )?(?:was |were |is )?(?:late|dropped|skipped)\b"
     ),
-    "wrong_output": r"wrong output|(?:output|result|crc|checksum) mismatch",
+    "wrong_output": (
+        r"wrong output|(?:output|result) mismatch|(?:crc|checksum) (?:check )?(?:mismatch|fail)"
+    ),
 }
 _LOSS = re.compile(r"[1-9]\d* (?:log )?(?:messages?|lines?) (?:dropped|lost)", re.IGNORECASE)
 _TIME = r"[nuµm]?s"
@@ -63,11 +70,15 @@ def heeded(lines: Iterable[str], ignored: Sequence[str]) -> list[str]:
     return [line for line in lines if not any(pattern.read(line, {}) for pattern in patterns)]
 
 
-def alarms(lines: Sequence[str]) -> list[Notice]:
-    """Return a notice for each of the first few distinct lines that tell of trouble."""
-    found = []
+def alarms(lines: Sequence[str], faults: Sequence[str] = ()) -> list[Notice]:
+    """Return a notice for each of the first few distinct lines that tell of trouble.
+
+    `faults` are the study's own patterns of a crash.
+    """
+    found, sound = [], set(heeded(lines, faults))
     for code, regex in _REGEXES.items():
-        distinct = {re.sub(r"\d+", "", line): line for line in filter(regex.search, lines)}
+        own = (x for x in lines if regex.search(x) or (code == "crash" and x not in sound))
+        distinct = {re.sub(r"\d+", "", line): line for line in own}
         for line in list(distinct.values())[:_MOST_ALARMS]:
             found.append(Notice(code, f'it printed "{clipped(line, 80)}"; {_ADVICE}', line))
     return found
@@ -108,10 +119,23 @@ def tells_of_loss(line: str) -> bool:
     return _LOSS.search(line) is not None
 
 
-def slower_lines(lines: Iterable[str], *reports: Report) -> list[str]:
-    """Return the lines that state a worst time which is longer than any that was read."""
+def slower_lines(lines: Iterable[str], patterns: Sequence[Pattern], *reports: Report) -> list[str]:
+    """Return the lines that state a worst time which is longer than any that was read.
+
+    What a pattern has read as a metric, or as the time of something else, is not such a time.
+    """
     longest = max((one.latency.longest for one in reports if one.latency), default=math.inf)
-    return [line for line in lines if max(_worst_times(line), default=0.0) > 1.01 * longest]
+
+    def is_slower(text: str) -> bool:
+        return max(_worst_times(text), default=0.0) > 1.01 * longest
+
+    return [line for line in filter(is_slower, lines) if is_slower(_unread_part(line, patterns))]
+
+
+def _unread_part(line: str, patterns: Sequence[Pattern]) -> str:
+    for pattern in patterns:
+        line = pattern.without_values(line)
+    return line
 
 
 def _worst_times(line: str) -> Iterator[float]:

@@ -1,15 +1,15 @@
-"""Builds each firmware image once, and again when what it is made from changes."""
+"""Builds each firmware image once for each `dse run`.
 
-import json
+No image is kept from an earlier one, since a source that nothing lists may have changed.
+"""
+
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from power import process
-from power.digests import digest_of_bytes
+from power.digests import digest, digest_of_bytes
 from power.errors import BenchError
 from power.notice import Notice
 from targets.bundle.contents import write
@@ -20,7 +20,6 @@ from targets.trial.sources import digest_of
 from targets.trial.template import EVERYWHERE, Commands, fill, names_in, words_of
 
 _HOPELESS_BUILDS = 3
-_STAMP = "dse-image.json"
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,16 @@ class Image:
 
 
 class Images:
-    def __init__(self, build: Commands, timeout: float, context: Context, inputs: str) -> None:
-        self._commands, self._timeout = build, timeout
-        self._context, self._inputs = context, inputs
+    def __init__(self, timeout: float, context: Context) -> None:
+        self._timeout, self._context = timeout, context
         self._folder = context.work.absolute() / "images"
         self._failures: dict[str, Notice] = {}
-        self._one_built = False
+        self._built: set[str] = set()
+        self.use(())
+
+    def use(self, build: Commands) -> None:
+        """Take the commands that build an image, once the target is open."""
+        self._commands = build
         # Without {image} every build writes to the same place, where only the latest survives.
         self._kept_apart = "image" in names_in(words_of(build))
         self._latest: str | None = None
@@ -45,17 +48,8 @@ class Images:
         self, knobs: Config, model: Path | None, log: Path, bundle: Mapping[str, bytes]
     ) -> Image:
         """Return the image for these build-time knobs, or raise RefusedError."""
-        recipe = {
-            "format": 1,
-            "knobs": knobs,
-            "build": self._commands,
-            "inputs": self._inputs,
-            "model": digest_of([model]) if model else None,
-        }
-        if bundle:
-            recipe["bundle"] = {name: digest_of_bytes(data) for name, data in bundle.items()}
-        text = json.dumps(recipe, sort_keys=True, indent=2)
-        name = digest_of_bytes(text.encode())
+        files = {file: digest_of_bytes(data) for file, data in bundle.items()}
+        name = digest([knobs, model and digest_of([model]), files])
         folder = self._folder / name
         values: dict[str, Value] = {**EVERYWHERE, "image": str(folder), **knobs}
         if model:
@@ -64,18 +58,16 @@ class Images:
             values["bundle"] = str(folder / "bundle")
         if name in self._failures:
             raise RefusedError(self._failures[name])
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._folder / f"{name}.lock"):
-            if not ((folder / _STAMP).exists() if self._kept_apart else self._latest == name):
-                self._build(name, values, log, bundle)
-                (folder / _STAMP).write_text(text, encoding="utf-8")
-        self._one_built, self._latest = True, name
+        if not (name in self._built if self._kept_apart else self._latest == name):
+            self._build(name, values, log, bundle)
+        self._built.add(name)
+        self._latest = name
         return Image(name, values)
 
     def _build(self, name: str, values: Config, log: Path, bundle: Mapping[str, bytes]) -> None:
         folder, self._latest = self._folder / name, None
-        shutil.rmtree(folder, ignore_errors=True)  # what an interrupted build left
-        folder.mkdir(exist_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
         write(bundle, folder / "bundle")
         timeout, home = self._timeout, self._context.folder
         for command in self._commands:
@@ -84,6 +76,6 @@ class Images:
                 self._failures[name] = Notice(
                     "build_failed", f"the build failed: {outcome.failure}"
                 )
-                if not self._one_built and len(self._failures) >= _HOPELESS_BUILDS:
+                if not self._built and len(self._failures) >= _HOPELESS_BUILDS:
                     raise BenchError(f"no image builds: {outcome.failure}; see {log}")
                 raise RefusedError(self._failures[name])

@@ -37,7 +37,7 @@ def noise_of(values: Floats) -> float:
 
 
 def differ(first: Floats, second: Floats, *, second_rests: bool = False) -> bool:
-    """A slow meter's swings look like noise, so a board at rest shows the real noise best."""
+    """Tell whether two stretches have different levels. One at rest shows the noise best."""
     one, other = known(first), known(second)
     if not (len(one) and len(other)):
         return False
@@ -73,7 +73,7 @@ def refuse_stuck(busy: Trace, period: float | None) -> None:
 
 
 def _is_noisy(resting: Floats, step: float, top: float) -> bool:
-    """A quiet sensor flips between two codes where the current lies just between them."""
+    """Tell whether readings scatter by more than a quiet sensor's flipping between two codes."""
     noise = noise_of(resting)
     if noise > 1.5 * step:
         return True
@@ -84,8 +84,11 @@ def _is_noisy(resting: Floats, step: float, top: float) -> bool:
     return bool(counts[:-2].sum() > 0.02 * len(near))
 
 
-def of_meter(trace: Trace) -> Evidence:
-    """Real current is as noisy at its highest as at its lowest. A sensor's full scale is not."""
+def check_clipping_and_offset(trace: Trace) -> Evidence:
+    """Check that the readings neither hit a ceiling nor rest below zero.
+
+    Real current is as noisy at its highest as at its lowest, but a sensor's full scale is not.
+    """
     values = known(trace.signal if trace.current is None else trace.current)
     levels, counts = np.unique(values, return_counts=True)
     top, floor = levels[-1], np.quantile(values, 0.1)
@@ -111,7 +114,7 @@ def has_bursts(busy: Trace, idle: Trace | None) -> bool:
 
 
 def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence:
-    """Where no single frame shows, the run as a whole must differ from the idle board."""
+    """Check that a run in which no single frame shows differs from the idle board."""
     readings = known(busy.signal)
     if idle is not None and not should_vary:
         readings = np.append(readings, known(idle.signal))
@@ -129,7 +132,7 @@ def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence
 
 
 def of_further_rail(trace: Trace, is_steady: bool) -> Evidence:
-    """A rail need not follow the frames, but a sensor that shows nothing may be dead."""
+    """Check that the sensor of a rail which need not follow the frames is alive."""
     values = known(trace.signal)
     if values.mean() < noise_of(values) and not (is_steady or has_bursts(trace, None)):
         text = (
@@ -143,14 +146,17 @@ def of_further_rail(trace: Trace, is_steady: bool) -> Evidence:
             "its load is constant, say steady = true"
         )
         return Evidence("meter", "missing", text)
-    return of_meter(trace)
+    return check_clipping_and_offset(trace)
 
 
 def in_time(busy: Trace, idle: Trace | None) -> Evidence:
-    """A further rail that follows the work must do so throughout, or its meter lags."""
+    """Check that a further rail follows the work throughout, which a meter that lags does not."""
     found = against_idle(busy, idle, should_vary=True) if np.ptp(known(busy.signal)) else UNSEEN
-    text = "it reads the same whether or not frames run, so nothing shows that its meter is in time"
-    return Evidence("frames", "unchecked", text) if found is UNSEEN else found
+    text = (
+        f"it reads the same whether or not frames run, as a meter that lags does; {LAG}, or if its "
+        "load is constant, say steady = true"
+    )
+    return Evidence("frames", "missing", text) if found is UNSEEN else found
 
 
 def on_rails(evidence: Mapping[str, Evidence]) -> Evidence:

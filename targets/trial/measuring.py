@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from power.captures.trace_file import save_trace
 from power.digests import digest
@@ -16,6 +16,7 @@ from power.meters.rails import Meters, open_meters
 from power.meters.settings import MeterSettings
 from power.notice import Notice
 from power.provenance import Provenance
+from power.quantities import show
 from power.trace import Trace
 from targets.corners import SUPPLY
 from targets.estimate.target import EstimateSettings, EstimateTarget
@@ -23,17 +24,17 @@ from targets.evidence import Evidence
 from targets.figures import POWERS, base_of, figures_from, is_score
 from targets.knobs import Config, show_config
 from targets.result import Column, Result
-from targets.target import SCRIPTS, Context, StoppedError, Target
+from targets.target import INPUTS, SCRIPTS, Context, StoppedError, Target
 from targets.trial.alarms import heeded
 from targets.trial.attempts import Attempts
 from targets.trial.bundles import package_files, trial_contents
-from targets.trial.errors import CrashError, RefusedError, UnreachableError
+from targets.trial.errors import CrashError, RefusedError, UnreachableError, WrongOutputError
 from targets.trial.images import Image, Images
 from targets.trial.metrics import in_own_units
 from targets.trial.outputs import OutputCheck
 from targets.trial.settings import TrialSettings
-from targets.trial.sources import digest_of, input_files, script_files
-from targets.trial.supply import in_supply, meters_at
+from targets.trial.sources import Watched, digest_of, input_files, script_files
+from targets.trial.supply import in_supply, meters_at, off_supply
 from targets.trial.template import names_in, respelled, words_of
 from targets.unmeasured import with_load
 
@@ -43,18 +44,18 @@ _HOPELESS_FAULTS = 3
 _AT_A_CORNER = 8
 """There, all finalists may well fail each of their repeats, so it takes this many times more."""
 _ALL_READ = Evidence("lines", "checked", "every line with a figure was read, in its printed unit")
-_SAME_SCRIPTS = Evidence("sources", "checked", "the scripts and target.inputs are those measured")
-_CHANGED_SCRIPTS = Evidence("sources", "missing", "a script changed during the run; run it again")
-_OTHER_FILES = Evidence(
-    "unlisted_files",
-    "unchecked",
-    "a change of any other file, or on the board itself, goes unseen; list it in target.inputs",
+_SAME_INPUTS = Evidence(
+    "sources", "checked", "no script or file of target.inputs changed meanwhile"
 )
 _SUPPLY = Evidence("supply", "unchecked", "whether all of the board's current passes the meter")
 _PRINTED_POWER = (
     Evidence("meter", "unchecked", "power is taken as the program prints it"),
     Evidence("frames", "unchecked", "power is taken as the program prints it"),
 )
+_OF_ESTIMATES = ("control_flow", "custom_operator")
+"""These say that a cost is unknown, which no longer matters once it is measured."""
+Depth = Literal["trial", "sign_off", "watch"]
+"""How thoroughly a configuration is measured."""
 
 
 class Measuring(Target):
@@ -74,24 +75,20 @@ class Measuring(Target):
         settings: TrialSettings,
         context: Context,
         inputs: Sequence[str],
-        named: Sequence[str],
         commands: Sequence[Sequence[str]],
-        builds: bool,
+        build_timeout: float,
     ) -> None:
-        """`inputs` are patterns of the files that figures depend on, and `named` may be such files.
-
-        The scripts of the `commands` count too; so do the programs, images and models that they
-        name, unless some command `builds` them.
-        """
+        """Hash what figures depend on: the files that `inputs` match, and the commands' scripts."""
         super().__init__(settings, context)
-        files = input_files(inputs, named, context)
+        files = input_files(inputs, context)
         of_meters = [meter.options.get("command", ()) for meter in context.meters.values()]
-        of_meters = [[one] if isinstance(one, str) else list(map(str, one)) for one in of_meters]
-        self._scripts = script_files([*commands, *(of_meters or [[]])], context, not builds)
-        self._scripts_then = digest_of(self._scripts)
-        self._sources = {"target.inputs": digest_of(files)}
-        if self._scripts - files:
-            self._sources[SCRIPTS] = digest_of(self._scripts - files)
+        of_meters = [one.split() if isinstance(one, str) else map(str, one) for one in of_meters]
+        scripts = script_files([*commands, *map(list, of_meters)], context) - files
+        self._watched = Watched(files | scripts)
+        self._sources = {INPUTS: digest_of(files)} | (
+            {SCRIPTS: digest_of(scripts)} if scripts else {}
+        )
+        self._images = Images(build_timeout, context)
         self._bundles = settings.names_bundle(words_of(commands), context)
         if self._bundles:
             self._sources["runner"] = digest_of(package_files())
@@ -113,8 +110,12 @@ class Measuring(Target):
         )
 
     @abstractmethod
-    def attempt(self, config: Config, image: Image, folder: Path, thorough: bool) -> Result:
+    def attempt(self, config: Config, image: Image, folder: Path, depth: Depth) -> Result:
         """Measure once. A MeasurementError is worth another attempt, and a RefusedError is not."""
+
+    @abstractmethod
+    def read_again(self, log: str, config: Config) -> None:
+        """Add to `attempts` what the runs in a trial's log showed. The last may be cut short."""
 
     def after_attempt(self, fault: MeasurementError | None) -> None:
         """Get ready for the next attempt."""
@@ -134,8 +135,7 @@ class Measuring(Target):
     def locate(self, way: object) -> None:
         """Name the board by the way to it and its meters. With none, it is this machine."""
         route = (way, *([meter.port for meter in self.context.meters.values()] or [None]))
-        if any(route) or SCRIPTS in self._sources:
-            self.board = digest([route, self._sources.get(SCRIPTS)])
+        self.board = digest([route, None]) if any(route) else ""
 
     def reach_with(self, words: Iterable[str]) -> None:
         """Leave to the operator the corners that these words do not name, and no meter supplies."""
@@ -166,28 +166,43 @@ class Measuring(Target):
             found |= meter.conditions(rail)
         return found
 
-    def prepare(
-        self, settings: TrialSettings, meters: Mapping[str, MeterSettings], timeout: float
-    ) -> None:
+    def prepare(self, settings: TrialSettings, meters: Mapping[str, MeterSettings]) -> None:
         """Open the meter, which is closed last, since closing a PPK2 cuts the board's power."""
         if meters:
             self.meter = self.stack.enter_context(open_meters(meters, self.context.folder))
         # What worked at another corner proves nothing of the bench at this one.
         self.worked, self._failures = None, Counter()
         self._spellings = settings.values
-        self._images = Images(
-            settings.build, timeout, self.context, "".join(self._sources.values())
-        )
+        self._images.use(settings.build)
 
     def close(self) -> None:
         self.stack.close()
 
     def evaluate(self, config: Config, folder: Path, *, thorough: bool = False) -> Result:
-        compiled = self._compiled(config, folder, thorough)
+        return self.evaluate_at(config, folder, "sign_off" if thorough else "trial")
+
+    def watch(self, config: Config, folder: Path) -> Result:
+        return self.evaluate_at(config, folder, "watch")
+
+    def recover(self, config: Config, folder: Path) -> Result:
+        log, self.attempts = folder / FILES[self.explanation], Attempts()
+        if log.is_file():
+            self.read_again(log.read_text("utf-8", errors="replace").rpartition("\n")[0], config)
+        try:
+            self.outputs.check([report.outputs for report in self.attempts.reports], config)
+        except WrongOutputError as error:
+            self.attempts.alarms.append(error.notice)
+        return self._completed(self.attempts.remains(self.provenance) or Result())
+
+    def evaluate_at(self, config: Config, folder: Path, depth: Depth) -> Result:
+        """Build the model, measure it, and add the evidence that every kind of bench gives."""
+        compiled = self._compiled(config, folder, depth != "trial")
         if compiled.failure:
             return compiled
         try:
-            result = self._completed(self.measure(config, folder, thorough, compiled))
+            result = self._completed(
+                self._with_jitter(self.measure(config, folder, depth, compiled))
+            )
             result = replace(result, evidence=(*result.evidence, *self._evidence(result)))
             self._require_peak(result)
             self.worked = config
@@ -199,24 +214,25 @@ class Measuring(Target):
             for name, figure in compiled.figures.items()
             if name in figures_from("build") or is_score(name)
         }
+        of_model = (notice for notice in compiled.notices if notice.code not in _OF_ESTIMATES)
         return replace(
             result,
             figures={} if result.failure else built | dict(result.figures),
-            notices=tuple(dict.fromkeys([*compiled.notices, *result.notices])),
+            notices=tuple(dict.fromkeys([*of_model, *result.notices])),
             files={**compiled.files, **kept},
         )
 
     def measure(
-        self, config: Config, folder: Path, thorough: bool, compiled: Result | None = None
+        self, config: Config, folder: Path, depth: Depth, compiled: Result | None = None
     ) -> Result:
         """Build the image, and make attempts until one works or the retries are used up."""
         folder.mkdir(parents=True, exist_ok=True)
         self.attempts = Attempts()
         image = self._image(config, compiled or self._compiled(config, folder, False), folder)
         try:
-            result = self._with_retries(config, image, folder, thorough)
+            result = self._with_retries(config, image, folder, depth)
         except BaseException:  # Ctrl-C too, which is what a user does who sees the board hang.
-            self.set_aside(config)
+            self.keep_incident(config)
             raise
         whole = self.attempts.added_to(result, self.provenance)
         # Sign-off replaces this trial's means, but not a higher reading of an earlier round.
@@ -225,18 +241,18 @@ class Measuring(Target):
             for n, one in result.figures.items()
             if base_of(n) in POWERS
         ):
-            self.set_aside(config)
+            self.keep_incident(config)
         return whole
 
-    def _with_retries(self, config: Config, image: Image, folder: Path, thorough: bool) -> Result:
+    def _with_retries(self, config: Config, image: Image, folder: Path, depth: Depth) -> Result:
         faults: list[Notice] = []
         while True:
             try:
-                result = self.attempt(config, image, folder, thorough)
+                result = self.attempt(config, image, folder, depth)
             except MeasurementError as error:
                 self.after_attempt(error)
                 if isinstance(error, CrashError) and not self.stages_faults:
-                    self.attempts.alarms.append(Notice("crash", str(error)))
+                    self.attempts.alarms.append(replace(error.notice, code="crash"))
                     self.attempts.hung |= error.notice.code == "crash"
                 if isinstance(error, OverRangeError):
                     self.attempts.alarms.append(error.notice)
@@ -247,10 +263,10 @@ class Measuring(Target):
                 self.after_attempt(None)
                 return replace(result, notices=(*result.notices, *faults))
 
-    def set_aside(self, config: Config) -> None:
+    def keep_incident(self, config: Config) -> None:
         """Keep what the last measurement showed, where its result is not stored."""
         if remains := self.attempts.remains(self.provenance):
-            self.asides.append((config, self._completed(remains)))
+            self._incidents.append((config, self._completed(remains)))
 
     def _completed(self, result: Result) -> Result:
         """Give metrics their units, and add the load that a real board's meter does not see."""
@@ -266,6 +282,12 @@ class Measuring(Target):
         if result.failure:
             raise BenchError(f"{result.failure}; see {folder / FILES[self.explanation]}")
         return result
+
+    def off_supply(self, traces: Mapping[str, Trace]) -> list[Notice]:
+        """Return a blocker for each meter whose own voltage is not that of the present corner."""
+        if not self.is_real:
+            return []
+        return off_supply(traces, self.context.meters, self.corner, self.context.corners)
 
     def keep_trace(self, trace: Trace, folder: Path, rail: str = "") -> None:
         marker = self.context.meters[rail].marker if rail in self.context.meters else None
@@ -292,6 +314,21 @@ class Measuring(Target):
         image = self._images.get(built, model, folder / FILES["log"], files)
         return replace(image, values={**image.values, **self.corner})
 
+    def _with_jitter(self, result: Result) -> Result:
+        """Let a mean time's interval reach up to the worst frame that it could hide."""
+        if result.state("worst_frame") == "checked":
+            return result
+        jitter, mean = self._shared.jitter, result.figures["latency"]
+        text = (
+            f"only a mean time is known, so the worst frame may be {show(jitter, 'share')} longer; "
+            "print each frame's time, or state the share as target.jitter"
+        )
+        return replace(
+            result,
+            figures={**result.figures, "latency": replace(mean, high=mean.high * (1 + jitter))},
+            notices=(*result.notices, Notice("mean_latency", text)),
+        )
+
     def _require_peak(self, result: Result) -> None:
         if self.meter and "peak_power" in map(
             base_of, self.context.limited - result.figures.keys()
@@ -302,9 +339,13 @@ class Measuring(Target):
             )
 
     def _evidence(self, result: Result) -> list[Evidence]:
-        found = [_ALL_READ, _SAME_SCRIPTS, _OTHER_FILES]
-        if digest_of(filter(Path.is_file, self._scripts)) != self._scripts_then:
-            found[1] = _CHANGED_SCRIPTS
+        found = [_ALL_READ, _SAME_INPUTS]
+        for path in self._watched.changed()[:1]:
+            text = (
+                f"{path.name} changed during the run, so run it again; if a command writes that "
+                "file, leave it out of target.inputs"
+            )
+            found[1] = Evidence("sources", "missing", text)
         if self.meter:
             found.append(_SUPPLY)
         elif not result.figures.keys().isdisjoint(POWERS):

@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 from power.errors import InputError, MeasurementError, choices_hint
 from power.quantities import find_unit, split, symbols_of
 from targets.figures import FIGURES, converted, is_figure, is_metric, is_signed, unit_of
-from targets.knobs import CLOCKS, Config
+from targets.knobs import Config
 
 MAX_LINE = 16_384
 NUMBER = r"[-+]?(?:\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,3})?"
@@ -130,6 +130,10 @@ def _units_like(symbol: str) -> str:
     return rf"(?!min\W{{0,3}}\d)(?:{spellings})(?!\w)"
 
 
+_ANY_UNIT = "|".join(_units_like(one) for one in ("Hz", "s", "V", "A", "W", "B", "%", "dB"))
+"""A knob's value may be a quantity in any of these units."""
+
+
 @dataclass(frozen=True)
 class Field:
     name: str
@@ -154,7 +158,7 @@ class Field:
         elif is_figure(self.name):
             body = rf"{NUMBER}\s?[^\W\d_]+\b"
         else:
-            body = rf"{NUMBER}\s?\w?Hz|[\w.+-]*\w" if self.name in CLOCKS else r"[\w.+-]*\w"
+            body = rf"{NUMBER}\s?(?:{_ANY_UNIT})(?![\w/])|[\w.+-]*\w"
         return (rf"(?<![\w.+{DAMAGE}<>-])(?<!\d[,'])" if open_start else "") + f"({body})"
 
     def with_unit(self, text: str, rest: str) -> str:
@@ -235,6 +239,13 @@ class Pattern:
 
     def remainder(self, line: str) -> str:
         return self._regex.sub(" ", line)
+
+    def without_values(self, line: str) -> str:
+        """Blank out the values that it reads, and leave the rest of the line."""
+        spans = [span for match in self._regex.finditer(line) for span in match.regs[1:]]
+        for start, end in reversed(spans):
+            line = f"{line[:start]}read{line[end:]}"
+        return line
 
     def resembles(self, text: str) -> bool:
         """Tell whether a text that was not read seems to carry this pattern's figure."""

@@ -5,19 +5,23 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Self
 
+import numpy as np
+
 from power.errors import MeasurementError
 from power.notice import Notice
 from power.provenance import Provenance
 from power.text import counted
 from targets.evidence import Evidence
-from targets.figures import is_figure, kind_of, unit_of
+from targets.figures import is_figure, kind_of, label, show_figure, unit_of
 from targets.knobs import Config
 from targets.pooling import pooled
 from targets.result import Figure
+from targets.trend import keeps_rising
 from targets.trial.pattern import Readings, is_in_cycles, to_si, units_in
 
 _UNSEEN_FRAMES = 10
 """A worse frame may not have shown yet: allow this many times (worst - mean) / frames."""
+_FEWEST_FOR_DRIFT, _DRIFT_BLOCKS = 8, 16
 CLOCK_TOLERANCE = 0.15
 """A PLL may miss the clock that was asked for by this share."""
 _NOMINAL_CLOCK = Evidence(
@@ -85,7 +89,7 @@ class Report:
 
         `clock` is the core clock as the board read it back.
         """
-        times, values = {}, {}
+        times, values, drift = {}, {}, list[Notice]()
         config = {**config, "core_clock": clock} if clock else config
         for name in filter(is_figure, readings):
             numbers = [to_si(name, text, config) for text in readings[name]]
@@ -94,9 +98,10 @@ class Report:
                 values[name] = numbers if kind_of(name).pooling == "worst" else kept
             elif len(numbers) > 1 or name == "latency":
                 times[name] = Timing.of(kept)
+                drift += drift_of(kept) if name in ("latency", "inference") else ()
             else:
                 times[name] = Timing(kept[0], None)
-        report = cls(times, values, tuple(readings.get("output", ())))
+        report = cls(times, values, tuple(readings.get("output", ())), tuple(drift[:1]))
         report = replace(report, units=units_in(readings))
         timed = (text for name in times for text in readings[name])
         if clock or not any(map(is_in_cycles, timed)):
@@ -153,9 +158,24 @@ class Report:
         )
 
     def doubts(self) -> list[Notice]:
-        found = [Notice("clock_not_read_back", one.text) for one in self.evidence]
-        if self.worst_frame().state != "checked":
-            found.append(
-                Notice("mean_latency", "latency is a mean: the worst frame is not reported")
-            )
-        return [*self.notices, *found]
+        """Return its notices, and one for a clock that was not read back."""
+        return [*self.notices, *(Notice("clock_not_read_back", one.text) for one in self.evidence)]
+
+
+def drift_notice(figure: str, first: float, last: float) -> Notice:
+    return Notice(
+        "drift",
+        f"{label(figure)} rises during the run, from {show_figure(figure, first)} to "
+        f"{show_figure(figure, last)}, and has not levelled off; let the board reach a steady "
+        "state, or run for longer",
+    )
+
+
+def drift_of(seconds: Sequence[float]) -> tuple[Notice, ...]:
+    """Return a notice if the times of a run's frames are still rising at its end."""
+    if len(seconds) < _FEWEST_FOR_DRIFT:
+        return ()
+    blocks = np.array_split(np.array(seconds), min(len(seconds), _DRIFT_BLOCKS))
+    levels = [float(np.median(block)) for block in blocks]
+    is_rising = keeps_rising(levels, surely=True)
+    return (drift_notice("latency", levels[0], levels[-1]),) if is_rising else ()

@@ -9,6 +9,7 @@ from pydantic import Field
 from power.errors import InputError, choices_hint
 from power.settings import Section, Share
 from targets.knobs import Config, Knob, Value, is_precision
+from targets.pooling import JITTER
 from targets.target import Context
 from targets.trial.pattern import PatternText
 from targets.trial.template import (
@@ -46,6 +47,10 @@ class TrialSettings(Section):
     output_knobs: Texts = ()
     ignore: Patterns = ()
     """Lines that look like a result or like bad news, but are neither."""
+    faults: Patterns = ()
+    """Lines that tell of a crash, beyond the usual ones."""
+    jitter: Share = JITTER
+    """How much longer than the mean the worst frame may take, where only the mean is known."""
     retries: int = Field(default=2, ge=0, le=20)
     simulated: bool = False
     """This marks an emulator that does not give itself away."""

@@ -1,7 +1,8 @@
-"""The user's files on which figures depend: those that the study lists, and its scripts."""
+"""The user's files that start a new series when they change: `target.inputs`, and scripts.
 
-import os
-import re
+No pass rests on this list being whole, since every `dse run` measures its winner afresh.
+"""
+
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -10,14 +11,8 @@ from power.errors import InputError
 from targets.target import Context
 
 _MAX_INPUT_FILES = 50_000
+_LONGEST_NAME = 255
 _SCRIPTS = (".py", ".sh", ".bash", ".bat", ".cmd", ".ps1", ".mk", ".pl", ".js", ".jlink", ".cfg")
-_BUILT = (
-    ".elf", ".axf", ".hex", ".bin", ".uf2", ".srec", ".so", ".tflite", ".pte", ".vmfb", ".onnx",
-)  # fmt: skip
-_PROGRAMS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe")
-_WRITES = re.compile(r">>?|-o|--?[\w-]*(?:out|output|log|dump|save|result)(?:[_-]\w+)?")
-_INTERPRETERS = ("sh", "bash", "dash", "zsh", "python", "python3", "{python}", "perl", "node")
-_READ_UNASKED = {"make": ("Makefile", "makefile", "GNUmakefile"), "cmake": ("CMakeLists.txt",)}
 
 
 def _files(pattern: str, folder: Path) -> Iterator[Path]:
@@ -41,9 +36,9 @@ def digest_of(files: Iterable[Path]) -> str:
     return digest(sorted((path.name, digest_of_file(path)) for path in files), 16)
 
 
-def input_files(patterns: Sequence[str], named: Sequence[str], context: Context) -> set[Path]:
-    """Find `target.inputs`, or else the files in the study's folder that are `named`."""
-    folder, runs = context.folder.absolute(), context.work.resolve().parent
+def input_files(patterns: Sequence[str], context: Context) -> set[Path]:
+    """Find the files that the patterns of `target.inputs` name, outside the run's own folder."""
+    folder, runs = context.folder.absolute(), _run_folder(context)
     files: set[Path] = set()
     for pattern in patterns:
         if "\0" in pattern or any("**" in part != "**" for part in Path(pattern).parts):
@@ -59,69 +54,34 @@ def input_files(patterns: Sequence[str], named: Sequence[str], context: Context)
                 raise InputError(f"target.inputs: over {_MAX_INPUT_FILES:,} files; name fewer")
         if not matched:
             raise InputError(f"target.inputs: no file matches {pattern} in {folder}")
-    if not patterns:
-        files = {
-            folder / word
-            for word in named
-            if not Path(word).is_absolute() and _is_file(folder / word)
-        }
     return files
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file() and os.access(path, os.R_OK)
-    except OSError:  # a word too long to be a name
-        return False
+def _run_folder(context: Context) -> Path:
+    """Return the folder that holds `work`, in which each bench may have a folder of its own."""
+    work = context.work.resolve()
+    return work.parent if work.name == "work" else work.parent.parent
 
 
-def script_files(commands: Iterable[Sequence[str]], context: Context, prebuilt: bool) -> set[Path]:
-    """Find the scripts that commands run, and the `prebuilt` programs, images and models.
-
-    Any other file that they name may be their output.
-    """
-    folder, found = context.folder.absolute(), set()
-    for command in commands:
-        # One argument may be a whole command, as after sh -c.
-        words = [*command, *(part for word in command if " " in word for part in word.split())]
-        for before, word in zip(["", *words], words, strict=False):
-            flag, _, value = word.rpartition("=")
-            if _WRITES.fullmatch(flag or before):
-                continue
-            for name in _spellings(value.strip("\"';"), context):
-                module = [f"{name.replace('.', '/')}{end}" for end in (".py", "/__main__.py")]
-                names = [*_READ_UNASKED.get(name, ()), *(module if before == "-m" else ())]
-                if Path(before).name in _INTERPRETERS or _is_source(name, folder, prebuilt):
-                    names.append(name)
-                found |= {folder / one for one in names if _is_file(folder / one)}
-    return found
+def script_files(commands: Iterable[Sequence[str]], context: Context) -> set[Path]:
+    """Find the scripts that commands name outright."""
+    words = (word for command in commands for word in command if len(word) < _LONGEST_NAME)
+    paths = (context.folder.absolute() / word for word in words if word.lower().endswith(_SCRIPTS))
+    return set(filter(Path.is_file, paths))
 
 
-def _is_source(name: str, folder: Path, prebuilt: bool) -> bool:
-    if name.lower().endswith(_SCRIPTS + _BUILT if prebuilt else _SCRIPTS):
-        return True
-    if not _is_file(folder / name):
-        return False
-    with (folder / name).open("rb") as file:
-        start = file.read(4)
-    # A program with a whole path is the system's, and differs from one machine to the next.
-    is_program = start.startswith(_PROGRAMS) and not Path(name).is_absolute()
-    return start.startswith(b"#!") or (prebuilt and is_program)
+class Watched:
+    """Some files as they were when a run began."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._then = {path: (_stamp(path), digest_of_file(path)) for path in files}
+
+    def changed(self) -> list[Path]:
+        """List those whose content differs now, or that are gone."""
+        touched = (path for path, (stamp, _) in self._then.items() if _stamp(path) != stamp)
+        return sorted(p for p in touched if not _stamp(p) or digest_of_file(p) != self._then[p][1])
 
 
-def _spellings(word: str, context: Context) -> list[str]:
-    """A knob may choose the script, as in `{backend}.sh`."""
-    words = [word]
-    for knob in context.knobs:
-        if f"{{{knob.name}}}" in word:
-            words = [w.replace(f"{{{knob.name}}}", str(v)) for w in words for v in knob.values][
-                :100
-            ]
-    return words
-
-
-def may_write_files(commands: Sequence[Sequence[str]], context: Context) -> bool:
-    """Tell whether commands could make an image or a model, as a script or `cp` could."""
-    words = [word.partition("=")[0] for command in commands for word in command]
-    writes = any(_WRITES.fullmatch(word) or word in ("cp", "mv", "ln") for word in words)
-    return writes or bool(script_files(commands, context, prebuilt=False))
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    found = path.stat() if path.is_file() else None
+    return found and (found.st_size, found.st_mtime_ns, found.st_ctime_ns)

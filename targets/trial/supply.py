@@ -2,16 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from power.errors import InputError
 from power.meters import driver_of
 from power.meters.settings import MeterSettings, table_of
-from targets.corners import SUPPLY, volts
+from power.notice import Notice
+from power.trace import Trace
+from targets.corners import SUPPLY, at, volts
 from targets.knobs import Config
+
+_TOLERANCE = 0.05
 
 
 def in_supply(meter: MeterSettings, corners: Sequence[Config]) -> bool:
-    """A meter at any other voltage is on a regulated rail, which the supply's could destroy."""
-    return any(meter.voltage == volts(corner[SUPPLY]) for corner in corners if SUPPLY in corner)
+    """Tell whether a meter's voltage is one of the supply's, and is no regulator's."""
+    return not meter.regulated and meter.voltage in _supplies(corners)
+
+
+def _supplies(corners: Sequence[Config]) -> set[float]:
+    return {volts(corner[SUPPLY]) or 0.0 for corner in corners if SUPPLY in corner}
 
 
 def meters_at(
@@ -26,4 +36,31 @@ def meters_at(
                 driver_of(meter.kind)(found[rail])
             except InputError as error:
                 raise InputError(f"corners.supply: for {table_of(rail)}, {error}") from None
+        elif SUPPLY in corner and meter.voltage and not meter.regulated:
+            raise InputError(
+                f"{table_of(rail)}.voltage: is none of corners.supply; make it one of them, and it "
+                "follows the supply, or say regulated = true if it stays as it is"
+            )
+    return found
+
+
+def off_supply(
+    traces: Mapping[str, Trace],
+    meters: Mapping[str, MeterSettings],
+    corner: Config,
+    corners: Sequence[Config],
+) -> list[Notice]:
+    """Find the meters that read a voltage of their own, which is not the corner's."""
+    found, wanted = [], volts(corner.get(SUPPLY, "")) or 0.0
+    for rail, trace in traces.items() if wanted else ():
+        if meters[rail].regulated or trace.current is None or trace.power is None:
+            continue
+        read = float(np.nansum(trace.power) / (np.nansum(trace.current) or np.nan))
+        nearest = min(_supplies(corners), key=lambda supply: abs(supply - read))
+        if np.isfinite(read) and (nearest != wanted or abs(read / wanted - 1) > _TOLERANCE):
+            text = (
+                f"{at(corner)}{table_of(rail)} reads {read:.2f} V; bring the supply there, or say "
+                "regulated = true if the meter is behind a regulator"
+            )
+            found.append(Notice("corner_missing", text))
     return found

@@ -5,6 +5,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
+from statistics import fmean
+
+import numpy as np
 
 from power.analysis import Analysis, analyze
 from power.errors import Error, MeasurementError
@@ -12,15 +16,21 @@ from power.interval import Interval
 from power.meters.rails import Meters
 from power.notice import Notice
 from power.provenance import Provenance
+from power.quantities import show
 from power.trace import Trace
-from targets.figures import figures_from, on_rail
+from targets.figures import figures_from, kind_of, on_rail
 from targets.result import Column, Figure, duty_cycled
-from targets.trial.report import Report, Timing
+from targets.trend import keeps_rising
+from targets.trial.liveness import known
+from targets.trial.report import Report, Timing, drift_notice
 
 analyze_kept = partial(analyze, allowed_loss=1.0)  # the meter has applied the study's own limit
 _IDLE_S, _IDLE_SAMPLES = 0.25, 40
 _METERED = figures_from("meter")
 _FEWEST_SAMPLES = 10
+_RESTING = ("average_power", "sleep_power")
+_FEWEST_STEPS, _FLAT = 8, 0.8
+_BLOCKS, _FEWEST_BLOCKS = 12, 4
 _ABOUT_FRAMES = ("no_frames", "no_marker", "few_frames")
 ASSUMED_ACCURACY = 0.05
 """This is taken for a meter whose accuracy neither its driver nor the study states."""
@@ -78,13 +88,65 @@ class Watts:
         return figures
 
 
-def peak_in(spoilt: Mapping[str, Trace], peak_window: float, after: float = 0.0) -> list[Report]:
+def with_resolution(
+    figures: Mapping[str, Figure], *traces: Trace
+) -> tuple[dict[str, Figure], list[Notice]]:
+    """Let the mean powers reach up by one step of a meter that reads rest as one value.
+
+    Noise would average the steps out. Without it, the current may be anywhere within a step.
+    """
+    values = known(np.concatenate([t.signal if t.current is None else t.current for t in traces]))
+    levels = np.unique(values)
+    if len(levels) < 2 or not values.sum() > 0:
+        return dict(figures), []
+    step, floor = float(np.diff(levels).min()), np.quantile(values, 0.05, method="lower")
+    resting = values[np.abs(values - floor) < 1.5 * step]
+    # Two or three levels far apart show no step, unless the lowest hides all below the next.
+    is_shown = floor == 0 or step <= levels[-1] / _FEWEST_STEPS
+    is_flat = floor == 0 or np.mean(resting == floor) > _FLAT
+    if not (is_shown and is_flat and np.mean(values == floor) >= 0.05):
+        return dict(figures), []
+    watts = step * float(sum(np.nansum(trace.signal) for trace in traces) / values.sum())
+    wider = {n: replace(f, high=f.high + watts) for n, f in figures.items() if n in _RESTING}
+    text = (
+        "the resting board reads as one value, so power allows for a step of the meter, "
+        f"{show(watts, 'power', 2)}; a larger shunt narrows that"
+    )
+    matters = "average_power" in figures and watts > figures["average_power"].value / 100
+    return {**figures, **wider}, [Notice("meter_step", text)] if matters else []
+
+
+def with_late_rise(
+    figures: Mapping[str, Figure], trace: Trace, period: float
+) -> tuple[dict[str, Figure], list[Notice]]:
+    """Let the mean powers of a long run reach up to the level at which it ended.
+
+    Work that begins late, or warming, would otherwise be diluted by the time before it.
+    """
+    start, span = float(trace.time[0]), float(trace.time[-1] - trace.time[0])
+    length = max(0.9 * span / _BLOCKS // period, 1) * period
+    ends = np.arange(start + 0.95 * span, start + 0.05 * span, -length)[::-1]
+    parts = (known(trace.between(*pair).signal) for pair in pairwise(ends))
+    levels = [float(part.mean()) for part in parts if len(part)]
+    if len(levels) < _FEWEST_BLOCKS or not fmean(levels) > 0:
+        return dict(figures), []
+    late = (levels[n:] for n in range(1, len(levels)) if min(levels[n:]) > 1.01 * max(levels[:n]))
+    more = max(map(fmean, late), default=fmean(levels)) / fmean(levels)
+    means = {n: f for n, f in figures.items() if n in _METERED and kind_of(n).pooling == "mean"}
+    wider = {name: replace(figure, high=figure.high * more) for name, figure in means.items()}
+    drift = [drift_notice("average_power", levels[0], levels[-1])]
+    return {**figures, **wider}, drift if keeps_rising(levels, surely=True) else []
+
+
+def peak_in(
+    partial_traces: Mapping[str, Trace], peak_window: float, after: float = 0.0
+) -> list[Report]:
     """Report the peaks of a capture that gave no result, from `after` its start.
 
     The whole board's is at least that of each rail.
     """
     found = []
-    for rail, trace in spoilt.items():
+    for rail, trace in partial_traces.items():
         part = trace.between(trace.time[0] + after, trace.time[-1]) if len(trace) else trace
         with suppress(Error):
             if len(part) > 1 and (peak := of_whole(part, peak_window).intervals.get("peak_power")):

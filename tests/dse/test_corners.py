@@ -251,11 +251,11 @@ def test_bad_news_outlasts_another_spelling_and_a_mended_chamber_is_measured_aga
     ):
         (tmp_path / "set.sh").write_text(script)
         study.write_text(COMMAND.replace("85 C", hot) + reach, encoding="utf-8")
-        before = len(load_run(tmp_path / "run").records) if winners else 0
+        before = load_run(tmp_path / "run").records if winners else []
         api.run(study, out=tmp_path / "run")
         winners.append(api.best(tmp_path / "run")["best"]["config"]["mode"])
     assert winners == ["risky", "tight", "tight"]
-    assert len(load_run(tmp_path / "run").records) == before
+    assert {r.role for r in load_run(tmp_path / "run").records[len(before) :]} == {"sign_off"}
 
 
 def test_what_slows_the_finalists_in_the_cold_does_not_rule_out_the_rest(tmp_path):
@@ -277,16 +277,20 @@ def test_what_slows_the_finalists_in_the_cold_does_not_rule_out_the_rest(tmp_pat
 
 
 def test_without_a_terminal_it_stops_with_what_to_do_and_resumes(dse, chamber):
-    stopped = dse("run", "study.toml", "--out", "run", "--json")
+    unsaid = dse("run", "study.toml", "--out", "run")
+    assert unsaid.returncode == 2 and "--at 'temperature=25 C'" in unsaid.stderr
+    stopped = dse("run", "study.toml", "--out", "run", "--at", "temperature=25C", "--json")
     assert stopped.returncode == 1
     assert "--at 'temperature=85 C'" in codes(answer(stopped))["corner_missing"]
-    assert answer(dse("run", "study.toml", "--out", "run", "--json"))["measured_now"] == 0
     for degrees in ("85", "25"):
         chamber.write_text(degrees)
         done = dse(
             "run", "study.toml", "--out", "run", "--at", f"temperature={degrees}.0°C", "--json"
         )
     assert (done.returncode, answer(done)["best"]["config"]) == (0, {"mode": "tight"})
+    # Run again, the finished study needs the hot corner again too.
+    again = dse("run", "study.toml", "--out", "run", "--at", "temperature=25C", "--json")
+    assert again.returncode == 1 and "85 C" in codes(answer(again))["corner_missing"]
 
 
 def test_another_bench_of_a_shared_study_stands_for_a_corner(dse, chamber, tmp_path):

@@ -106,7 +106,18 @@ def test_the_next_best_wins_when_the_best_has_crashed(study):
     assert "cheaper" in codes(answer)
 
 
-@pytest.mark.parametrize("line", ["HardFault count: 0", "0 overruns", "no deadline missed"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "HardFault count: 0",
+        "0 overruns",
+        "no deadline missed",
+        "UART overrun errors: 0",
+        "Deadline misses this run: 0",
+        "stack overflow protection: on",
+        "*** Booting Zephyr OS build v4.1.0 ***",
+    ],
+)
 def test_good_news_is_no_alarm(study, line):
     assert answer_of(study(f"echo '{line}'\n{FAST}"))["verdict"] == "pass"
 
@@ -160,11 +171,105 @@ def test_another_prefix_is_measured_and_the_worst_board_judged(study):
     assert answer["verdict"] == "fail" and "several_boards" in codes(answer)
 
 
-def test_a_run_that_measured_nothing_says_so(study, dse):
-    first, again = (dse("run", study(FAST), "--json") for _ in range(2))
-    assert [json.loads(done.stdout)["measured_now"] for done in (first, again)] == [3, 0]
-    [said] = [n for n in json.loads(again.stdout)["notices"] if n["code"] == "nothing_measured"]
-    assert json.loads(first.stdout)["measured_at"][:10] in said["text"] and not again.stderr
+def test_a_finished_study_measures_its_winner_again(study, dse, tmp_path):
+    """The script reads a file that the study does not name."""
+    path, answers = study('echo "{\\"latency_ms\\": $(cat time)}"', repeats=2), []
+    for milliseconds in ("2", "2", "20"):
+        (tmp_path / "time").write_text(milliseconds)
+        answers.append(json.loads(dse("run", path, "--json").stdout))
+    assert [one["verdict"] for one in answers] == ["pass", "pass", "fail"]
+    assert answers[1]["measured_now"] == 2 and "changed_since" in codes(answers[2])
+
+
+def test_an_image_is_built_again_for_the_winner(study, tmp_path):
+    path = study('echo "{\\"latency_ms\\": $(cat $2/time)}"', 'build = "cp time {image}"')
+    path.write_text(path.read_text().replace("bench.sh {a}", "bench.sh {a} {image}"))
+    for milliseconds, verdict in (("2", "pass"), ("20", "fail")):
+        (tmp_path / "time").write_text(milliseconds)
+        assert answer_of(path)["verdict"] == verdict
+
+
+def test_an_input_that_changes_during_the_run_bars_a_pass(study, tmp_path):
+    (tmp_path / "weights").write_text("old")
+    path = study(f"[ $n = 1 ] && echo new > weights\n{FAST}", 'inputs = "weights"')
+    assert "sources_changed" in codes(answer_of(path))
+    assert answer_of(path)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("time", "verdict"),
+    [
+        ("1 + 0.03 * n", "too_close"),
+        ("2 + 0.2 * n", "fail"),
+        ("2.4 - 0.4 * 0.5 ^ n", "pass"),
+        ("2.4 - 0.1 * n", "pass"),
+    ],
+)
+def test_a_trend_across_measurements_must_level_off(study, time, verdict):
+    script = f"""awk -v n=$n 'BEGIN {{ print "{{\\"latency_ms\\": " {time} "}}" }}'"""
+    answer = answer_of(study(script, repeats=3))
+    assert answer["verdict"] == verdict and ("drift" in codes(answer)) == (verdict == "too_close")
+
+
+@pytest.mark.parametrize(("last", "verdict"), [(40, "too_close"), (10, "pass")])
+def test_a_trend_within_a_run_must_level_off(study, last, verdict):
+    times = [1 + min(frame, last) / 40 for frame in range(40)]
+    answer = answer_of(study(f"echo '{json.dumps({'inference_ms': times})}'"))
+    assert answer["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("target", "verdict"), [("", "too_close"), ('jitter = "3 %"', "pass")])
+def test_a_mean_reaches_up_by_its_allowance(study, target, verdict):
+    answer = answer_of(study("""echo '{"inference_ms": 2.9}'""", target))
+    assert answer["verdict"] == verdict and "mean_latency" in codes(answer)
+    assert answer["best"]["details"]["latency_ms"]["high"] == pytest.approx(
+        2.9 * (1.03 if target else 1.2)
+    )
+
+
+@pytest.mark.parametrize("signal", ["INT", "KILL"])
+@pytest.mark.parametrize(
+    ("said", "verdict"),
+    [("HardFault", "too_close"), ('{"latency_ms": 31}', "fail"), ("loading", "pass")],
+)
+def test_bad_news_on_disk_outlasts_a_kill(study, dse, tmp_path, signal, said, verdict):
+    once = f"[ $n = 4 ] && echo '{said}' && sleep 0.5 && kill -{signal} $PPID && sleep 9"
+    path = study(f"{once}\n{FAST}", repeats=3)
+    assert dse("run", path, "--out", "run").returncode not in (0, 1)
+    assert "interrupted" in codes(api.best(tmp_path / "run"))
+    assert answer_of(path)["verdict"] == verdict
+
+
+def test_a_shared_run_is_read_from_its_database_or_cannot_pass(study, tmp_path):
+    path, storage = study('echo "{\\"latency_ms\\": $(cat time)}"'), tmp_path / "shared.db"
+    for bench, milliseconds in (("left", "2"), ("right", "9")):
+        (tmp_path / "time").write_text(milliseconds)
+        api.run(path, out=tmp_path / bench, storage=f"sqlite:///{storage}", bench=bench)
+    assert api.best(tmp_path / "left")["verdict"] == "fail"
+    storage.unlink()
+    answer = api.best(tmp_path / "left")
+    assert answer["verdict"] == "too_close" and "copy_of_shared" in codes(answer)
+
+
+def test_a_pattern_that_matches_only_our_own_words_clears_nothing(study):
+    script = f"[ $n = 0 ] && echo HardFault\n{FAST}"
+    assert answer_of(study(script))["verdict"] == "too_close"
+    assert answer_of(study(script, 'ignore = ["target", "printed"]'))["verdict"] == "too_close"
+
+
+def test_a_stated_fault_is_a_crash(study):
+    assert "crash" in codes(answer_of(study(f"echo NPU wedged\n{FAST}", 'faults = "wedged"')))
+
+
+@pytest.mark.parametrize(
+    ("line", "target"),
+    [
+        ('{"latency_ms": 2, "metrics": {"max_gc_ms": 9, "peak_ms": 9}}', ""),
+        ("took 2 ms, gc max 9 ms", 'results = "took {latency:ms} ms, gc max {metrics.gc} ms"'),
+    ],
+)
+def test_a_line_that_was_read_as_a_metric_is_not_unread(study, line, target):
+    assert answer_of(study(f"echo '{line}'", target))["verdict"] == "pass"
 
 
 def test_a_second_run_into_one_folder_is_refused(study, dse, tmp_path):
@@ -217,6 +322,11 @@ def test_a_command_run_of_format_1_resumes_and_is_signed_off_with_todays_script(
         "--- 17 messages dropped ---",
         "<err> tflm: Invoke() failed",
         "deadline_misses=3",
+        "Deadline misses this run: 10",
+        "HardFault on core: 0",
+        "ZEPHYR FATAL ERROR 0: CPU exception",
+        "Error: CRC failed",
+        "*** Booting Zephyr OS build v4.1.0 ***",
         "took (retry) 31 ms",
         "took 3[00:00:07.412,000] <inf> battery: 41 percent",
         "took 3#.5 ms",
@@ -270,18 +380,6 @@ def test_a_short_trials_allowance_for_unseen_frames_gives_way_to_a_long_one(stud
     answer = answer_of(study(script, 'results = "took {inference:ms} ms"\nwarmup = 0'))
     assert answer["verdict"] == "pass"
     assert answer["best"]["details"]["latency_ms"]["high"] == pytest.approx(2.505, abs=0.01)
-
-
-@pytest.mark.parametrize(
-    ("words", "counts"), [("net_{a}.tflite", True), ("-o net_1.tflite", False)]
-)
-def test_a_named_model_counts_unless_it_is_an_output(study, tmp_path, words, counts):
-    path = study(FAST, 'inputs = "bench.sh"')
-    path.write_text(path.read_text().replace("sh bench.sh {a}", f"sh bench.sh {{a}} {words}"))
-    for content in ("old", "new"):
-        (tmp_path / "net_1.tflite").write_text(content)
-        answer_of(path)
-    assert (tmp_path / "count").read_text().strip() == ("6" if counts else "3")
 
 
 def test_a_setting_that_is_overwritten_during_the_run_gives_no_figure(study, tmp_path):

@@ -1,17 +1,15 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dse.insights.drift import bench_offsets, drift
+from dse.insights.drift import bench_offsets
 from dse.judging.budget import Budget, Limit
 from dse.judging.front import front
 from dse.judging.verdict import judge, provenance_of
+from dse.results.history import History
 from dse.results.period import at_period
 from dse.results.plan import Record
-from dse.results.repeats import settled
 from power.notice import Notice
 from targets.knobs import Batch
 from targets.result import Figure, Result, Results
@@ -97,7 +95,7 @@ def test_provenance_is_the_weakest_among_the_judged():
 def test_sign_off_replaces_a_lucky_reading_and_keeps_the_worst_frame():
     records = [Record({"n": 1}, reading(2.0, 20.0))]
     records += [Record({"n": 1}, reading(ms, 22.0), "sign_off") for ms in (2.1, 2.4, 2.2)]
-    result = settled(records)
+    result = History(records).result()
     assert (result.figures["average_power"].value, result.figures["latency"].value) == (22.0, 2.4)
 
 
@@ -107,7 +105,7 @@ def test_a_configuration_that_keeps_failing_in_sign_off_has_no_figures():
         Result(failure=Notice("crash", "hung")),
         Result(failure=Notice("crash", "hung")),
     ]
-    result = settled([Record({"n": 1}, one, "sign_off") for one in repeats])
+    result = History([Record({"n": 1}, one, "sign_off") for one in repeats]).result()
     assert not result.figures and "hung" in result.failure.text
 
 
@@ -121,26 +119,12 @@ def references(bench, *powers):
     return [Record({"n": 1}, reading(2.0, power), "reference", bench) for power in powers]
 
 
-def test_drift_is_a_trend_and_not_scatter():
-    assert "+6.0%" in drift(references("a", 20.0, 20.6, 21.2))[0]
-    assert not drift(references("a", 20.0, 21.5, 19.8, 20.6))
-
-
 def test_an_offset_between_benches_is_named():
     [said] = bench_offsets(references("left", 20.0, 20.0) + references("right", 21.0))
-    assert "5.0% higher on right than on left" in said
-
-
-def test_a_change_within_the_readings_own_noise_is_no_drift():
-    def noisy(*powers):
-        records = references("a", *powers)
-        return [replace(r, result=replace(r.result, noise={"average_power": 0.5})) for r in records]
-
-    assert not drift(noisy(20.0, 21.0))
-    assert drift(noisy(20.0, 23.0))
+    assert "5.0% higher on right than on left" in said.text
 
 
 def test_a_frugal_board_does_not_make_up_for_another():
     records = [Record({"n": 1}, reading(2.0, 20.0), "sign_off", "left")] * 9
     records.append(Record({"n": 1}, reading(2.0, 26.0), "sign_off", "right"))
-    assert settled(records).figures["average_power"].value == 26.0
+    assert History(records).result().figures["average_power"].value == 26.0

@@ -66,7 +66,11 @@ def test_a_corner_that_needs_an_operator_is_listed_and_a_fault_leaves_no_old_res
     (tmp_path / "s.toml").write_text(
         STUDY.replace("[target]", 'corners.lot = ["A", "B"]\n[target]')
     )
-    done = verify(1.1, "-o", "v.xml")
+    assert verify(1).returncode == 2
+    lacking = verify(1, "--at", "lot=A")
+    assert lacking.returncode == 1 and "not signed off at" in lacking.stdout
+    assert verify(1, "--at", "lot=A", "--skip-corners").returncode == 0
+    done = verify(1.1, "--at", "lot=A", "--skip-corners", "-o", "v.xml")
     assert done.returncode == 1 and "lot=B" in done.stdout
     assert "has 2 regressions at a threshold of 5% (2 checks skipped)" in done.stdout
     last_night = (tmp_path / "v.xml").read_bytes()
@@ -76,7 +80,7 @@ def test_a_corner_that_needs_an_operator_is_listed_and_a_fault_leaves_no_old_res
         assert ElementTree.parse(tmp_path / "v.xml").find("testsuite").get("errors") == "1"
     bare = {"format": 1, "best": {"config": {"mode": "slow"}, "details": {}}}
     (tmp_path / "bare.json").write_text(json.dumps(bare))
-    done = verify(1, against="bare.json")
+    done = verify(1, "--at", "lot=A", against="bare.json")
     assert done.returncode == 1 and "could not be compared" in done.stdout
     (tmp_path / "s.toml").write_text(STUDY.replace('"slow"', '"medium"'))
     done = verify(1, "-o", "v.xml")
@@ -85,6 +89,34 @@ def test_a_corner_that_needs_an_operator_is_listed_and_a_fault_leaves_no_old_res
     for text in ("[", "[]", '{"format": 1, "best": {"config": 3}}', '{"format": 9, "best": null}'):
         (tmp_path / "baseline.json").write_text(text)
         assert verify(1).returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("tonight", "failed"),
+    [
+        ("t=1; o=0.7", None),
+        ("t=1; o=0.1", "output"),
+        ("t=1; o=0.7; [ $n = 2 ] && t=2.5", "latency"),
+    ],
+)
+def test_another_output_or_one_late_frame_is_a_regression(dse, tmp_path, tonight, failed):
+    def write(setting):
+        (tmp_path / "count").write_text("0")
+        (tmp_path / "p.sh").write_text(
+            f"n=$(cat count); echo $((n + 1)) > count; {setting}\n"
+            'echo "{\\"inference_ms\\": [1, 1, $t, 1, 1, 1, 1, 1], \\"output\\": [0.3, $o]}"'
+        )
+
+    (tmp_path / "s.toml").write_text(
+        'budget.latency = "9 ms"\nspace.n = 1\ntarget = { kind = "command", run = "sh p.sh" }'
+    )
+    write("t=1; o=0.7")
+    dse("run", "s.toml")
+    dse("export", "runs/s", "-o", "baseline.json")
+    write(tonight)
+    done = dse("verify", "s.toml", "--against", "baseline.json")
+    lines = [line.split()[2] for line in done.stdout.splitlines() if line.startswith("  FAIL")]
+    assert (done.returncode, lines) == ((1, [failed]) if failed else (0, []))
 
 
 def test_a_change_within_the_noise_is_no_regression():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.insights.usable import FAILED, FAULTY, OVERRUNS, USABLE, usability, usual_axes
+from dse.insights.usable import BLOCKED, FAILED, INCOMPLETE, OVERRUNS, USABLE, usability, usual_axes
 from dse.insights.worth import Change, changes
 from dse.judging.verdict import FAIL, PASS, TOO_CLOSE, UNJUDGED
 from dse.report import wording
@@ -34,8 +34,9 @@ _TRIED = {
 _PREDICTED = {PASS: "Predicted within", FAIL: "Predicted outside", UNJUDGED: "Partly predicted"}
 _UNUSABLE = {
     OVERRUNS: ("Overruns the period", "overruns", plot.OVERRUNNING),
-    FAULTY: ("Showed a fault", "a fault", plot.FAULTED),
-    FAILED: ("Failed", "failed", replace(plot.FAULTED, color=plot.VERMILION)),
+    INCOMPLETE: ("Lacks a corner", "lacks a corner", plot.INCOMPLETE),
+    BLOCKED: ("Cannot pass", "blocked", plot.BLOCKED),
+    FAILED: ("Failed", "failed", replace(plot.BLOCKED, color=plot.VERMILION)),
 }
 
 

@@ -34,14 +34,11 @@ def groups(run: Run) -> list[tuple[int, str, Style]]:
     unknown = label(lacking[0]) if len(lacking) == 1 else "a figure"
     return [
         (wording.OVERRUNNING, "Overruns the period", plot.OVERRUNNING),
-        (wording.FAULTED, "Showed a fault", plot.FAULTED),
+        (wording.INCOMPLETE, "Lacks a corner", plot.INCOMPLETE),
+        (wording.BLOCKED, "Cannot pass", plot.BLOCKED),
         (standings.FAIL, "Outside the budget", plot.OUTSIDE),
         (standings.UNJUDGED, f"Lacks {unknown}", plot.UNJUDGED),
-        (
-            standings.TOO_CLOSE,
-            "Too close, or in doubt" if run.doubted.any() else "Too close to a limit",
-            plot.TOO_CLOSE,
-        ),
+        (standings.TOO_CLOSE, "Too close to a limit", plot.TOO_CLOSE),
         (standings.PASS, "Within the budget", plot.WITHIN),
     ]
 

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from dse.insights.contrasts import sizes, varied_knobs
-from dse.insights.usable import FAILED, FAULTY, OVERRUNS, overruns, usability, usable, usual_axes
+from dse.insights.usable import BLOCKED, FAILED, OVERRUNS, overruns, usability, usable, usual_axes
 from dse.insights.worth import outlook
 from dse.report import wording
 from dse.report.labels import abridged, brief_config
@@ -69,8 +69,8 @@ def sweet_spot(run: Run) -> Plot | None:
     note = ""
     if (usability(run) == OVERRUNS).any() and figures[0] not in marks.TIMES:
         note = f" What overruns the period is left out of the {label(figures[0])}."
-    if (usability(run)[tried] >= FAULTY).any():
-        note += " The crosses at the top have no figures: they mark what failed."
+    if (usability(run)[tried] >= BLOCKED).any():
+        note += " The crosses at the top have no figures: they mark what failed or cannot pass."
     return Plot(
         f"{what[0].upper()}{what[1:]} against {knob.name}",
         marks.subtitle(run, marks.source(run, figures, tried)),
@@ -180,7 +180,7 @@ def _bands(steps: list[tuple[float, float]], axis: Axis) -> list[Area]:
 def _trusted(run: Run, figure: str) -> Floats:
     """Return a figure of every trial, but NaN where it would make an unusable one look good."""
     state = usability(run)
-    hidden = state >= (FAULTY if figure in marks.TIMES else OVERRUNS)
+    hidden = state >= (BLOCKED if figure in marks.TIMES else OVERRUNS)
     return np.where(hidden, np.nan, marks.shown(run, figure))
 
 
@@ -203,7 +203,7 @@ def _panel(run: Run, sweep: _Sweep, figure: str, top: bool) -> Panel:
     barred = lined if len(lined) <= MOST_BARRED else best
     curve = _predicted(run, sweep, figure)
     scaled = lined if len(lined) >= _FEWEST_LINED or curve else np.append(lined, sweep.others)
-    room = 0.2 if (state[on_lines] >= FAULTY).any() else 0.12
+    room = 0.2 if (state[on_lines] >= BLOCKED).any() else 0.12
     axis = marks.axis(run, figure, scaled, barred, room, *(one.y for one in curve))
     others = sweep.others[(values[sweep.others] >= axis.low) & (values[sweep.others] <= axis.high)]
     if len(others) > 300:
@@ -224,7 +224,7 @@ def _panel(run: Run, sweep: _Sweep, figure: str, top: bool) -> Panel:
         if len(rows) > 1 or len(sweep.lines) > 1:
             drawn.append(series(name, style, rows, len(lined) <= MOST_BARRED))
         # What crashed has no figure to be believed, so it is marked at the top of the panel.
-        for kind, word in ((FAILED, "Failed"), (FAULTY, "Showed a fault")):
+        for kind, word in ((FAILED, "Failed"), (BLOCKED, "Cannot pass")):
             words = f"{word}: {name}" if len(sweep.lines) > 1 else word
             lost = series(words, Style(style.color, "cross", 7.0), rows[state[rows] == kind])
             drawn.append(replace(lost, y=np.full(len(lost.x), axis.at(0.95))))

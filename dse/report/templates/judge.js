@@ -58,16 +58,13 @@ function cheapest(rows, limits) {
 
 // The evidence that a row lacks for a pass: in any case, or because one of these limits is set.
 function lacksOf(limits, row) {
-  const applies = ({ lacks, figure, value }) => lacks?.codes[row] >= 0
-    && (lacks.safe === null || figureOf(figure).value[row] > lacks.safe * value);
-  return [trials, ...limits].filter(applies).map(({ lacks }) => lacks);
+  return [trials, ...limits].map(({ lacks }) => lacks).filter((lacks) => lacks?.codes[row] >= 0);
 }
 
 function judge(limits) {
   const aim = figureOf(trials.objective), lacks = allRows().map((row) => lacksOf(limits, row));
   const standing = allRows().map((row) => (!aim || aim.value[row] === null ? UNJUDGED
-    : Math.max(lacks[row].some((one) => one.doubted[row]) ? TOO_CLOSE : PASS,
-      ...limits.map((limit) => standingOf(row, limit, trials.margin)))));
+    : Math.max(PASS, ...limits.map((limit) => standingOf(row, limit, trials.margin)))));
   const earned = standing.map((own, row) => Math.max(own, lacks[row].length ? TOO_CLOSE : PASS));
   const level = earned.reduce((least, own) => Math.min(least, own), UNJUDGED);
   if (level === UNJUDGED) return { standing, best: null, outcome: "fail", limits };

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from power.errors import MeasurementError
 from targets.command.presets.etdump import Event, read_etdump
-from targets.command.timings import Printed, drift_of
+from targets.command.printed import Printed
 from targets.trial.alarms import too_few_times
 from targets.trial.pattern import NUMBER
-from targets.trial.report import Report, Timing
+from targets.trial.report import Report, Timing, drift_of
 
 _TOTAL = re.compile(rf"Model executed successfully (\d{{1,10}}) time\(s\) in ({NUMBER}) ms")
 _EACH = re.compile(rf"Iteration \d+ of \d+: ({NUMBER}) ms")

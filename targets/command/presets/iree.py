@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from power.errors import MeasurementError
 from power.quantities import split
+from targets.command.printed import Printed
 from targets.command.printed_json import documents
-from targets.command.timings import Printed, drift_of
 from targets.trial.pattern import NUMBER
-from targets.trial.report import Report, Timing
+from targets.trial.report import Report, Timing, drift_of
 
 _ROW = re.compile(rf"(BM_\S*)/real_time +({NUMBER} [num]?s) +{NUMBER} [num]?s +(\d{{1,12}})\b")
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from power.errors import MeasurementError
 from power.notice import Notice
-from targets.command.timings import Printed, drift_warning
+from targets.command.printed import Printed
 from targets.figures import DELEGATED, OPERATORS
 from targets.trial.alarms import unread
 from targets.trial.pattern import NUMBER
-from targets.trial.report import Report, Timing
+from targets.trial.report import Report, Timing, drift_notice
 
 _MICROSECOND = 1e-6
 _STATISTIC = re.compile(rf"\b(count|first|curr|min|max|avg|std)=({NUMBER})")
@@ -57,7 +57,7 @@ def _drift(runs: Sequence[dict[str, float]]) -> list[Notice]:
     first, last, mean, deviation = (runs[-1][key] for key in ("first", "curr", "avg", "std"))
     early = max(first, runs[-2].get("curr", first))
     rising = first > 0 and early < mean - 0.9 * deviation and last > max(mean, 1.1 * early)
-    return [drift_warning(first * _MICROSECOND, last * _MICROSECOND)] if rising else []
+    return [drift_notice("latency", first * _MICROSECOND, last * _MICROSECOND)] if rising else []
 
 
 def _delegation(

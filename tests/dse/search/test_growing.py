@@ -14,7 +14,7 @@ from targets.knobs import Knob
 from targets.result import Figure, Result
 from targets.workload import Workload
 
-ROLES = ("search", "search", "sign_off", "sign_off", "reference", "aside")
+ROLES = ("search", "search", "sign_off", "sign_off", "reference", "incident")
 
 
 @pytest.mark.parametrize("corners", [(), ({"board": "a"}, {"board": "b"})])
@@ -33,5 +33,5 @@ def test_a_run_under_way_is_the_run_of_its_records(corners, seed):
         assert quick.records == whole.records
         np.testing.assert_array_equal(quick.results.batch.codes, whole.results.batch.codes)
         np.testing.assert_array_equal(*(r.results.values("latency") for r in (quick, whole)))
-        for what in ("bars", "objections", "unsigned", "bad_news"):
-            np.testing.assert_array_equal(quick.rows_with(what), whole.rows_with(what))
+        for row in range(len(whole.results)):
+            assert quick.blockers.of(row) == whole.blockers.of(row)

@@ -46,7 +46,7 @@ def test_a_builds_ram_holds_at_every_clock(stored):
     assert len(run.records) == 1
 
 
-def test_a_composed_ram_near_its_limit_does_not_pass_when_the_builds_run_out(stored):
+def test_a_model_that_was_not_built_does_not_pass_when_the_builds_run_out(stored):
     run = estimated(stored, f"width = {list(range(13))}")
     assert len(run.records) == 12 and run.verdict.outcome == "too_close"
     assert "not_built" in str(api.best(stored / "new"))
@@ -58,6 +58,6 @@ def test_a_winner_of_format_1_is_built_and_signed_off_anew(stored, monkeypatch):
     before = load_run(stored / "bench").records
     api.run(stored / "bench.toml", out=stored / "bench", trials=4, bench=before[0].bench)
     run = load_run(stored / "bench")
-    assert sum(record.is_format_1 for record in run.records) == len(before)
+    assert run.records[: len(before)] == before
     assert run.verdict.outcome == "pass"
     assert run.result(run.verdict.best).figures["ram"].value == BUILT

@@ -1,4 +1,4 @@
-"""What the first release stored. These files are never made again: every release must open them."""
+"""What earlier releases stored. These files are never made again: every release must open them."""
 
 import json
 import shutil
@@ -17,10 +17,15 @@ from targets.device import load_device
 
 
 @pytest.fixture
-def stored(tmp_path):
-    return Path(shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "stored"))
+def stored(request, tmp_path):
+    folder = Path(__file__).parent / getattr(request, "param", "format-1")
+    return Path(shutil.copytree(folder, tmp_path / "stored"))
 
 
+EACH_FORMAT = pytest.mark.parametrize("stored", ["format-1", "format-2"], indirect=True)
+
+
+@EACH_FORMAT
 @pytest.mark.parametrize(
     ("name", "provenance", "trials"),
     [
@@ -33,7 +38,7 @@ def stored(tmp_path):
 def test_a_run_opens_whole(dse, stored, name, provenance, trials):
     answer = api.best(stored / name)
     assert (answer["verdict"], answer["provenance"], answer["trials"]) == (
-        "pass",
+        "too_close" if name == "shared" else "pass",  # Its database is not here.
         provenance,
         trials,
     )
@@ -73,6 +78,7 @@ def test_a_damaged_file_is_named_and_left_alone(dse, stored, file):
     assert (stored / file).read_bytes() == damaged
 
 
+@EACH_FORMAT
 def test_figures_are_those_in_the_stored_arrays(stored):
     for name in ("table", "estimate"):
         results = load_run(stored / name).results
@@ -93,6 +99,24 @@ def test_figures_are_those_in_the_stored_records(stored):
         assert (record.config, figures) == (kept["config"], kept["result"]["figures"])
 
 
+@pytest.mark.parametrize("stored", ["format-2"], indirect=True)
+def test_a_command_run_keeps_its_corners_and_its_crash_and_resumes(dse, stored):
+    """Its script takes 2.n ms when hot, and printed HardFault once for n = 1."""
+    (stored / "faulted").touch()
+    study, out = stored / "command.toml", stored / "command"
+    assert dse("verify", study, "--against", stored / "baseline.json").returncode == 0
+    for command in (["best", out], ["run", study, "--out", out]):
+        done = dse(*command, "--json")
+        found = json.loads(done.stdout)
+        assert (found["verdict"], found["trials"], found["best"]["latency_ms"]) == ("pass", 3, 2.2)
+        assert "Changed" not in done.stderr and "HardFault" in str(found["notices"])
+    study.write_text(f'{study.read_text()}ignore = "HardFault"\n')
+    assert json.loads(dse("run", study, "--out", out, "--json").stdout)["best"]["config"] == {
+        "n": 1
+    }
+
+
+@EACH_FORMAT
 def test_a_bench_run_resumes(dse, stored):
     before = load_run(stored / "bench").records
     done = dse("run", stored / "bench.toml", "--out", stored / "bench", "--trials", 6, "--json")

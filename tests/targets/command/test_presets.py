@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from power.errors import InputError, MeasurementError
 from power.settings import read_section
 from targets.command.presets.etdump import read_etdump
+from targets.command.printed import drift_of
 from targets.command.reading import read_output
 from targets.command.settings import CommandSettings
-from targets.command.timings import drift_of
 
 TIMES = """\
 INFO: count=120 first=9100 curr=3160 min=3100 max=9100 avg=3300.5 std=500

@@ -13,9 +13,9 @@ from power.errors import BenchError, InputError
 from power.meters.settings import MeterSettings
 from power.settings import read_section
 from power.trace import Trace
+from targets.command.printed import Printed
 from targets.command.settings import CommandSettings
 from targets.command.target import CommandTarget
-from targets.command.timings import Printed
 from targets.command.watts import power_figures
 from targets.knobs import Knob
 from targets.target import Context

@@ -9,17 +9,18 @@ from dse.study.corners import Corners
 from dse.study.file import Study
 from power import process
 from power.errors import BenchError, InputError, choices_hint
-from targets.corners import SUPPLY, meaning
+from targets.corners import SUPPLY, at_flags, meaning
 from targets.knobs import Config, Value, show_config, show_value
 from targets.target import Target
 from targets.trial.template import EVERYWHERE, fill
 
 
 @dataclass
-class Reaching:
+class CornerController:
     plan: Plan
     corners: Corners
     target: Target
+    """It is never opened here."""
     progress: Progress
     here: dict[str, Value] = field(default_factory=dict)
     """What the bench is known to be at."""
@@ -36,15 +37,6 @@ class Reaching:
 
     def is_at(self, corner: Config) -> bool:
         return corner.items() <= self.here.items()
-
-    def presume(self, first: Config) -> None:
-        """Take an unattended bench to start at the first corner, unless --at says otherwise."""
-        unsaid = {n: value for n, value in self.by_hand(first).items() if n not in self.here}
-        if unsaid and not self.progress.is_attended:
-            self.progress.say(
-                f"Taking the bench to be at {show_config(unsaid)}; --at says otherwise."
-            )
-            self.here |= unsaid
 
     def reach(self, corner: Config) -> bool:
         """Return False if it needs the operator, and they did not come."""
@@ -84,12 +76,18 @@ class Reaching:
         return min(tasks, key=changes)
 
 
-def reaching_for(
+def controller_for(
     study: Study, plan: Plan, target: Target, at: Mapping[str, str], progress: Progress
-) -> Reaching:
-    """`at` is what --at says of where the bench is."""
+) -> CornerController:
+    """Make the controller of a bench that --at has placed. Where it is, is never presumed."""
     here = stated_corner(at, study.corners, plan.by_hand)
-    return Reaching(plan, study.corners, target, progress, dict(here))
+    if (unsaid := [name for name in plan.by_hand if name not in here]) and not progress.is_attended:
+        flags = at_flags({name: plan.first_corner[name] for name in unsaid})
+        raise InputError(
+            f"{study.path}: corners.{unsaid[0]}: only an operator can set this; say where the "
+            f"bench is, as with {flags}"
+        )
+    return CornerController(plan, study.corners, target, progress, dict(here))
 
 
 def stated_corner(texts: Mapping[str, str], corners: Corners, by_hand: Sequence[str]) -> Config:

@@ -9,10 +9,10 @@ from power.trace import Trace
 from targets.bench.board import FreeRunning, Schedule, SettingError
 from targets.bench.frames import Metered
 from targets.bench.link import Console
-from targets.bench.rhythm import Rhythm
+from targets.bench.period import MeasuredPeriod
 from targets.bench.settings import BenchSettings
 from targets.bench.timers import reconciled
-from targets.trial.liveness import of_meter
+from targets.trial.liveness import check_clipping_and_offset
 from targets.trial.report import Report, Timing
 from targets.trial.watts import peak_in
 
@@ -48,8 +48,8 @@ def every(period):
 def test_average_power_is_that_at_the_period_asked_for(marked, real, state):
     seen, _ = seen_of(trace_of(every(real), marked))
     figures = seen.watts.figures("measured")
-    average = seen.rhythm.at_period(figures["average_power"], figures["sleep_power"], PERIOD)
-    assert (seen.rhythm.evidence(PERIOD).state, seen.frames.state) == (state, "checked")
+    average = seen.period_found.at_period(figures["average_power"], figures["sleep_power"], PERIOD)
+    assert (seen.period_found.evidence(PERIOD).state, seen.frames.state) == (state, "checked")
     assert average.low < TRUTH < average.high and average.value == pytest.approx(TRUTH, rel=0.02)
     assert average.provenance == ("measured" if state == "checked" else "estimated")
 
@@ -64,15 +64,15 @@ def test_a_brief_pause_that_is_missed_does_not_lengthen_the_period():
         return watts
 
     seen, _ = seen_of(trace_of(starts, change=hide_every_third_pause), period=period)
-    assert seen.rhythm is None
+    assert seen.period_found is None
     truth = ACTIVE - (ACTIVE - ASLEEP) * (1 - BUSY / period) * 2 / 3
     assert seen.watts.figures("measured")["average_power"].value == pytest.approx(truth, rel=0.03)
 
 
 def test_the_hosts_clock_only_bounds_the_period():
-    assert Rhythm.of_host(0.41, 11, 0.002, 0.0).evidence(PERIOD).state == "checked"
-    assert Rhythm.of_host(0.56, 11, 0.002, 0.0).evidence(PERIOD).state == "missing"
-    assert Rhythm.of_host(0.10, 11, 0.002, 0.0).evidence(PERIOD).state == "missing"
+    assert MeasuredPeriod.of_host(0.41, 11, 0.002, 0.0).evidence(PERIOD).state == "checked"
+    assert MeasuredPeriod.of_host(0.56, 11, 0.002, 0.0).evidence(PERIOD).state == "missing"
+    assert MeasuredPeriod.of_host(0.10, 11, 0.002, 0.0).evidence(PERIOD).state == "missing"
 
 
 @pytest.mark.parametrize("marked", [False, True])
@@ -106,8 +106,11 @@ def test_a_meter_on_another_rail_sees_no_frames(marked):
 
 
 def test_a_sensor_at_its_full_scale_is_noticed():
-    assert of_meter(trace_of(every(PERIOD))).state == "checked"
-    assert of_meter(trace_of(every(PERIOD), change=lambda w: w.clip(max=0.02))).state == "missing"
+    assert check_clipping_and_offset(trace_of(every(PERIOD))).state == "checked"
+    assert (
+        check_clipping_and_offset(trace_of(every(PERIOD), change=lambda w: w.clip(max=0.02))).state
+        == "missing"
+    )
 
 
 def test_the_clock_that_the_pll_makes_is_taken_and_must_then_stay():
@@ -136,7 +139,10 @@ def test_a_quiet_stage_is_part_of_the_energy():
 
 
 def test_a_resting_board_below_zero_shows_an_offset():
-    assert of_meter(trace_of(every(PERIOD), change=lambda w: w - 2e-3)).state == "missing"
+    assert (
+        check_clipping_and_offset(trace_of(every(PERIOD), change=lambda w: w - 2e-3)).state
+        == "missing"
+    )
 
 
 @pytest.mark.parametrize("marked", [False, True])
@@ -169,10 +175,10 @@ def test_work_just_before_the_marker_is_latency():
 def test_a_quiet_sensor_that_rests_between_two_codes_is_not_taken_to_clip():
     resting = np.random.default_rng(0).integers(35, 37, 400)
     codes = np.where(np.arange(400) % 20 < 7, 970, resting)
-    assert of_meter(Trace.at_rate(500, current=codes * 25e-6)).state == "checked"
+    assert check_clipping_and_offset(Trace.at_rate(500, current=codes * 25e-6)).state == "checked"
 
 
 def test_a_noisy_sensor_that_clips_at_few_steps_is_noticed():
     resting = np.random.default_rng(0).normal(16, 2.5, 400).round()
     codes = np.where(np.arange(400) % 20 < 7, 126, resting)
-    assert of_meter(Trace.at_rate(500, current=codes * 25e-6)).state == "missing"
+    assert check_clipping_and_offset(Trace.at_rate(500, current=codes * 25e-6)).state == "missing"

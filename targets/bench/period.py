@@ -23,7 +23,7 @@ _SHORTEST_PAUSE = 2.5
 
 
 @dataclass(frozen=True)
-class Rhythm:
+class MeasuredPeriod:
     """The mean time from one frame's start to the next lies between `least` and `most`."""
 
     least: float
@@ -33,13 +33,13 @@ class Rhythm:
     by_meter: bool = True
 
     @classmethod
-    def of_starts(cls, starts: Floats, step: float) -> "Rhythm":
+    def of_starts(cls, starts: Floats, step: float) -> "MeasuredPeriod":
         gaps = np.diff(starts)
         mean, error = float(gaps.mean()), step / len(gaps)
         return cls(mean - error, mean + error, float(gaps.max() - np.median(gaps)) - 2 * step)
 
     @classmethod
-    def of_host(cls, seconds: float, frames: int, latency: float, talk: float) -> "Rhythm":
+    def of_host(cls, seconds: float, frames: int, latency: float, talk: float) -> "MeasuredPeriod":
         """The host's clock includes the link's delays, and `talk` seconds of printing."""
         most = (seconds - latency) / (frames - 1) if frames > 1 else math.inf
         return cls(max(seconds - talk - _HOST_DELAY, 0.0) / (frames + 1), most, by_meter=False)

@@ -1,0 +1,185 @@
+"""What keeps each configuration from a pass, apart from its figures.
+
+This is the one place that decides it. The verdict, the search, the front, the plots, the exports
+and `dse verify` all ask `Run.blockers`, which `find_blockers` makes.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dse.results.evidence import NEEDS, Audit, bears
+from dse.results.history import BAD_NEWS, History
+from dse.results.plan import Plan
+from power.notice import Notice
+from targets.device import Device
+from targets.estimate.corners import beyond_profile
+from targets.figures import UNPROVEN, label
+from targets.knobs import Mask, of_model, show_config
+from targets.result import Results
+
+Stage = Literal["lasting", "incomplete", "unconfirmed"]
+"""What would clear a blocker.
+
+No further measurement clears a `lasting` one. An `incomplete` row lacks its figures at a corner.
+An `unconfirmed` one has figures, and lacks only a sign-off or a build.
+"""
+STAGES: tuple[Stage, ...] = ("lasting", "incomplete", "unconfirmed")
+MOST_REPEATS = 20
+"""A trend that has not levelled off after so many sign-offs in one round is lasting."""
+
+_OF_SIGN_OFF = ("not_signed_off", "not_watched", "other_board", "corner_missing", "interrupted")
+_FOUND_ELSEWHERE = (*BAD_NEWS, "output_differs", "drift")
+_NOT_BUILT = Notice(
+    "not_built", "This point was not built, so its costs are only composed: run with this budget."
+)
+_UNPROVEN = Notice(
+    "unproven", "The table marks this row as unproven: it lacked evidence when it was exported."
+)
+Found = list[tuple[Stage, Notice]]
+
+
+@dataclass(frozen=True, eq=False)
+class Cause:
+    """Some rows that are blocked, and a function that gives one row's reasons."""
+
+    stage: Stage
+    rows: Mask
+    reasons: Callable[[int], Sequence[Notice]]
+
+
+@dataclass(frozen=True, eq=False)
+class Blockers:
+    count: int
+    causes: Sequence[Cause]
+
+    def rows(self, *stages: Stage) -> Mask:
+        """Mark the rows that have a blocker of one of these stages, or by default of any."""
+        masks = [cause.rows for cause in self.causes if cause.stage in (stages or STAGES)]
+        return np.asarray(np.any([np.zeros(self.count, dtype=bool), *masks], axis=0))
+
+    def rows_with(self, codes: Collection[str]) -> Mask:
+        """Mark the rows that have a lasting blocker with one of these codes."""
+        rows = self.rows("lasting")
+        for row in np.flatnonzero(rows).tolist():
+            rows[row] = any(notice.code in codes for notice in self.of(row))
+        return rows
+
+    def of(self, row: int) -> list[Notice]:
+        """List one row's blockers, the most lasting first."""
+        causes = sorted(self.causes, key=lambda cause: STAGES.index(cause.stage))
+        return list(dict.fromkeys(n for one in causes if one.rows[row] for n in one.reasons(row)))
+
+
+def find_blockers(
+    plan: Plan,
+    results: Results,
+    measured: Sequence[Found],
+    lacking: Mask,
+    built: Sequence[tuple[History, bool]],
+    judged: Collection[str],
+    device: Device | None,
+) -> Blockers:
+    """Gather the blockers of every row.
+
+    `measured` has what `of_measurements` found for each row, and `lacking` the rows without a
+    judged figure at each corner. `built` has an estimate's builds, each with whether it bore its
+    composed costs out, and so stands for the same model at other clocks.
+    """
+    everywhere = np.ones(len(results), dtype=bool)
+    causes = [Cause("unconfirmed", results.values(UNPROVEN) > 0, lambda _: [_UNPROVEN])]
+    if of_run := [notice for notice in plan.notices if notice.effect == "blocker"]:
+        causes.append(Cause("unconfirmed", everywhere, lambda _: of_run))
+    if measured:
+        causes += (_of_stage(measured, stage) for stage in STAGES)
+    elif plan.corners:
+        rows = np.asarray(lacking.any(axis=0))
+        causes.append(Cause("incomplete", rows, lambda n: [_missing(plan, device, lacking[:, n])]))
+    if plan.compiled and plan.kind.computes:
+        causes += _of_builds(results, built, judged)
+    return Blockers(len(results), causes)
+
+
+def of_measurements(audit: Audit) -> Found:
+    """List the blockers of one measured configuration."""
+    found: Found = [("lasting", notice) for notice in audit.bad_news]
+    for notice in [*_lacking_evidence(audit), *_said_by_trials(audit)]:
+        is_open = notice.code in _OF_SIGN_OFF or (notice.code == "drift" and _may_level(audit))
+        found.append(("unconfirmed" if is_open else "lasting", notice))
+    for corner, own in zip(audit.plan.corners, audit.by_corner, strict=False):
+        figures = {name for record in own.basis for name in record.result.figures}
+        absent = [name for name in audit.judged if name not in {*figures, "period_use"}]
+        if not own.basis:
+            found.append(("incomplete", _how_to_measure(audit)))
+        elif absent and own.sign_offs:
+            text = (
+                f"It gave no {label(absent[0])} at {show_config(corner)}: have it reported there."
+            )
+            found.append(("lasting", Notice("corner_missing", text)))
+    return sorted(found, key=lambda pair: pair[1].code == "not_signed_off")
+
+
+def _lacking_evidence(audit: Audit) -> Iterator[Notice]:
+    """Yield what is missing. A simulated pass claims too little to need more than these two."""
+    for one in audit.evidence:
+        is_needed = one.subject in ("corners", "steady") or not audit.is_simulated
+        if one.state == "missing" and is_needed and bears(one.subject, audit.judged):
+            yield Notice(NEEDS[one.subject].code, one.text)
+
+
+def _said_by_trials(audit: Audit) -> Iterator[Notice]:
+    """Yield the other blockers among the notices of the records on which its figures rest."""
+    records = [record for own in audit.by_corner for record in own.basis]
+    records.append(audit.history.records[-1])  # It may be one that was cut off.
+    for notice in (notice for record in records for notice in record.result.notices):
+        is_own = notice.effect == "blocker" and notice.code not in _FOUND_ELSEWHERE
+        if is_own and bears(notice.code, audit.judged):
+            yield notice
+
+
+def _may_level(audit: Audit) -> bool:
+    rising = (own for own in audit.by_corner if audit.trend(own).state == "missing")
+    return all(len(own.latest_repeats) < MOST_REPEATS for own in rising)
+
+
+def _how_to_measure(audit: Audit) -> Notice:
+    return Notice("corner_missing", audit.plan.how_to_measure(audit.unsigned))
+
+
+def _of_stage(measured: Sequence[Found], stage: Stage) -> Cause:
+    each = [[notice for its, notice in found if its == stage] for found in measured]
+    return Cause(stage, np.array(list(map(bool, each))), each.__getitem__)
+
+
+def _missing(plan: Plan, device: Device | None, lacks: Mask) -> Notice:
+    """Say why a row of a table or an estimate has no figures at some corners."""
+    missing = [corner for corner, is_lacking in zip(plan.corners, lacks, strict=True) if is_lacking]
+    text = plan.how_to_measure(missing)
+    if (
+        device
+        and plan.kind.computes
+        and (why := beyond_profile(device, missing[0], plan.corners[0]))
+    ):
+        text = f"Power cannot be estimated at {show_config(missing[0])}: {why}."
+    return Notice("corner_missing", text)
+
+
+def _of_builds(
+    results: Results, built: Sequence[tuple[History, bool]], judged: Collection[str]
+) -> Iterator[Cause]:
+    """Block the rows that no build stands for, and those whose build said why it cannot pass."""
+    unbuilt = results.ok
+    for history, stands_for_model in built:
+        config = history.config
+        rows = results.batch.matches(of_model(config) if stands_for_model else config)
+        unbuilt = unbuilt & ~rows
+        notices = history.builds[-1].result.notices
+        if said := [n for n in notices if n.effect == "blocker" and bears(n.code, judged)]:
+            yield Cause("lasting", rows, _always(said))
+    yield Cause("unconfirmed", unbuilt, _always([_NOT_BUILT]))
+
+
+def _always(notices: Sequence[Notice]) -> Callable[[int], Sequence[Notice]]:
+    return lambda _: notices

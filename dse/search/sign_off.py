@@ -1,0 +1,148 @@
+"""Which evaluations the finalists still need: sign-offs on a bench, or builds in an estimate."""
+
+from dataclasses import replace
+from itertools import zip_longest
+
+import numpy as np
+
+from dse.judging.verdict import FAIL, judge, require_figures
+from dse.results.blockers import MOST_REPEATS
+from dse.results.evidence import drift_in_long_run
+from dse.results.history import History, histories
+from dse.results.plan import Task
+from dse.results.run import Run
+from targets.figures import NEEDS_BUILD
+from targets.knobs import Config
+from targets.result import Column, Results
+
+_FINALISTS = 3
+_CLOSE = 0.02
+"""A runner-up within this share of the winner could swap places with it."""
+_MOST_BUILDS, _MOST_SCORED = 12, 64
+_PERFECT = 1e30
+
+
+def finalists(run: Run) -> list[int]:
+    """Return the row that would win if it were confirmed, and then its closest rivals."""
+    results, lasting = _taking_unbuilt_as_accurate(run), run.blockers.rows("lasting")
+    verdict = judge(results, run.budget, lasting)
+    if verdict.best is None:
+        return []
+    rows = [verdict.best]
+    if verdict.cheaper is not None and not lasting[verdict.cheaper]:
+        rows.append(verdict.cheaper)
+    reach = verdict.loss[verdict.best] + _CLOSE * abs(verdict.loss[verdict.best])
+    others = (verdict.standing < FAIL) & (verdict.loss <= reach) & ~lasting
+    others[rows] = False
+    while len(rows) < _FINALISTS and others.any():
+        runner_up = judge(results.take(others), verdict.budget).best
+        rows.append(int(np.flatnonzero(others)[runner_up]))
+        others[rows] = False
+    return rows
+
+
+def builds_due(run: Run) -> list[Task]:
+    """List the builds that an estimate's leader lacks, unless too many were made already."""
+    plan = run.plan
+    built = [own for own in histories(run.records) if own.builds and _is_of_round(own, plan.round)]
+    if any(not own.builds[-1].result.failure for own in built):
+        require_figures(run.results, run.budget)  # A misspelt score would be sought in vain.
+    most = _MOST_SCORED if plan.scored or plan.budget.aim in NEEDS_BUILD else _MOST_BUILDS
+    rows = finalists(run)[:1] if len(built) < most else []
+    configs = map(run.results.batch.config, rows)
+    return [
+        Task(config, "build", plan.round, corner)
+        for config in configs
+        for corner in plan.each_corner
+        if not _is_of_round(run.history_of(config).at(corner), plan.round)
+    ]
+
+
+def _is_of_round(history: History, round_: str) -> bool:
+    return any(record.round == round_ for record in history.builds)
+
+
+def sign_offs_due(run: Run, bench: str, binding: Config | None) -> list[Task]:
+    """List the sign-offs that the leader lacks on this bench, with those of its rivals.
+
+    A visit to every corner is slow, so a leader that has not been at the `binding` corner is first
+    measured there once, which may rule it out.
+    """
+    plan, rows = run.plan, finalists(run)
+    if not rows:
+        return []
+    if binding:
+        there = run.lacking[plan.corners.index(binding)]
+        if there[rows[0]] and not run.audits[rows[0]].history.at(binding).basis:
+            return [repeat(run, rows[0], bench, binding)]
+        rows = [rows[0], *(row for row in rows[1:] if not there[row])]
+    own = [task for c in plan.each_corner for task in _of_leader(run, rows[0], bench, c)]
+    if not own:
+        return _for_trend(run, rows[0], bench)
+    # Benches share the rivals, and all take turns, so that a drift of the bench favours none.
+    turns = zip_longest(own, *(_of_rival(run, row) for row in rows[1:]))
+    return [task for turn in turns for task in turn if task]
+
+
+def repeat(run: Run, row: int, bench: str, corner: Config, later: int = 0) -> Task:
+    """Return a row's next sign-off on this bench, or the one that comes `later` after it."""
+    history = run.audits[row].history
+    done = sum(record.bench == bench for record in history.at(corner).repeats)
+    return Task(history.config, "sign_off", f"{done + later} by {bench}", corner)
+
+
+def _of_leader(run: Run, row: int, bench: str, corner: Config) -> list[Task]:
+    """List what the leader lacks at one corner. The long run comes first, and warms the board."""
+    plan = run.plan
+    done = [
+        record
+        for record in run.audits[row].history.at(corner).latest_repeats
+        if (record.bench, record.board, record.round) == (bench, plan.board, plan.round)
+        # Another bench may stand in at a corner that needs an operator.
+        or (plan.by_hand and record.bench != bench)
+    ]
+    to_watch = (
+        not any(record.result.state("watch") for record in done) and len(done) <= plan.repeats
+    )
+    count = max(plan.repeats - len(done), to_watch)
+    tasks = [repeat(run, row, bench, corner, later) for later in range(count)]
+    return [replace(task, watch=to_watch and not n) for n, task in enumerate(tasks)]
+
+
+def _of_rival(run: Run, row: int) -> list[Task]:
+    history = run.audits[row].history
+    return [
+        Task(history.config, "sign_off", f"{len(own.repeats) + later} as a rival", corner)
+        for corner, own in zip(run.plan.each_corner, run.audits[row].by_corner, strict=True)
+        for later in range(run.plan.repeats - len(own.latest_repeats))
+    ]
+
+
+def _for_trend(run: Run, row: int, bench: str) -> list[Task]:
+    """Measure a leader again wherever it is still getting worse, until it levels off or misses."""
+    audit = run.audits[row]
+    return [
+        replace(repeat(run, row, bench, corner), watch=bool(drift_in_long_run(own)))
+        for corner, own in zip(run.plan.each_corner, audit.by_corner, strict=True)
+        if run.verdict.standing[row] < FAIL and len(own.latest_repeats) < MOST_REPEATS
+        if audit.trend(own).state == "missing"
+    ]
+
+
+def _taking_unbuilt_as_accurate(run: Run) -> Results:
+    """Fill in the figures that only a build gives, so that their lack keeps no row from one."""
+    results, budget, columns = run.results, run.budget, dict(run.results.columns)
+    assumed = {limit.figure: limit.value for limit in budget.limits}
+    if budget.aim:  # The objective is taken to be the best that the limits allow.
+        caps = (
+            x.value
+            for x in budget.limits
+            if x.figure == budget.aim and x.floor == (budget.sign > 0)
+        )
+        assumed[budget.aim] = next(caps, -budget.sign * _PERFECT)
+    for figure, value in assumed.items():
+        if run.plan.needs_build(figure):
+            unknown = np.isnan(results.values(figure))
+            known = Column.of(np.array([value]), "estimated")
+            columns[figure] = results.column(figure).patched(unknown, known)
+    return replace(results, columns=columns)

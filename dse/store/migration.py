@@ -1,0 +1,119 @@
+"""Brings what earlier releases stored up to the present format, one format at a time.
+
+Nothing outside this package knows which release wrote a run. The stored files are not rewritten.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from dse.results.plan import UNKNOWN, stated_accuracy
+from dse.store.schema import Stored, StoredCopy, StoredHeader, StoredPlan, StoredRecord, StoredTask
+from power.digests import digest
+from power.notice import EFFECTS
+from targets.pooling import JITTER
+from targets.target import INPUTS, SCRIPTS
+
+Content = dict[str, Any]
+_CODES = {
+    "output_differs": "the output differs from the reference, an earlier trial",
+    "wrong_output": r"the output differs|(\w+: |failed: )?wrong output|its output",
+    "bench_fault": r".*samples were lost|the board's reply was damaged",
+    "drift": "latency drifts",
+    "mean_latency": "latency is a mean",
+    "retried": "measured again after a fault",
+    "no_meter": "There is no meter",
+}
+"""How the sentences of format 1 begin, for the codes that something depends on."""
+_NOT_KEPT = "an earlier release measured this, and did not check it; a new run would"
+_OF_FORMAT_2 = ("lines", "output", "period", "meter", "frames", "sources")
+"""Format 1 kept no evidence of these subjects."""
+_RENAMED = {"aside": "incident"}
+
+
+def upgraded(schema: type[Stored], content: Any, stored_format: int) -> Any:
+    """Return the content of a stored file or record as the present format has it."""
+    if stored_format == 1:
+        content = {"series": content} if schema is StoredCopy else content
+        if schema is StoredHeader:
+            content = content | {"failures": [_coded(t, "failed") for t in content["failures"]]}
+        content = _each(schema, content, _plan_of_1, _record_of_1)
+    if stored_format <= 2:
+        if schema is StoredTask:
+            content = content | {"role": _RENAMED.get(content["role"], content["role"])}
+        content = _each(schema, content, _plan_of_2, _record_of_2)
+    return content
+
+
+def _each(
+    schema: type[Stored],
+    content: Any,
+    plan: Callable[[Content], Content],
+    record: Callable[[Content], Content],
+) -> Any:
+    """Apply one format's steps to the plan, or to every record, that some content holds."""
+    if schema is StoredCopy:
+        return {"series": {name: list(map(record, own)) for name, own in content["series"].items()}}
+    if schema is StoredHeader:
+        return content | {"builds": list(map(record, content["builds"]))}
+    steps = {StoredPlan: plan, StoredRecord: record}
+    return steps[schema](dict(content)) if schema in steps else content
+
+
+def _coded(text: str, otherwise: str = "note") -> Content:
+    """Give a sentence of format 1 the code of a notice."""
+    codes = (code for code, start in _CODES.items() if re.match(start, text))
+    return {"code": next(codes, otherwise), "text": text}
+
+
+def _record_of_1(record: Content) -> Content:
+    result = dict(record["result"])
+    result["notices"] = list(map(_coded, result.pop("warnings")))
+    result["failure"] = result["failure"] and _coded(result["failure"], "failed")
+    return record | {"result": result, "is_format_1": True}
+
+
+def _plan_of_1(plan: Content) -> Content:
+    conditions = plan["conditions"]
+    notices = list(map(_coded, plan.pop("notes")))
+    accuracy = conditions.get("meter.accuracy", "None")
+    if accuracy != "None" and "target.sim" not in conditions:
+        notices.append(vars(stated_accuracy(float(accuracy))))
+    compiled = plan["costs"] is not None and "stage table" not in conditions
+    return plan | {"notices": notices, "compiled": compiled, "is_format_1": True}
+
+
+def _notice_of_2(notice: Content) -> Content:
+    """Take a printed line out of the sentence that quoted it. A retired code becomes a remark."""
+    quoted = re.search(r'"(.*)"(?:; if such a line| seems to carry)', notice["text"])
+    code = notice["code"] if notice["code"] in EFFECTS else "note"
+    return notice | {"code": code, "line": quoted[1] if quoted else ""}
+
+
+def _record_of_2(record: Content) -> Content:
+    record, result = dict(record), dict(record["result"])
+    unchecked = list(_OF_FORMAT_2) if record.pop("is_format_1") else []
+    unchecked += ["watch"] if record["role"] == "sign_off" else []
+    result["evidence"] = [
+        *(one for one in result.get("evidence", ()) if one["subject"] != "unlisted_files"),
+        *({"subject": subject, "state": "unchecked", "text": _NOT_KEPT} for subject in unchecked),
+    ]
+    result["notices"] = list(map(_notice_of_2, result["notices"]))
+    is_mean = any(notice["code"] == "mean_latency" for notice in result["notices"])
+    if is_mean and (latency := result["figures"].get("latency")):
+        wider = latency | {"high": latency["high"] * (1 + JITTER)}
+        result["figures"] = result["figures"] | {"latency": wider}
+    return record | {"result": result, "role": _RENAMED.get(record["role"], record["role"])}
+
+
+def _plan_of_2(plan: Content) -> Content:
+    """Keep the name of its series. Which files it hashed as scripts was guessed, and is unknown."""
+    del plan["is_format_1"]
+    conditions, name = plan["conditions"], digest(plan["conditions"])
+    adopted = plan.pop("adopted", {})
+    return plan | {
+        "series_name": adopted.get(name, name),
+        "conditions": conditions | ({SCRIPTS: UNKNOWN} if INPUTS in conditions else {}),
+        "notices": list(map(_notice_of_2, plan["notices"])),
+        "is_finished": bool(plan["ending"]),
+    }

@@ -1,0 +1,43 @@
+"""Whether a series of readings is still getting worse."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+_RISE, _LATE_RISE = 0.01, 0.005
+"""The least rise that counts, as a share: over a whole series, and over its later half."""
+_FEWEST_TO_LEVEL = 6
+_SUSPECT, _SURE = 1.5, 4.0
+"""A slope of so many standard errors calls for more readings, or is beyond doubt."""
+
+
+def _fit(values: Sequence[float]) -> tuple[float, float]:
+    """Return the rise from the first reading to the last along a fitted line, and its error.
+
+    Both are shares of the mean.
+    """
+    shares = np.asarray(values) / (float(np.mean(np.abs(values))) or 1.0)
+    steps = np.linspace(-0.5, 0.5, len(values))
+    rise = float(steps @ shares / (steps @ steps))
+    left = shares - shares.mean() - rise * steps
+    return rise, float(np.sqrt(left @ left / max(len(values) - 2, 1) / (steps @ steps)))
+
+
+def keeps_rising(values: Sequence[float], *, surely: bool = False, suspected: bool = False) -> bool:
+    """Tell whether readings rise, and have not been shown to level off.
+
+    A suspicion is enough, since further readings can settle it, unless it must be `surely` so.
+    It is `suspected` already if other evidence says so. Warming has levelled off once the later
+    half of six or more readings is flat, or rises within its scatter and far more slowly.
+    """
+    if len(values) < 2:
+        return suspected
+    errors = _SURE if surely else _SUSPECT
+    rise, error = _fit(values)
+    rises = suspected or rise > max(_RISE, errors * error)
+    if len(values) < _FEWEST_TO_LEVEL:
+        return rises
+    later = values[-max(len(values) // 2, 4) :]
+    late, late_error = _fit(later)
+    keeps_pace = rises and late / (len(later) - 1) > rise / (len(values) - 1) / 3
+    return late > _LATE_RISE and (keeps_pace or late > max(_RISE, errors * late_error))
