@@ -27,8 +27,6 @@ No further measurement clears a `lasting` one. An `incomplete` row lacks its fig
 An `unconfirmed` one has figures, and lacks only a sign-off or a build.
 """
 STAGES: tuple[Stage, ...] = ("lasting", "incomplete", "unconfirmed")
-MOST_REPEATS = 20
-"""A trend that has not levelled off after so many sign-offs in one round is lasting."""
 
 _OF_SIGN_OFF = ("not_signed_off", "not_watched", "other_board", "corner_missing", "interrupted")
 _FOUND_ELSEWHERE = (*BAD_NEWS, "output_differs", "drift")
@@ -106,7 +104,7 @@ def of_measurements(audit: Audit) -> Found:
     """List the blockers of one measured configuration."""
     found: Found = [("lasting", notice) for notice in audit.bad_news]
     for notice in [*_lacking_evidence(audit), *_said_by_trials(audit)]:
-        is_open = notice.code in _OF_SIGN_OFF or (notice.code == "drift" and _may_level(audit))
+        is_open = notice.code in _OF_SIGN_OFF or (notice.code == "drift" and audit.still_warming)
         found.append(("unconfirmed" if is_open else "lasting", notice))
     for corner, own in zip(audit.plan.corners, audit.by_corner, strict=False):
         figures = {name for record in own.basis for name in record.result.figures}
@@ -137,11 +135,6 @@ def _said_by_trials(audit: Audit) -> Iterator[Notice]:
         is_own = notice.effect == "blocker" and notice.code not in _FOUND_ELSEWHERE
         if is_own and bears(notice.code, audit.judged):
             yield notice
-
-
-def _may_level(audit: Audit) -> bool:
-    rising = (own for own in audit.by_corner if audit.trend(own).state == "missing")
-    return all(len(own.latest_repeats) < MOST_REPEATS for own in rising)
 
 
 def _how_to_measure(audit: Audit) -> Notice:

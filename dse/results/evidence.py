@@ -43,6 +43,8 @@ NEEDS: dict[Subject, Need] = {
     "board": Need("board", "other_board"),
     "corners": Need("corners", "corner_missing"),
 }
+_MOST_REPEATS, _MOST_WATCHES = 20, 3
+"""A trend that outlasts so many sign-offs in one round, or so many long runs, is lasting."""
 _BEARS_ON: dict[str, Collection[str]] = {
     "period": ("average_power",),
     **dict.fromkeys(("meter", "frames", "over_range", "over_rating", "uncalibrated"), POWERS),
@@ -125,6 +127,17 @@ class Audit:
                 )
                 return Evidence("steady", "missing", text)
         return Evidence("steady", "checked", "no figure is still getting worse")
+
+    @property
+    def still_warming(self) -> list[History]:
+        """The corners at which it is getting worse, and further sign-offs may show it level off."""
+        return [
+            own
+            for own in self.by_corner
+            if own.sign_offs and self.trend(own).state == "missing"
+            if len(own.latest_repeats) < _MOST_REPEATS
+            if sum(r.result.state("watch") == "checked" for r in own.sign_offs) < _MOST_WATCHES
+        ]
 
     def _current(self, own: History) -> list[Record]:
         return [record for record in own.sign_offs if record.round == self.rounds[record.bench]]

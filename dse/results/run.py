@@ -136,7 +136,7 @@ class Run:
     def blockers(self) -> Blockers:
         measured = []
         for row, one in enumerate(self.audits):
-            shared = one.excused, one.drifting, *one.judged, *one.rounds.values()
+            shared: Hashable = one.excused, one.drifting, *one.judged, *one.rounds.values()
             key: Hashable = row, len(one.history.records), shared
             if key not in self.found:
                 self.found[key] = of_measurements(one)

@@ -5,8 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from dse.judging.verdict import FAIL, judge, require_figures
-from dse.results.blockers import MOST_REPEATS
+from dse.judging.verdict import FAIL, PASS, judge, require_figures
 from dse.results.evidence import drift_in_long_run
 from dse.results.history import History, histories
 from dse.results.plan import Task
@@ -120,12 +119,10 @@ def _of_rival(run: Run, row: int) -> list[Task]:
 
 def _for_trend(run: Run, row: int, bench: str) -> list[Task]:
     """Measure a leader again wherever it is still getting worse, until it levels off or misses."""
-    audit = run.audits[row]
+    warming = run.audits[row].still_warming if run.verdict.standing[row] == PASS else []
     return [
-        replace(repeat(run, row, bench, corner), watch=bool(drift_in_long_run(own)))
-        for corner, own in zip(run.plan.each_corner, audit.by_corner, strict=True)
-        if run.verdict.standing[row] < FAIL and len(own.latest_repeats) < MOST_REPEATS
-        if audit.trend(own).state == "missing"
+        replace(repeat(run, row, bench, own.records[0].corner), watch=bool(drift_in_long_run(own)))
+        for own in warming
     ]
 
 

@@ -213,9 +213,10 @@ class Bench(Measuring):
         try:
             workload = self.context.workload.at(config)
             measurer = Measurer(board, self.meter, workload, self.attempts.reports)
-            taken = measurer.measure(config, depth != "trial")
             if depth == "watch" and self._watch_seconds:
-                taken = measurer.watch(taken, config, self._watch_seconds)
+                taken = measurer.watch(config, self._watch_seconds)
+            else:
+                taken = measurer.measure(config, depth != "trial")
             return taken, _twice(lambda: board.read_back(config))
         except SettingError as error:  # It was right before, so the board restarted or lost it.
             raise CrashError(f"during the run, {error}") from None

@@ -182,8 +182,9 @@ class Measurer:
             taken = replace(taken, notices=(Notice("wide_interval", doubt),))
         return self._with_idle(taken)
 
-    def watch(self, taken: Measurement, config: Config, seconds: float) -> Measurement:
-        """Go on from a sign-off until the board has run for so long: in one run, where it can."""
+    def watch(self, config: Config, seconds: float) -> Measurement:
+        """Run frames for so many seconds: in one run, where the board and the study allow it."""
+        taken = self._take(self._first_schedule(config, 1), config)
         board, schedule = self.board, taken.schedule
         is_limited = "longest_run" in board.settings.model_fields_set
         length = min(seconds, board.settings.longest_run) if is_limited else seconds
@@ -192,7 +193,9 @@ class Measurer:
         if board.takes_frames or board.runs_freely:
             # Frames need not come at the period, so the last run shows how many will fill the time.
             each = max(_OF_FRAMES * taken.seconds / counted, busy, _SHORTEST_FRAME)
-            frames = min(max(math.ceil(length / each), schedule.frames), _MOST_FRAMES)
+            frames = min(
+                max(math.ceil(length / each), schedule.frames, _FEWEST_FRAMES), _MOST_FRAMES
+            )
             slowest = max(each, schedule.frame_seconds)
             schedule = replace(schedule, frames=frames, frame_seconds=slowest)
         runs: list[float] = []
