@@ -136,8 +136,8 @@ class Run:
     def blockers(self) -> Blockers:
         measured = []
         for row, one in enumerate(self.audits):
-            shared: Hashable = one.excused, one.drifting, *one.judged, *one.rounds.values()
-            key: Hashable = row, len(one.history.records), shared
+            shared = one.excused, one.drifting, tuple(one.judged), tuple(one.rounds.values())
+            key = row, len(one.history.records), shared
             if key not in self.found:
                 self.found[key] = of_measurements(one)
             measured.append(self.found[key])

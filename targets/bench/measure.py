@@ -109,9 +109,9 @@ class Measurement:
             if one.trace is not None:
                 traces = [one.trace] if one.idle is None else [one.trace, one.idle]
                 each[one.rail], said = with_resolution(each[one.rail], *traces)
-            if one.trace is not None and self.watched:
-                period = self.schedule.frame_seconds
-                each[one.rail], late = with_late_rise(each[one.rail], one.trace, period)
+            if one.trace is not None and one.seen and self.watched:
+                period, watts = self.schedule.frame_seconds, one.seen.watts
+                each[one.rail], late = with_late_rise(each[one.rail], watts, one.trace, period)
                 said += late
             notices += (notice.after(about(one.rail)) for notice in said)
         unmetered = {

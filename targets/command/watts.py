@@ -112,7 +112,7 @@ def power_figures(
     found, coarse = metering.with_resolution(found, idle, part)
     late: list[Notice] = []
     if sure is not None:
-        found, late = metering.with_late_rise(found, part, inference.mean)
+        found, late = metering.with_late_rise(found, watts, part, inference.mean)
     refuse_stuck(part, None)
     notices = (*watts.notices, *coarse, *late)
     evidence: tuple[Evidence, ...]

@@ -117,7 +117,7 @@ def with_resolution(
 
 
 def with_late_rise(
-    figures: Mapping[str, Figure], trace: Trace, period: float
+    figures: Mapping[str, Figure], watts: Watts, trace: Trace, period: float
 ) -> tuple[dict[str, Figure], list[Notice]]:
     """Let the mean powers of a long run reach up to the level at which it ended.
 
@@ -131,7 +131,7 @@ def with_late_rise(
     if len(levels) < _FEWEST_BLOCKS or not fmean(levels) > 0:
         return dict(figures), []
     late = (levels[n:] for n in range(1, len(levels)) if min(levels[n:]) > 1.01 * max(levels[:n]))
-    more = max(map(fmean, late), default=fmean(levels)) / fmean(levels)
+    more = max([1.0, *(fmean(part) / min(watts.level or math.inf, fmean(levels)) for part in late)])
     means = {n: f for n, f in figures.items() if n in _METERED and kind_of(n).pooling == "mean"}
     wider = {name: replace(figure, high=figure.high * more) for name, figure in means.items()}
     drift = [drift_notice("average_power", levels[0], levels[-1])]
