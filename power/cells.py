@@ -12,6 +12,7 @@ from power.quantities import NUMBER, Unit, find_unit
 DecimalMark = Literal[".", ","]
 MARKS: dict[str | None, DecimalMark] = {"point": ".", "comma": ","}
 WHICH_MARK = "could have decimals or thousands; give --decimal point or --decimal comma"
+FOOTNOTE_MARK = re.compile(r"\*+|†+|[⁰¹²³⁴-⁹]+")
 CLOCK_TIME = re.compile(r"\d:\d\d[:.,]\d|^\d{8}T\d{6}")
 
 _PLAIN = re.compile(NUMBER)

@@ -1,9 +1,11 @@
 """Delimited text as people save it: its encoding, its rows, and the header among its titles."""
 
 import csv
+import gc
 import io
 import logging
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise, zip_longest
@@ -53,11 +55,18 @@ def rows_of(text: str, separator: str) -> list[Row]:
     if separator == " ":
         text = re.sub(r"[ \t]+(?=[\[(])", "\xa0", text).replace("\t", " ")
         text = "\n".join(line.strip() for line in text.split("\n"))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    # A StringIO takes four bytes a character, and most cells of a large table recur.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    gc.disable()  # It would walk through a million rows again and again.
     try:
-        return [[cell.replace("\xa0", " ").strip() for cell in row] for row in reader]
+        if "\xa0" in text:
+            return [[cell.replace("\xa0", " ").strip() for cell in row] for row in reader]
+        return [list(map(sys.intern, map(str.strip, row))) for row in reader]
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: {error}; check its quotes") from None
+    finally:
+        gc.enable()
 
 
 def separator_of(text: str) -> str:

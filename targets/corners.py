@@ -3,12 +3,31 @@
 import re
 import shlex
 
+from power.headers import words_of
 from power.quantities import NUMBER, split
 from targets.knobs import Config, Value, show_config
 
 MAX_CORNERS = 64
 TEMPERATURE, SUPPLY = "temperature", "supply"
 _DEGREES = re.compile(rf"\s*({NUMBER})\s*(?:°|º|deg)?\s*(?:C|℃)\s*", re.IGNORECASE)
+_CONDITIONS = {
+    "specimen": r"(test_)?(board|specimen|dut|unit|lot|wafer|die|pcb|serial|sn|s_n)"
+    r"(_(id|no|nr|num|number|rev|revision|serial|sn|index))*"
+    r"|(chip|device|part|module|mcu)_(id|no|nr|serial|sn|index)(_number)?",
+    SUPPLY: r"((input|bus|board|power|cell)_)?"
+    r"(supply|battery|voltage|volts|v_?(batt?|in|cc|dd|ddio|bus|supply|sys))"
+    r"(_(voltage|level))?(_m?v)?",
+    TEMPERATURE: r"(.+_)?(temp(erature?)?_?[cf]?|ambient|chamber|t_?(a|amb|j|case))(_.+)?",
+}
+"""A core's voltage is left out, since firmware does choose that."""
+
+
+def condition_named(name: str) -> str | None:
+    """Tell whether a knob or a column is named like a specimen, a supply or a temperature."""
+    if re.search(r"[°º] ?[CF]\b|℃|deg ?C|[(\[]C[)\]]", name, re.IGNORECASE):
+        return TEMPERATURE
+    key = "_".join(words_of(name))
+    return next((kind for kind, names in _CONDITIONS.items() if re.fullmatch(names, key)), None)
 
 
 def celsius(value: Value) -> float | None:

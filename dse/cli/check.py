@@ -34,6 +34,7 @@ def check(
     sheet: o.Sheet = None,
     voltage: o.Voltage = None,
     decimal: o.Decimal = None,
+    jitter: o.Jitter = None,
     as_json: Json = False,
 ) -> None:
     """Validate a study, count its work, and prove its bench.
@@ -44,7 +45,9 @@ def check(
     from dse.study.file import load_study
     from dse.study.setup import set_up
 
-    loaded = load_study(study, None, device, o.table_keys(column, cell, sheet, voltage, decimal))
+    loaded = load_study(
+        study, None, device, o.table_keys(column, cell, sheet, voltage, decimal, jitter)
+    )
     setups = {
         n: set_up(one, partial(print, file=sys.stderr)) for n, one in chip_studies(loaded).items()
     }

@@ -52,6 +52,12 @@ Decimal = Annotated[
     str | None,
     typer.Option(metavar="MARK", help="point or comma, for a table that could have either."),
 ]
+Jitter = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SHARE", help="How far a table's worst frame may exceed a mean, like 20%."
+    ),
+]
 At = Annotated[
     list[str] | None,
     typer.Option(metavar="CORNER=VALUE", help="Where an operator has put the bench. Repeatable."),
@@ -92,11 +98,12 @@ def table_keys(
     sheet: str | None,
     voltage: str | None,
     decimal: str | None,
+    jitter: str | None = None,
 ) -> dict[str, Any]:
     """Return the flags that were given, as keys of a table's [target]."""
     columns = pairs(column, "--column", last=True)
     keys = {"columns": columns, "sheet": sheet, "voltage": voltage, "decimal": decimal}
-    keys["cells"] = pairs(cell, "--cell", last=True)
+    keys |= {"cells": pairs(cell, "--cell", last=True), "jitter": jitter}
     return {key: value for key, value in keys.items() if value}
 
 

@@ -33,6 +33,7 @@ def run(
     sheet: o.Sheet = None,
     voltage: o.Voltage = None,
     decimal: o.Decimal = None,
+    jitter: o.Jitter = None,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Try the run's failed trials again.")
     ] = False,
@@ -59,7 +60,7 @@ def run(
         out, trials, seed, sampler.lower(), storage, bench, retry_failed, o.pairs(at, "--at")
     )
     loaded = load_study(
-        study, overrides, device, o.table_keys(column, cell, sheet, voltage, decimal)
+        study, overrides, device, o.table_keys(column, cell, sheet, voltage, decimal, jitter)
     )
     try:
         with reporting(trials) as progress:

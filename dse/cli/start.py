@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from dse.cli.options import Sheet
 from dse.cli.output import Json, print_json
 from power.errors import InputError, choices_hint
 from power.quantities import parse, show
@@ -32,6 +33,11 @@ _METER_FAULTS: dict[str, dict[str, Any]] = {
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
     example: Annotated[str, typer.Option(metavar="NAME", help="Which study.")] = "audio",
+    table: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="FILE", help="Draft a study of this table instead."),
+    ] = None,
+    sheet: Sheet = None,
     listing: Annotated[bool, typer.Option("--list", help="Only list the examples.")] = False,
 ) -> None:
     """Write a commented study that runs as it is."""
@@ -40,8 +46,15 @@ def init(
     if listing:
         _print_names(examples())
         return
-    written = copy_example(example.lower(), folder)
-    print(f"Wrote {', '.join(map(str, written))}")
+    if table:
+        from dse.study.draft import write_draft
+
+        path, doubts = write_draft(table, sheet, folder)
+        print(f"Wrote {path}; add a budget, and check the columns ({doubts} marked CHECK)")
+    elif sheet:
+        raise InputError("--sheet: chooses a table of the file that --from names; give that too")
+    else:
+        print(f"Wrote {', '.join(map(str, copy_example(example.lower(), folder)))}")
     print(f"Next: dse run {shlex.quote((folder / 'study.toml').as_posix())}")
 
 

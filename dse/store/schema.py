@@ -57,7 +57,7 @@ class _Notice(Stored):
     @field_validator("code")
     @classmethod
     def _retired_is_a_note(cls, code: str) -> str:
-        return "note" if code in ("idle_knob", "workload_not_added") else code
+        return "note" if code in ("idle_knob", "knob_like_corner", "workload_not_added") else code
 
 
 class _Knob(Stored):

@@ -11,18 +11,20 @@ from typing import Any
 
 from power import process
 from power.errors import InputError, choices_hint
-from power.notice import Notice
 from power.settings import Seconds, Section, read_section
-from targets.corners import MAX_CORNERS, SUPPLY, TEMPERATURE, celsius, meaning, volts
+from targets.corners import (
+    MAX_CORNERS,
+    SUPPLY,
+    TEMPERATURE,
+    celsius,
+    condition_named,
+    meaning,
+    volts,
+)
 from targets.knobs import Config, Knob, Value, is_own
 from targets.trial.template import EVERYWHERE, Commands, check_placeholders, fill, words_of
 
 _TAKEN = ("image", "model", "bundle", "frames", "warmup", "period", "tcp_port", *EVERYWHERE)
-_LIKE_A_CORNER = re.compile(
-    r"((^|_)(board|specimen|dut|unit|lot|serial|supply|battery|vbat|vin|vcc|vdd|temp|temperature)"
-    r"(_voltage)?|^(input_)?voltage)(_(id|no|number|rev|v|mv|c))?$"
-)
-"""A core's voltage is left out, since firmware does choose that."""
 _QUANTITIES: dict[str, tuple[Callable[[Value], Value | None], float, str]] = {
     TEMPERATURE: (celsius, -273.15, "85 C"),
     SUPPLY: (volts, 0.0, "3.6 V"),
@@ -32,6 +34,7 @@ _QUANTITIES: dict[str, tuple[Callable[[Value], Value | None], float, str]] = {
 class _Means(Section):
     reach: dict[str, Commands] = {}
     timeout: Seconds = 4 * 3600.0
+    chosen: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Corners:
     commands: Mapping[str, Commands] = field(default_factory=dict)
     """These bring the board to a value of a name, and return once it is there."""
     timeout: float = _Means().timeout
+    chosen: tuple[str, ...] = ()
+    """These knobs are named like corners, and the user says that they are settings."""
 
     @property
     def names(self) -> list[str]:
@@ -71,7 +76,7 @@ def read_corners(table: Mapping[str, Any], where: str) -> Corners:
     named = ((name, item) for name, item in table.items() if name not in keys)
     knobs = tuple(_knob(name, item, f"{where}: corners.{name}") for name, item in named)
     _refuse_too_many(knobs, where)
-    corners = Corners(knobs, means.reach, means.timeout)
+    corners = Corners(knobs, means.reach, means.timeout, means.chosen)
     for name, commands in means.reach.items():
         if name not in corners.names:
             hint = choices_hint(name, corners.names)
@@ -125,14 +130,16 @@ def _spelt(value: Value, column: Knob) -> Value:
     return next(filter(is_same, column.values), value)
 
 
-def corners_among(knobs: tuple[Knob, ...], of_table: bool) -> list[Notice]:
-    """Point out the knobs that look like something that no product can choose."""
-    names = (k.name for k in knobs if len(k.values) > 1 and _LIKE_A_CORNER.search(k.name.lower()))
-    return [
-        Notice(
-            "knob_like_corner",
-            f"{name} is a knob here, so its best value is picked. If the product must work at all "
-            f"of them, {f'give --column {name}=corner' if of_table else 'move it to [corners]'}.",
-        )
-        for name in names
-    ]
+def refuse_conditions(knobs: tuple[Knob, ...], corners: Corners, where: str) -> None:
+    """Refuse a knob that is named like something that no product can choose."""
+    names = [knob.name for knob in knobs]
+    for name in set(corners.chosen) - set(names):
+        raise InputError(f"{where}: corners.chosen: {name} is no knob; {choices_hint(name, names)}")
+    for knob in knobs:
+        condition = condition_named(knob.name)
+        if condition and len(knob.values) > 1 and knob.name not in corners.chosen:
+            raise InputError(
+                f"{where}: space.{knob.name}: a product cannot choose its {condition}, so move "
+                "this line to [corners], where the worst value is judged; if it really is a "
+                f'setting, write chosen = ["{knob.name}"] under [corners]'
+            )

@@ -37,7 +37,7 @@ def copy_example(name: str, folder: Path) -> list[Path]:
         contents |= {Path("agent", path.name): path.read_bytes() for path in agent}
     contents[Path("study.toml")] = _BORROWED.sub(r'"\2', study.replace(_AGENT, "agent")).encode()
     if folder.is_file():
-        raise InputError(f"{folder}: is a file; give a folder")
+        raise InputError(f"{folder}: is a file; give a folder, and name a table with --from")
     outputs = Outputs()
     for path, content in contents.items():
         outputs.add(folder / path, content, [checksum(content)])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dse.space import Space
-from dse.study.corners import as_in_table, corners_among
+from dse.study.corners import as_in_table, refuse_conditions
 from dse.study.file import Study
 from dse.study.knobs import KnobReader, offered_beside, within
 from dse.study.rows import completed
@@ -101,13 +101,13 @@ def set_up(study: Study, say: Callable[[str], None]) -> Setup:
     corners = study.corners.listed
     if both := set(study.corners.names) & {knob.name for knob in space.knobs}:
         raise InputError(f"{where}: corners.{min(both)}: is a knob too; keep it in one place")
+    refuse_conditions(space.knobs, study.corners, where)
     if corners and study.device and study.kind.computes:
         reasons = [beyond_profile(study.device, corner, corners[0]) for corner in corners]
         if all(reasons):
             raise InputError(f"{where}: corners: {reasons[0]}; add that to a copy of the profile")
     costs = model.costs(space.knobs) if model else None
     notices = [Notice("costs", note) for note in (costs.notes if costs else ())]
-    notices += corners_among(space.knobs, of_table=False)
     return Setup(study, space, model, costs, tuple(notices), corners=corners)
 
 
@@ -120,7 +120,10 @@ def _of_table(
     assert isinstance(study.target, TableSettings)
     sample_rate = None if study.workload.hop else study.workload.sample_rate
     period = study.workload.one_period or study.budget.ceiling("latency")
-    table = read_table(study.target, period, sample_rate, study.corners.names)
+    chosen = dict.fromkeys(study.corners.chosen, "knob")
+    settings = study.target.model_copy(update={"columns": chosen | study.target.columns})
+    needed = [limit.figure for limit in study.budget.limits] + [study.budget.aim or ""]
+    table = read_table(settings, period, sample_rate, study.corners.names, needed)
     for line in table.readings:
         say(line)
     corners: tuple[Config, ...] = ()
@@ -144,5 +147,5 @@ def _of_table(
     rows = [layer.take(kept) for layer in layers]
     costs = model.costs(offered) if model else None
     space = Space(knobs, rules, rows[0].batch.codes)
-    notices = (*(() if kept.all() else (outside,)), *corners_among(knobs, of_table=True))
+    notices = () if kept.all() else (outside,)
     return Setup(study, space, model, costs, notices, table, rows, offered, corners)

@@ -15,8 +15,8 @@ from power.quantities import Dimension
 from targets.costs import RESERVED_PARTS
 from targets.device import SPREADS, Basis
 from targets.knobs import LAYOUTS, Config, Value, knobs_with
-from targets.table.fields import Field
-from targets.table.sheet import TOTALS, Subject, open_sheet
+from targets.sheets.fields import Field
+from targets.sheets.sheet import TOTALS, Subject, open_sheet
 from targets.tomlfile import MAX_BYTES
 
 MAX_ROWS = 2000

@@ -1,16 +1,22 @@
-"""The figures that a table does not state, but that follow from those that it does."""
+"""The figures that follow from those that a table states, and the ones that cannot all be true."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from targets.figures import base_of, on_rail, rail_of
-from targets.knobs import Floats
+from targets.figures import base_of, label, on_rail, rail_of
+from targets.knobs import Floats, Mask
 from targets.rails import summed
 from targets.result import Column, duty_cycled
 
+Columns = dict[str, Column]
+_DUTY_CYCLED = "active_power during the latency, sleep_power for the rest of the period (estimated)"
+_ORDER = ("sleep_power", "average_power", "active_power", "peak_power")
 _ROUNDED = 1.02
+_CONTRADICTORY = 1.25
+"""Figures that are measured apart may disagree by this factor."""
 
 
 def _sum(a: Column, b: Column) -> Column:
@@ -31,75 +37,56 @@ def _quotient(a: Column, b: Column) -> Column:
     return _product(a, Column(1 / b.value, 1 / b.high, 1 / np.maximum(b.low, 1e-15), b.provenance))
 
 
-def _reciprocal(rate: Column, seconds: float) -> Column:
-    value = np.where(rate.value > 0, 1 / rate.value, np.nan)
-    inverse = Column(value, 1 / rate.high, 1 / np.maximum(rate.low, 1e-15), rate.provenance)
-    return inverse.times(seconds)
-
-
-def derive(
-    columns: dict[str, Column],
-    period: Floats | float | None,
-    rate: tuple[str, float] | None,
-    added: Mapping[str, float],
-) -> list[str]:
-    """Add what follows from the other figures, where it is not stated, and say how.
-
-    `rate` names the figure that counts inferences, and the seconds in which it does.
-    `added` names the metrics that the latency lacks, each with its unit in seconds.
-    """
-    readings: list[str] = []
-
-    def fill(name: str, formula: Callable[..., Column], how: str, *inputs: str) -> None:
-        readings.extend(_fill(columns, name, formula, how, inputs))
-
-    if rate and not columns.keys() & {"latency", "inference"}:
-        how = f"{rate[1]:g} / {rate[0]}, which is a mean and not the worst"
-        fill("inference", partial(_reciprocal, seconds=rate[1]), how, rate[0])
-    if "latency" not in columns and "wake" in columns:
-        fill("latency", _sum, "inference + wake", "inference", "wake")
-    elif "latency" not in columns:
-        fill("latency", lambda inference: inference, "inference", "inference")
-    elif "inference" not in columns:
-        fill("inference", _difference, "latency - wake", "latency", "wake")
-    elif (longer := columns["inference"].value > 1.01 * columns["latency"].value).any():
-        # One is then a mean and the other the worst.
-        columns["latency"] = columns["latency"].patched(longer, columns["inference"])
-        readings.append("latency = inference, where that is longer")
-    rails = list(filter(None, dict.fromkeys(map(rail_of, columns))))
-    time = "inference" if "inference" in columns else "latency"
-    for rail in [*rails, ""]:
-        active, energy = on_rail(rail, "active_power"), on_rail(rail, "energy")
-        fill(energy, _product, f"{active} x {time}", active, time)
-        fill(active, _quotient, f"{energy} / {time}", energy, time)
-    for name, scale in added.items() if "latency" in columns else ():
-        columns["latency"] = _sum(columns["latency"], columns[name].times(scale))
-        readings.append(f"{name} is added to the latency")
-    how = "active_power during the latency, sleep_power for the rest of the period (estimated)"
-    for rail in [*rails, ""]:
-        inputs = ("latency", on_rail(rail, "active_power"), on_rail(rail, "sleep_power"))
-        if period is not None:
-            fill(on_rail(rail, "average_power"), partial(duty_cycled, period=period), how, *inputs)
-    return readings + _add_rails(columns, rails)
-
-
 def _fill(
-    columns: dict[str, Column],
-    name: str,
-    formula: Callable[..., Column],
-    how: str,
-    inputs: tuple[str, ...],
+    columns: Columns, name: str, formula: Callable[..., Column], how: str, *inputs: Column | None
 ) -> list[str]:
-    if not columns.keys() >= set(inputs):
+    """Work out a figure where it is blank, if there are all of its inputs, and say how."""
+    if not all(inputs):
         return []
-    found, stated = formula(*(columns[one] for one in inputs)), columns.get(name)
+    found, stated = formula(*inputs), columns.get(name)
     if stated and not (np.isnan(stated.value) & ~np.isnan(found.value)).any():
         return []
     columns[name] = stated.patched(np.isnan(stated.value), found) if stated else found
     return [f"{name} = {how}{', where it is blank' if stated else ''}"]
 
 
-def _add_rails(columns: dict[str, Column], rails: list[str]) -> list[str]:
+def derive_times(columns: Columns, added: Mapping[str, Column]) -> list[str]:
+    """Complete the latency and the inference time, and say how. `added` are further times."""
+    latency, inference, wake = map(columns.get, ("latency", "inference", "wake"))
+    readings = []
+    if not latency and wake:
+        readings = _fill(columns, "latency", _sum, "inference + wake", inference, wake)
+    elif not latency:
+        readings = _fill(columns, "latency", lambda time: time, "inference", inference)
+    elif not inference:
+        readings = _fill(columns, "inference", _difference, "latency - wake", latency, wake)
+    elif (longer := inference.value > 1.01 * latency.value).any():
+        columns["latency"] = latency.patched(longer, inference)
+        readings = ["latency = inference, where that is longer"]
+    for name, time in added.items() if "latency" in columns else ():
+        columns.setdefault("inference", columns["latency"])
+        columns["latency"] = _sum(columns["latency"], time)
+        readings.append(f"{name} is added to the latency")
+    return readings
+
+
+def derive_powers(columns: Columns, times: Columns, period: Floats | float | None) -> list[str]:
+    """Complete the powers and energies from these usual times, and say how."""
+    rails = list(filter(None, dict.fromkeys(map(rail_of, columns))))
+    time = "inference" if "inference" in times else "latency"
+    busy, readings = times.get(time), []
+    for rail in [*rails, ""]:
+        watts, work = on_rail(rail, "active_power"), on_rail(rail, "energy")
+        readings += _fill(columns, work, _product, f"{watts} x {time}", columns.get(watts), busy)
+        readings += _fill(columns, watts, _quotient, f"{work} / {time}", columns.get(work), busy)
+        if period is not None:
+            name, formula = on_rail(rail, "average_power"), partial(duty_cycled, period=period)
+            powers = columns.get(watts), columns.get(on_rail(rail, "sleep_power"))
+            readings += _fill(columns, name, formula, _DUTY_CYCLED, times.get("latency"), *powers)
+    return readings + _add_rails(columns, rails)
+
+
+def _add_rails(columns: Columns, rails: list[str]) -> list[str]:
     """A total that the table states may hold further rails, but never less than these."""
     each = {r: {base_of(n): c for n, c in columns.items() if rail_of(n) == r} for r in rails}
     totals = summed(each) if rails else {}
@@ -110,3 +97,21 @@ def _add_rails(columns: dict[str, Column], rails: list[str]) -> list[str]:
         is_short = np.isnan(stated.value) | (least > _ROUNDED * stated.high)
         columns[name] = stated.patched(is_short, total)
     return [f"{name} = the sum over {', '.join(rails)}, unless more is stated" for name in totals]
+
+
+def contradictions(
+    columns: Columns, times: Columns, period: Floats | float | None
+) -> Iterator[tuple[Mask, str, tuple[str, ...]]]:
+    """Yield the rows in which figures cannot all be true, why not, and which are to blame."""
+    energy, active, average = map(columns.get, ("energy", "active_power", "average_power"))
+    time = times.get("inference") or times.get("latency")
+    for lower, upper in pairwise(name for name in _ORDER if name in columns):
+        rows = columns[lower].low > _CONTRADICTORY * columns[upper].high
+        yield rows, f"the {label(lower)} is above the {label(upper)}", (upper, lower, "energy")
+    if energy and active and time:
+        spent = _product(active, time)
+        rows = np.maximum(energy.low / spent.high, spent.low / energy.high) > _CONTRADICTORY
+        yield rows, "the energy is not the active power times the time", ("energy", "active_power")
+    if energy and average and time and period is not None:
+        rows = energy.low / np.maximum(period, time.high) > _CONTRADICTORY * average.high
+        yield rows, "the average power is less than the energy of a period", ("average_power",)

@@ -1,385 +1,217 @@
-"""Settles what every column means: by the user's map, by its header, or by its values."""
+"""Settles which column gives which figure, and asks where the headers leave that open."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from power.cells import number, numeral
-from power.errors import InputError, choices_hint
-from power.headers import header_of
-from power.quantities import Unit, find_unit, split
-from targets.corners import TEMPERATURE, celsius
-from targets.figures import FIGURES, base_of, is_metric, on_rail, rail_of, unit_of
-from targets.knobs import CLOCKS, KNOBS
-from targets.table import vocabulary
-from targets.table.fields import VERSIONS, Field
-from targets.table.outcomes import are_verdicts
-from targets.table.timing import seconds_of
-from targets.table.vocabulary import CONVERTED, Meaning, guess, knob, lacking_unit, metric, slug
+from power.errors import InputError
+from power.headers import word_set
+from targets.figures import FIGURES, base_of, is_metric, kind_of, unit_of
+from targets.knobs import CLOCKS
+from targets.sheets.fields import Field
+from targets.sheets.questions import Answer, Question, ask
+from targets.table.grammar import parse
+from targets.table.roles import COUNTS, Meanings, metric, seconds_of, usual_unit
 
-Meanings = dict[Field, Meaning]
-
-_WORDS = (*FIGURES, "period", *KNOBS, "backend")
-_BEST_CASE = {"min", "min.", "minimum", "best"}
-_SWITCH = {"on", "off", "enabled", "disabled"}
-_FLAG = {"yes", "no", "true", "false"}
-_SCATTER = 1.1
-_SWEPT_DEGREES = 10
-_TEMPERATURE = re.compile(
-    r"(?<![a-z])(temp(erature?)?_?[cf]?|ambient|chamber|t_?(a|amb|j|case))(?![a-z])"
-    r"|[°º] ?[CF]\b|℃|deg ?C|[(\[]C[)\]]",
-    re.IGNORECASE,
-)
-_TYPICAL = {"mean", "avg", "average", "median", "p50", "typical"}
+_TIMES = {"latency", "inference"}
+_ALIKE = (_TIMES, {"active_power", "average_power"})
+_SPREADS = ("min", "sd", "spread")
+_STAGE = re.compile(r"(pre|post)(proc|process|processing)?|nms|mfcc|features?")
+_TOTALS = word_set("total end e2e overall")
 
 
-def settle(fields: Sequence[Field], stated: Mapping[Field, str]) -> Meanings:
-    meanings = {
-        field: replace(_stated(field, stated[field]), stated=True)
-        if field in stated
-        else _stated(field, field.header.name)
-        if rail_of(field.header.name.lower().replace(" ", "_")) and field.unit
-        else _guessed(field)
-        for field in fields
-    }
-    _one_column_a_figure(meanings)
-    _which_power(meanings)
-    _by_values(meanings)
-    _swept_temperatures(meanings)
-    _keep_apart(meanings)
-    names = Counter((m.role, m.name, m.variant) for m in meanings.values() if m.name)
+def settle_figures(meanings: Meanings, needed: Collection[str]) -> None:
+    """Give each column that is or could be a figure its meaning. `needed` are the budget's."""
+    _pair_ends(meanings)
+    _lone_statistics(meanings)
+    ask([*_totals(meanings), *_unnamed(meanings)])
+    _lone_statistics(meanings)
+    ask(_unclear(meanings, needed))
+    ask(_rivals(meanings))
+    ask(_missing_latency(meanings, needed))
+
+
+def _given(meanings: Meanings) -> set[str]:
+    """Return the figures that some column gives, apart from a mere spread."""
+    return {m.name for m in meanings.values() if m.role == "figure" and m.statistic not in _SPREADS}
+
+
+def _powers_left(meanings: Meanings) -> list[str]:
+    left = [name for name in ("active_power", "average_power") if name not in _given(meanings)]
+    return left[::-1] if any(m.name == "period" for m in meanings.values()) else left
+
+
+def _pair_ends(meanings: Meanings) -> None:
+    """Read `latency_ms_low` and `latency_ms_high` as the ends of the interval of `latency_ms`."""
+    figures = {f.header.text: m for f, m in meanings.items() if m.role == "figure"}
+    for field in meanings:
+        base, _, end = field.header.text.rpartition("_")
+        if end in ("low", "high") and base in figures and meanings[field].role != "ignore":
+            meanings[field] = replace(figures[base], statistic=end)
+
+
+def _lone_statistics(meanings: Meanings) -> None:
+    """Give a column like `max [ms]` or `std` to the figure on its left."""
+    last = ""
     for field, meaning in meanings.items():
-        if names[meaning.role, meaning.name, meaning.variant] > 1:
-            other = f"{'knob' if meaning.role == 'knob' else 'metrics'}.other_{slug(field.header)}"
-            raise field.ask(f"is one of two that give {meaning.name}", other, "ignore")
-    if not any(meaning.role == "figure" for meaning in meanings.values()):
-        likeliest = max(
-            fields, key=lambda f: (bool(f.numerals), _looks_measured(f), f.header.index)
-        )
-        raise likeliest.ask(
-            "is no result by its name, and nor is any other",
-            vocabulary.likely_timing(likeliest.header),
-        )
-    return meanings
+        is_unitless = meaning.role == "extra" and not meaning.unit
+        if meaning.statistic and last and (is_unitless or meaning.name == unit_of(last)[1] != last):
+            role = "unclear" if is_unitless else meaning.role
+            meanings[field] = meaning = replace(meaning, role=role, name=last)
+        if meaning.role == "figure":
+            last = meaning.name if base_of(meaning.name) in FIGURES else ""
 
 
-def corner_column(fields: Sequence[Field], name: str) -> Field:
-    """Find the column of one of the study's corners."""
-    found = [field for field in fields if name.lower() in (slug(field.header), *field.header.words)]
-    if name == TEMPERATURE and not found:
-        found = [field for field in fields if _is_temperature(field)]
-    found = [field for field in found if field.header.name.lower() == name.lower()] or found
-    if len(found) != 1:
-        raise InputError(
-            f"corners.{name}: no one column has this name; name the corner after its column"
-        )
-    if name == TEMPERATURE and {"f", "k", "fahrenheit", "kelvin"} & set(found[0].header.words):
-        raise InputError(
-            f'corners.{name}: is in C, and "{found[0].header.text}" is not; convert it'
-        )
-    return found[0]
+def _totals(meanings: Meanings) -> Iterator[Question]:
+    """Ask about a time or an energy that could be that of a whole run."""
+    counts = [f for f, m in meanings.items() if COUNTS & {*f.header.words} and m.role == "extra"]
+    is_timed, is_run = _given(meanings) & _TIMES, any(one.per for one in meanings.values())
+    for field, meaning in meanings.items():
+        said, name = {*field.header.words}, meaning.name
+        is_of_one = meaning.statistic or parse(field.header, field.unit).inferences
+        if meaning.role != "figure" or meaning.stated or is_of_one or not meaning.unit:
+            continue
+        is_long = said & word_set("duration elapsed total") or meaning.unit.symbol == "s"
+        is_total = (name == "energy" and is_run) or (name == "latency" and "total" in said)
+        if (counts and is_total) or (name == "time" and not is_timed and (counts or is_long)):
+            name = "latency" if name == "time" else name
+            options = [*(f"{name} per {one.alias}" for one in counts[:1]), name]
+            problem = "could be that of one inference, or of a whole run"
+            yield field.question(problem, *options[:: 1 if is_long or is_total else -1], "metric")
 
 
-def has_results(field: Field) -> bool:
-    meaning = guess(field.header, field.unit)
-    is_figure = meaning.role == "figure" and not is_metric(meaning.name)
-    return bool(field.numerals and (is_figure or lacking_unit(field.header) or _is_rate(field)))
-
-
-def _is_rate(field: Field) -> bool:
-    units = {parts.unit for parts in field.numerals} - {"", "k", "K"}
-    return bool(field.numerals) and any(map(vocabulary.is_rate, units or [field.header.text]))
-
-
-def rate_seconds(field: Field) -> float | None:
-    """Return the time in which a column counts, by its cells or its header, unless it is 1 s."""
-    units = {parts.unit for parts in field.numerals} - {"", "k", "K"}
-    times = set(map(seconds_of, units or [field.header.text]))
-    if len(times) > 1:
-        raise field.ask("has rates in several units, and needs one", "ignore")
-    return times.pop()
-
-
-def _stated(field: Field, text: str) -> Meaning:
-    said, _, condition = text.strip().partition(" at ")
-    unit = field.unit or guess(field.header, None).unit
-    if said.endswith(("]", ")")):
-        header = header_of(0, said)
-        said, unit = header.name, header.unit or unit
-    name = said.lower().replace("-", "_").replace(" ", "_")
-    plain = {
-        "ignore": Meaning("note"),
-        "metric": metric(field.header),
-        "rate": replace(metric(field.header), is_rate=True, rank=99),
-        "add": replace(metric(field.header), unit=unit, is_added=True),
-        "knob": knob(field.header),
-        "corner": replace(knob(field.header), is_corner=True),
-        "status": Meaning("status"),
-        "failure": Meaning("fault"),
-    }
-    if name in ("latency", "inference") and (_is_rate(field) or rate_seconds(field)):
-        name = "rate"
-    if name == "add" and not (unit and unit.dimension == "time"):
-        raise field.ask("needs a unit of time to be added", "add [ms]", "metric")
-    if name == "variant":
-        if (guessed := guess(field.header, unit)).role != "figure" or is_metric(guessed.name):
-            raise field.ask("needs a unit to be a variant", "variant [ms]")
-        return replace(guessed, backend=field.header.name, repeat="", is_variant=True)
-    if name in plain:
-        return plain[name]
-    if is_metric(name):
-        return Meaning("figure", said, field.header.unit, rank=99)
-    if name.startswith("corner."):
-        return Meaning("knob", said.partition(".")[2], field.header.unit, is_corner=True)
-    if name.startswith(("backend.", "knob.")) or name in {*KNOBS, "backend"} - set(CLOCKS):
-        return Meaning("knob", said.removeprefix("knob."), field.header.unit)
-    if rail := rail_of(name):
-        meaning = _stated_quantity(field, base_of(name), unit, condition)
-        return replace(
-            meaning, name=on_rail(said.split(".")[1] if rail_of(said) else rail, meaning.name)
-        )
-    if name not in _WORDS:
-        hint = choices_hint(name, [*_WORDS, *plain, "variant", "fill"])
-        raise InputError(f'--column "{field.header.text}": {text} is no meaning; {hint}')
-    return _stated_quantity(field, name, unit, condition)
-
-
-def _stated_quantity(field: Field, name: str, unit: Unit | None, condition: str) -> Meaning:
-    symbol, dimension, _ = unit_of("latency" if name == "period" else name)
-    if name in CLOCKS:
-        symbol, dimension = "MHz", "frequency"
-    if dimension and not (unit and unit.dimension in (dimension, CONVERTED.get(dimension))):
-        raise field.ask(f"needs a unit of {dimension}", f"{name} [{symbol}]")
-    if name in CLOCKS:
-        return Meaning("knob", name, unit)
-    meaning = Meaning("period" if name == "period" else "figure", name, unit, rank=99)
-    found = split(condition)
-    fits = found and meaning.converts("cycles" if found[1].dimension == "frequency" else "current")
-    if condition and not (found and fits and found[1].dimension in ("frequency", "voltage")):
-        raise InputError(f"--column: at {condition}: cycles are at a clock, a current at a voltage")
-    return replace(meaning, at=abs(found[0]) if found else None)
-
-
-def _check_unit(field: Field) -> None:
-    """Ask for the unit of a quantity. One that is written but not known cannot be guessed at."""
-    if not (usual := lacking_unit(field.header)):
-        return
-    name = guess(field.header, find_unit(usual)).name
-    likely = ("active_power", "average_power") if name == "power" else (name,)
-    symbol = "UNIT" if field.header.name.endswith("]") else usual
-    options = [f"{one} [{symbol}]" for one in likely if one in _WORDS]
-    options.insert(0 if vocabulary.is_of_a_peripheral(field.header) else len(options), "knob")
-    raise field.ask(f"has no unit that is known, such as {usual}", *options)
-
-
-def _guessed(field: Field) -> Meaning:
-    header, numeric = field.header, bool(field.numerals)
-    if not header.text:
-        if field.beyond and numeric:
-            raise field.ask(
-                "has numbers beyond the last header (if commas are both separator and decimal "
-                "mark, save the table with semicolons)",
-                "knob",
-                "ignore",
+def _unnamed(meanings: Meanings) -> Iterator[Question]:
+    """Settle the columns that say only `time` or `power`."""
+    is_timed, left = _given(meanings) & _TIMES, _powers_left(meanings)
+    for field, meaning in meanings.items():
+        if meaning.role != "figure" or meaning.name not in ("time", "power"):
+            continue
+        if meaning.name == "time":
+            is_further = is_timed and not meaning.statistic
+            meanings[field] = (
+                replace(meaning, role="unclear") if is_further else replace(meaning, name="latency")
             )
-        labels = not numeric and all(field.cells) and not field.beyond
-        return Meaning("unknown", "name") if labels else Meaning("note")
-    if field.is_remark:
-        return Meaning("note")
-    if VERSIONS & set(header.words) and not field.unit:
-        return knob(header)
-    unit, units = field.unit, {parts.unit for parts in field.numerals} - {""}
-    meaning = guess(header, unit)
-    if meaning.role != "knob" and all(cell.lower() in _SWITCH for cell in field.cells):
-        return knob(header)
-    if _is_rate(field) and meaning.role != "knob":
-        return replace(metric(header), is_rate=True)
-    if meaning.role == "unknown" and numeric and not unit and "dBm" not in units:
-        _check_unit(field)
-    is_flag = not numeric or (
-        {parts.digits for parts in field.numerals} <= {"0", "1"} and not units
+        elif len(left) < 2:
+            meanings[field] = replace(meaning, name=left[0]) if left else metric(field)
+        elif meaning.statistic not in _SPREADS:
+            problem = "could be the power during inference, or its average over whole periods"
+            yield field.question(problem, *left)
+
+
+def _unclear(meanings: Meanings, needed: Collection[str]) -> Iterator[Question]:
+    """Ask about each header that lacks a unit, or has words that could change its figure."""
+    given, offered = _given(meanings), set()
+    has_total = given >= _TIMES or any(
+        m.role == "figure" and m.name == "latency" and _TOTALS & {*f.header.words}
+        for f, m in meanings.items()
     )
-    if meaning.role == "fault" and not (is_flag or vocabulary.is_count(header)):
-        return metric(header)
-    if meaning.role == "status" and not (is_flag or "status" in header.words):
-        return Meaning("unknown", slug(header))
-    if meaning.role == "unknown" and are_verdicts(field):
-        return Meaning("status")
-    if field.sample and not numeric and not unit and meaning == metric(header):
-        # Such as `AUC: 0.86`, which is no setting although it is text.
-        quoted = all(re.search(r"\d\.\d|\d ?%", cell) for cell in field.sample)
-        return Meaning("note") if quoted else Meaning("unknown", slug(header))
-    return meaning
-
-
-def _one_column_a_figure(meanings: Meanings) -> None:
-    claims = defaultdict(list)
-    for field, meaning in meanings.items():
-        if meaning.role == "figure" and not is_metric(meaning.name):
-            claims[meaning.name].append(field)
-    for name, fields in claims.items():
-        ranks = {field: meanings[field].rank for field in fields}
-        kinds = {meanings[field].variant for field in fields}
-        if 1 < len(kinds) == len(fields) and ("", "") not in kinds:
-            continue  # A column for each backend, or for each repeat.
-        best = [field for field in fields if ranks[field] == max(ranks.values())]
-        # Beside an inference time, only a column that says so is the latency.
-        if name == "latency" and "inference" in claims and max(ranks.values()) < 4:
-            best = []
-        if len(best) > 1:
-            best.sort(key=lambda field: bool(_TYPICAL & set(field.header.words)))
-            rival = f'and "{best[1].header.text}" could both be the {name.replace("_", " ")}'
-            each = " ".join(f'--column "{one.alias}=variant"' for one in best)
-            error = best[0].ask(rival, "active_power" if name == "power" else name, "metric")
-            advice = f"if each is of another build or processor, give {each}"
-            if (
-                base := ("average_power" if name == "power" else name)
-                if "power" in name or name == "energy"
-                else ""
-            ):
-                each = " ".join(
-                    f'--column "{one.alias}=rails.{slug(one.header)}.{base}"' for one in best
-                )
-                advice += f"; if each is a rail, to be added up, {each}"
-            raise InputError(f"{error}; {advice}")
-        for field in fields:
-            if field in best:
-                meanings[field] = replace(meanings[field], backend="", repeat="")
-            elif name == "latency" and ranks[field] == 1:  # This time may be a setting.
-                meanings[field] = Meaning("unknown", slug(field.header), field.unit)
+    for field, meaning in [(f, m) for f, m in meanings.items() if m.role == "unclear"]:
+        likeliest = {"time": "latency", "power": [*_powers_left(meanings), "active_power"][0]}
+        name = likeliest.get(meaning.name, meaning.name)
+        is_stage = name in _TIMES and any(map(_STAGE.fullmatch, field.header.words))
+        if kind_of(name).source == "build" and name not in set(needed) - given:
+            meanings[field] = metric(field, "extra")
+        elif not meaning.unit:
+            yield _lacking_unit(field, meanings, name)
+        elif is_stage or (meaning.name == "time" and given & _TIMES):
+            if has_total or meaning.statistic in _SPREADS or ("latency" in given and not is_stage):
+                meanings[field] = metric(field, "extra")
             else:
-                meanings[field] = metric(field.header)
-
-
-def _which_power(meanings: Meanings) -> None:
-    """A column that only says `power` is told by the columns beside it, or else asked about."""
-    taken = {meaning.name for meaning in meanings.values()}
-    free = [name for name in ("average_power", "active_power") if name not in taken]
-    for field, meaning in meanings.items():
-        if meaning.role == "figure" and meaning.name == "power":
-            if len(free) == 2 and "period" not in taken:
-                doubt = "could be the power during inference, or its average over whole periods"
-                raise field.ask(doubt, "active_power", "average_power")
-            if free and vocabulary.is_of_a_peripheral(field.header):
-                raise field.ask("could be a setting or a result", "knob", free[0], "metric")
-            meanings[field] = replace(meaning, name=free[0]) if free else metric(field.header)
-
-
-def _looks_measured(field: Field) -> bool:
-    """Settings are round numbers that recur. Results are neither."""
-    digits = [parts.digits for parts in field.numerals]
-    distinct = [number(text) or 0.0 for text in set(digits)]
-    odd = sum(bool(x % 0.25) if x < 500 else bool(x % 8 and x % 10) for x in distinct)
-    return len(distinct) > max(1, min(len(digits) / 2, 50)) and 2 * odd > len(distinct)
-
-
-def _knobs(meanings: Meanings) -> list[Sequence[str]]:
-    return [field.cells for field, meaning in meanings.items() if meaning.role == "knob"]
-
-
-def _splits(field: Field, knobs: list[Sequence[str]]) -> bool:
-    """Tell whether a column differs between rows in which the knobs are the same."""
-    apart = len(set(zip(*knobs, strict=True))) or 1
-    return len(set(zip(field.cells, *knobs, strict=True))) > apart
-
-
-def _by_values(meanings: Meanings) -> None:
-    """A column that its header does not explain is a knob, unless it looks like a result."""
-    unknown = [field for field, meaning in meanings.items() if meaning.role == "unknown"]
-    doubtful = [f for f in unknown if meanings[f].unit or _looks_measured(f) or f.is_wordy]
-    for field in unknown:
-        if field not in doubtful:
-            meanings[field] = replace(meanings[field], role="knob")
-    for field in doubtful:
-        knobs = _knobs(meanings)
-        needed = _splits(field, knobs)
-        if needed and (not knobs or not _looks_measured(field)):
-            meanings[field] = knob(field.header)
-        elif needed:
-            raise field.ask("could be a setting or a result", "knob", "metric")
+                yield field.question("is a time that the latency may leave out", "add", "metric")
         else:
-            meanings[field] = Meaning("note") if field.is_wordy else metric(field.header)
+            told = f"{meaning.statistic} {name}" if meaning.statistic in _SPREADS else name
+            options = [told, "metric", "knob"]
+            if (name, meaning.statistic) in offered or (name in given and not meaning.statistic):
+                options = ["metric", told, "knob"]
+            if {"tx", "power"} <= {*field.header.words}:
+                options.reverse()
+            offered.add((name, meaning.statistic))
+            problem = f"could be the {name.replace('_', ' ')}, but has further words"
+            yield field.question(problem, *options)
 
 
-def _could_be_setting(field: Field, meaning: Meaning) -> bool:
-    if meaning.stated:
-        return False
-    if meaning.role == "note":
-        return not vocabulary.marks_repeats(field.header, field.cells)
-    if meaning.name == "flash" or (meaning.name == "ram" and "arena" in field.header.words):
-        return True  # One build has one size.
-    guessed = is_metric(meaning.name) and not is_metric(field.header.text)
-    return guessed and vocabulary.may_be_set(field.header) and not _looks_measured(field)
+def _lacking_unit(field: Field, meanings: Meanings, name: str) -> Question:
+    own = meanings[field]
+    siblings = (m.unit for m in meanings.values() if m.name == name and m.unit)
+    symbol = "mA" if "current" in field.header.words else next(siblings, usual_unit(name)).symbol
+    symbol = "UNIT" if field.header.name.endswith("]") else symbol
+    names = (_powers_left(meanings) if own.name == "power" else []) or [name]
+    options = [f"{own.statistic} {one} [{symbol}]".strip() for one in names]
+    other = "knob" if name in CLOCKS or "power" in field.header.words else "metric"
+    problem = "has no unit that is known; put the right one in the brackets"
+    return field.question(problem, *options, other, is_example=symbol == "UNIT")
 
 
-def _only_scatters(field: Field, meaning: Meaning, knobs: list[Sequence[str]]) -> bool:
-    """Tell whether a rate or a temperature differs between repeats no more than readings do."""
-    if not (meaning.is_rate or {"temp", "temperature"} & set(field.header.words)):
-        return False
-    groups = _grouped(field, knobs)
-    return bool(groups) and all(max(one) <= _SCATTER * min(one) for one in groups)
-
-
-def _is_temperature(field: Field) -> bool:
-    if field.unit:  # `Ta [ms]` is some time.
-        return False
-    in_cells = all(celsius(cell) is not None for cell in set(field.cells) - {""})
-    return in_cells or bool(_TEMPERATURE.search(field.header.text))
-
-
-def _swept_temperatures(meanings: Meanings) -> None:
-    """No product chooses its temperature, so one that was swept is a corner. So is a `corner`."""
+def _rivals(meanings: Meanings) -> Iterator[Question]:
+    """Leave one column for each statistic of a figure, or one for each backend or repeat."""
+    claims, given = defaultdict(list), _given(meanings) | {"period", "sqnr"}
     for field, meaning in meanings.items():
-        if not meaning.stated and meaning.role == "knob" and meaning.name in ("corner", "pvt"):
-            meanings[field] = replace(meaning, is_corner=True)
-        is_open = meaning.role == "knob" or (
-            is_metric(meaning.name) and not is_metric(field.header.text)
-        )
-        if meaning.stated or not is_open or not _is_temperature(field):
-            continue
-        knobs = [
-            other.cells for other, m in meanings.items() if m.role == "knob" and other != field
+        if meaning.role in ("figure", "period") and not is_metric(meaning.name):
+            if meaning.name not in given:  # This is a spread, of whichever figure is like it.
+                like = given & next((names for names in _ALIKE if meaning.name in names), set())
+                meanings[field] = meaning = replace(meaning, name=min(like, default=meaning.name))
+            best_case = "max" if kind_of(meaning.name).better == "more" else "min"
+            if meaning.statistic == best_case or meaning.name not in given:
+                meanings[field] = metric(field)
+            else:
+                claims[meaning.name, meaning.statistic].append(field)
+    for (name, _), fields in claims.items():
+        ranks = {field: _rank(field, meanings) for field in fields}
+        best = [field for field in fields if ranks[field] == max(ranks.values())]
+        variants = {meanings[field].variant for field in best} - {("", "")}
+        if 1 < len(best) > len(variants):
+            yield _which_of(best, name)
+        meanings |= {field: metric(field) for field in fields if field not in best}
+    if len({meaning.variant for meaning in meanings.values()} - {("", "")}) == 1:
+        meanings |= {field: replace(m, variant=("", "")) for field, m in meanings.items()}
+
+
+def _rank(field: Field, meanings: Meanings) -> tuple[bool, ...]:
+    """Put the user's word first, then a total, then a time before cycles, then a whole."""
+    meaning = meanings[field]
+    is_converted = meaning.converts("cycles") or meaning.converts("current")
+    return meaning.stated, "total" in field.header.words, not is_converted, not meaning.variant[0]
+
+
+def _which_of(fields: list[Field], name: str) -> Question:
+    def each(*texts: str) -> list[Answer]:
+        return [field.means(text) for field, text in zip(fields, texts, strict=False)]
+
+    options = [each(*["variant"] * len(fields)), each(name, *["metric"] * len(fields))]
+    problem = f"each could be the {name.replace('_', ' ')} of a build, or only one may be it"
+    if kind_of(name).source == "meter":
+        rails = each(*(f"rails.{'_'.join(f.header.words)[:40] or 'rail'}.{name}" for f in fields))
+        options, problem = [*options[::-1], rails], f"{problem}, or they are rails that add up"
+    subject = "columns " + ", ".join(f'"{field.header.text}"' for field in fields)
+    return Question(subject, problem, options)
+
+
+def _missing_latency(meanings: Meanings, needed: Collection[str]) -> Iterator[Question]:
+    """Let a rate give the latency if no time does, or ask which column is it."""
+    given = _given(meanings)
+    rates = [field for field, meaning in meanings.items() if meaning.use == "rate"]
+    rates = [field for field in rates if meanings[field].stated] or rates
+    # A batch's results all come at its end, however many there are in a second.
+    is_single = all(f.distinct == ["1"] for f in meanings if "batch" in f.header.words)
+    meanings |= {f: replace(m, use="") for f, m in meanings.items() if m.use == "rate"}
+    if not given & _TIMES and len(rates) == 1 and (is_single or meanings[rates[0]].stated):
+        meanings[rates[0]] = replace(meanings[rates[0]], role="figure", use="rate")
+    elif not given & _TIMES and ("latency" in needed or not given):
+        taken = (*FIGURES, *CLOCKS, "")
+        free = [
+            f for f, m in meanings.items() if f.numerals and not m.stated and m.name not in taken
         ]
-        degrees = [celsius(cell) or 0.0 for cell in set(field.cells)]
-        degrees += [number(parts.digits) or 0.0 for parts in field.numerals]
-        is_set = meaning.role == "knob" or not _looks_measured(field)
-        if not _splits(field, knobs) and meaning.role != "knob":
-            continue
-        if len(set(field.cells)) > 1 and is_set and not any(value % 5 for value in degrees):
-            meanings[field] = replace(knob(field.header), is_corner=True)
-        elif _widest(field, knobs) >= _SWEPT_DEGREES:
-            raise field.ask(
-                "could be a temperature that was swept, or a reading", "corner", "metric"
-            )
-
-
-def _grouped(field: Field, knobs: list[Sequence[str]]) -> list[list[float]]:
-    """Return a column's numbers, for each configuration of these knobs."""
-    groups = defaultdict(list)
-    for cell, *config in zip(field.cells, *knobs, strict=True):
-        if parts := numeral(cell):
-            groups[tuple(config)].append(number(parts.digits) or 0.0)
-    return list(groups.values())
-
-
-def _widest(field: Field, knobs: list[Sequence[str]]) -> float:
-    return max((max(one) - min(one) for one in _grouped(field, knobs)), default=0.0)
-
-
-def _keep_apart(meanings: Meanings) -> None:
-    """Rows are repeats only if nothing that could be a setting differs between them."""
-    suspects = [field for field, meaning in meanings.items() if _could_be_setting(field, meaning)]
-    for field in suspects:
-        knobs = _knobs(meanings)
-        if field.is_remark and (best := {cell.lower() for cell in field.cells} & _BEST_CASE):
-            raise field.ask(f'says "{min(best)}", but the worst case is what counts', "ignore")
-        if not _splits(field, knobs) or _only_scatters(field, meanings[field], knobs):
-            continue
-        if meanings[field].role == "note" and {cell.lower() for cell in field.cells} <= _FLAG:
-            meanings[field] = knob(field.header)
-        elif knobs:
-            problem = "differs between rows that would otherwise be repeats, and could be a setting"
-            name = meanings[field].name
-            otherwise = "metric" if is_metric(name) else name or "ignore"
-            raise field.ask(problem, "knob", otherwise)
+        times = [f for f in free if f.unit and f.unit.dimension in ("time", "cycles")]
+        rates += [
+            f for f in free if word_set("throughput speed") & {*f.header.words} or seconds_of(f)
+        ]
+        options = [[field.means("variant") for field in times]] if len(times) > 1 else []
+        options += [[field.means("latency")] for field in times]
+        options += [[field.means("rate")] for field in dict.fromkeys(rates)]
+        options = options or [[f.means("latency [ms]")] for f in free[::-1] if not f.unit]
+        if options:
+            problem = "no column is known to be the latency of one whole inference; say which is"
+            yield Question("", problem, options[:4])
+        elif not given:
+            raise InputError('has no column of results, such as "latency [ms]"; add one')

@@ -52,22 +52,30 @@ def test_a_table_is_judged_at_its_worst_corner_figure_by_figure(dse, tmp_path, f
     assert "average power binds at board=B, ambient" in dse("best", "runs/t").stdout
 
 
-def test_a_board_stays_a_knob_with_a_notice_that_names_the_flag(dse, tmp_path):
+def test_a_board_is_asked_about_and_may_be_a_knob(dse, tmp_path):
     (tmp_path / "t.csv").write_text(TABLE, encoding="utf-8")
-    found = answer(dse("run", "t.csv", "--json"))
+    assert '--column "board=corner"' in dse("run", "t.csv").stderr
+    found = answer(dse("run", "t.csv", "--json", "--column", "board=knob"))
     assert found["best"]["config"] == {"core_clock_mhz": 80, "board": "A"}
-    assert found["best"]["average_power_mw"] == 6.5
-    assert "--column board=corner" in codes(found)["knob_like_corner"]
 
 
-@pytest.mark.parametrize(
-    ("header", "noticed"),
-    [("Voltage (V)", True), ("Battery voltage [V]", True), ("Core voltage (V)", False)],
-)
-def test_a_swept_supply_is_noticed_by_its_usual_names(dse, tmp_path, header, noticed):
-    rows = f"MHz,{header},Latency (ms),Average power (mW)\n80,1.8,4,5\n80,3.3,4,9.5\n"
-    (tmp_path / "t.csv").write_text(rows)
-    assert ("knob_like_corner" in codes(answer(dse("run", "t.csv", "--json")))) == noticed
+def test_a_study_chooses_a_supply_only_if_it_says_so(dse, tmp_path):
+    (tmp_path / "b.py").write_text("print('{\"latency_ms\": 2}')")
+    study = (
+        f"target = {{ kind = 'command', run = ['{sys.executable}', 'b.py', '{{vdd}}'] }}\n"
+        "space.vdd = [1.8, 3.3]\n"
+    )
+    (tmp_path / "s.toml").write_text(study)
+    assert "move this line to [corners]" in dse("check", "s.toml", "--offline").stderr
+    (tmp_path / "s.toml").write_text(f'{study}corners.chosen = ["vdd"]')
+    assert dse("check", "s.toml", "--offline").returncode == 0
+
+
+def test_a_table_that_is_nearly_empty_at_its_corners_is_refused(tmp_path):
+    rows = "".join(f"{5 * (n % 60)},v{n},2\n" for n in range(40_000))
+    (tmp_path / "t.csv").write_text(f"ambient [C],build,latency [ms]\n{rows}")
+    with pytest.raises(InputError, match="40,000 configurations at 60 corners"):
+        api.run(tmp_path / "t.csv", out=tmp_path / "run")
 
 
 @pytest.mark.parametrize(
@@ -93,7 +101,8 @@ def test_a_corner_that_is_missing_or_failed_bars_a_pass(tmp_path, last, verdict)
 def test_a_corner_of_the_study_that_the_table_never_saw_bars_a_pass(tmp_path, corners, count):
     (tmp_path / "t.csv").write_text(TABLE.replace(",A,", ",1x,"), encoding="utf-8")
     (tmp_path / "s.toml").write_text(
-        f'corners.{corners}\ntarget = {{ kind = "table", path = "t.csv" }}'
+        f'corners.{corners}\ntarget = {{ kind = "table", path = "t.csv" }}\n'
+        + 'corners.chosen = ["board"]' * ("board" not in corners)
     )
     api.run(tmp_path / "s.toml", out=tmp_path / "run")
     found = api.best(tmp_path / "run")

@@ -134,15 +134,15 @@ def test_a_stated_spread_is_an_interval(read):
 def test_blanks_and_crashes_never_become_numbers(read):
     table = read("clock_mhz,latency_ms,avg_power_mw\n1,2,n/a\n2,crashed,\n3,,\n4,1,5\n")
     assert values(table, "average_power") == [*[float("nan")] * 3, 5e-3]
-    failures = [table.results.result(row).failure for row in range(4)]
-    assert failures == [None, "crashed", "no results in the table", None]
+    failures = [str(table.results.result(row).failure) for row in (1, 2)]
+    assert failures == ["crashed", "no results in the table"]
 
 
 def test_one_end_of_an_interval_counts_and_so_does_a_crash_in_its_column(read):
     results = read("model,latency_ms,latency_ms_high\na,1,3.5\nb,2,\nc,1.5,crashed\n").results
     assert results.batch.names == ["model"]
     assert results.columns["latency"].high[:2] == pytest.approx([3.5e-3, 2e-3])
-    assert results.result(2).failure == "crashed"
+    assert results.result(2).failure.text == "crashed"
 
 
 def test_a_failure_has_a_code(read):
@@ -160,11 +160,9 @@ def test_a_new_row_of_figures_is_read(read, monkeypatch, header):
 
 
 def test_a_result_never_becomes_a_knob(read):
-    table = read(
-        "threads,Accuracy,Temp (°C),foo,notes,latency_ms\n1,0.93,41,0.91,hot,2\n2,0.92,35,0.87,,1\n"
-    )
+    table = read("threads,Accuracy,Temp (°C),notes,latency_ms\n1,0.93,41,hot,2\n2,0.92,35,,1\n")
     assert table.results.batch.names == ["threads"]
-    assert {"metrics.accuracy", "metrics.temp", "metrics.foo"} < table.results.columns.keys()
+    assert {"metrics.accuracy", "metrics.temp"} < table.results.columns.keys()
 
 
 def test_a_column_for_each_backend_becomes_a_knob(read):
@@ -179,12 +177,11 @@ def test_a_column_for_each_backend_becomes_a_knob(read):
     [
         ("mode,latency_ms,power_mw\na,2,5\n", "during inference, or", {"power_mw": "active_power"}),
         ("mode,latency\na,2\n", "has no unit", {"latency": "latency [ms]"}),
-        ("mode,latency [m sec]\na,2\n", "has no unit", {"latency [m sec]": "latency [ms]"}),
-        ("mode,p50 latency [ms],p99 latency [ms]\na,2,3\n", "both", {"p99 latency": "latency"}),
+        ("mode,latency [m sec]\na,2\n", "further words", {"latency [m sec]": "latency [ms]"}),
     ],
 )
 def test_an_ambiguous_column_is_asked_about_and_a_map_answers(read, text, told, answer):
-    with pytest.raises(InputError, match=f"{told}.*--column"):
+    with pytest.raises(InputError, match=f"{told}.*\n +--column"):
         read(text)
     assert read(text, columns=answer).results.ok.all()
 
@@ -202,10 +199,10 @@ def test_a_comma_that_could_mark_thousands_is_asked_about(read):
     [
         ("", "found no header"),
         ("mode,latency_ms\n", "no rows"),
-        ("mode,latency_ms\na,2\nb,fast\nc,3\n", 'row 3, column "latency_ms": "fast" is not a num'),
-        ("mode,latency_ms\na,2\nb,\x1b[2J1\nc,3\n", r'"\?\[2J1" is not a number'),
-        ("mode,latency_ms\na,-2\n", "not above zero"),
-        ("mode,latency_ms\na,2 mW\n", "is not a time"),
+        ("mode,latency_ms\na,2\nb,fast\nc,3\n", 'row 3, column "latency_ms": "fast": is not a num'),
+        ("mode,latency_ms\na,2\nb,\x1b[2J1\nc,3\n", r'"\?\[2J1": is not a number'),
+        ("mode,latency_ms\na,-2\n", "is not a number of its kind"),
+        ("mode,latency_ms\na,2 mW\n", "is not a number of its kind"),
         ("clock_mhz,latency_ms\n192,2,39\n", "beyond the last header"),
         ("backend,clock_mhz,latency_ms\nnpu,192,2\n,155,3\ndsp,192,9\n,155,11\n", "the one above"),
         ("mode,cycles\na,1000\n", "no column .core_clock"),
@@ -225,7 +222,7 @@ def test_a_workbook_with_two_tables_asks_which(read):
     second = book.create_sheet("Rev B")
     for row in [HEADERS, ROWS[0]]:
         second.append(row)
-    with pytest.raises(InputError, match="--sheet: Sheet, Rev B"):
+    with pytest.raises(InputError, match=r"Sheet.*Rev B.*\n +--table 1"):
         read(book)
     assert len(read(book, sheet="rev b").results) == 1
 
@@ -247,11 +244,11 @@ def test_a_workbook_that_unpacks_too_large_is_refused(read, tmp_path):
         read((tmp_path / "big").read_bytes())
 
 
-def test_published_tables(read, shared_data):
-    streaming = read((shared_data / "tables/mcu_streaming_duty_cycle.csv").read_bytes())
+def test_published_tables(answered, shared_data):
+    streaming = answered((shared_data / "tables/mcu_streaming_duty_cycle.csv").read_bytes())
     assert streaming.results.values("average_power")[0] == pytest.approx(30.4526e-3)
     assert streaming.period == pytest.approx(32e-3, rel=0.01)
-    cycles = read((shared_data / "tables/apollo510_executorch_op_cycles.csv").read_bytes())
+    cycles = answered((shared_data / "tables/apollo510_executorch_op_cycles.csv").read_bytes())
     assert cycles.results.values("latency")[0] == pytest.approx(92689 / 96e6)
 
 

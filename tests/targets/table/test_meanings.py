@@ -1,13 +1,12 @@
 """Tables as the field keeps them: odd settings, status words, documents, and refusals."""
 
 import json
-import re
-import shlex
 
 import pytest
 
-from dse.cli.options import table_keys
+from dse.study.file import load_study
 from power.errors import InputError
+from targets.table import read_table
 
 NAN = float("nan")
 
@@ -96,7 +95,7 @@ def test_a_readme_gives_its_one_table_of_results(read):
     results = markdown(
         "**Model**,Latency (&mu;s),Clock",
         "[small](a.md),**2100** (avg),160&nbsp;MHz",
-        "large<sup>1</sup>,~~1000~~ 2900[^2],80M",
+        "large,~~1000~~ 2900,80M",
     )
     table = read(
         f"# Notes\n\n{options}## Timing\n\n{results}Run it, then wait.\n", name="README.md"
@@ -106,10 +105,10 @@ def test_a_readme_gives_its_one_table_of_results(read):
 
 
 def test_an_html_table_has_merged_cells(read):
-    html = """<table><tr><th rowspan=2>Board<th rowspan=2>Mode<th colspan=2>Power [mW]
+    html = """<table><tr><th rowspan=2>Chip<th rowspan=2>Mode<th colspan=2>Power [mW]
     <tr><th>active<th>sleep<tr><td rowspan=2>a<td>fast<td>30<td>1<tr><td>slow<td>20<td>2</table>"""
     results = read(html, name="README.md").results
-    assert results.batch.config(1) == {"board": "a", "mode": "slow"}
+    assert results.batch.config(1) == {"chip": "a", "mode": "slow"}
     assert list(results.values("sleep_power")) == pytest.approx([1e-3, 2e-3])
 
 
@@ -147,13 +146,13 @@ def test_ways_to_state_an_energy(read, header, cell):
 
 
 def test_zero_means_not_measured(read):
-    table = read("board,latency [ms],energy [uJ],wake [us]\na,2,0,0\nb,3,140,0\n")
+    table = read("m,latency [ms],energy [uJ],wake [us]\na,2,0,0\nb,3,140,0\n")
     assert list(table.results.values("energy")) == pytest.approx([NAN, 140e-6], nan_ok=True)
     assert list(table.results.values("wake")) == [0, 0]
 
 
 def test_a_cell_that_says_it_is_estimated_is_an_estimate(read):
-    results = read("board,latency [ms]\na,2 (estimated)\nb,3\n").results
+    results = read("m,latency [ms]\na,2 (estimated)\nb,3\n").results
     provenances = [results.result(row).figures["latency"].provenance for row in (0, 1)]
     assert provenances == ["estimated", "imported"]
 
@@ -172,36 +171,34 @@ TWO_TABLES = "".join(
     f"## {name}\n\n" + markdown("clock_mhz,latency_ms", f"100,{time}")
     for name, time in (("Small", 2), ("Large", 24))
 )
-REFUSALS = {
+QUESTIONS = {
     "two tables in a document": (TWO_TABLES, 0, [2]),
     "two tables in a CSV file": (TWO + "\nclock_mhz,latency_us,energy_uj\n100,9,1\n", 0, [2, 1]),
     "titles between rows": ("m,latency_ms\nint8\na,2\nfloat\na,9\n", 0, [2, 9]),
     "a header said twice": (f"Small\n{TWO}\nLarge\n{TWO.replace(',2', ',8')}", 0, [2, 1, 8, 1]),
     "notes that differ": ("m,notes,latency_ms\na,cache,2\na,no cache,9\n", 0, [2, 9]),
-    "notes on repeats": ("m,notes,latency_ms\na,,2\na,again,3\n", 1, [3]),
+    "notes on repeats": ("m,notes,latency_ms\na,,2\na,again,3\n", 0, [3]),
     "samples": ("m,sample,latency_ms\na,16000,2\na,48000,9\n", 0, [2, 9]),
     "sizes of the model": ("m,model size [kB],latency_ms\na,20,2\na,400,9\n", 0, [2, 9]),
     "sizes on repeats": ("m,flash [kB],latency_ms\na,20,2\na,21,3\n", 1, [3]),
-    "log files": ("m,log file,latency_ms\na,1.txt,2\na,2.txt,3\n", 1, [3]),
-    "a best case": ("m,latency_ms\na,2 (min)\n", 0, [2]),
+    "log files": ("m,log file,latency_ms\na,1.txt,2\na,2.txt,3\n", 0, [3]),
+    "a best case": ("m,latency_ms\na,2 (min)\n", 1, [2]),
     "an unknown word among verdicts": (
         "m,c,latency_ms\na,ok,2\nb,odd,1\nc,FAIL,1\n",
-        1,
+        0,
         [2, NAN, NAN],
     ),
-    "an unknown word beside ok": ("m,check,latency_ms\na,ok,2\nb,skipped,1\n", 1, [2, NAN]),
+    "an unknown word beside ok": ("m,check,latency_ms\na,ok,2\nb,skipped,1\n", 0, [2, NAN]),
     "a radio's power": ("tx_power_mw,latency_ms,active_mw\n1,2,9\n4,3,20\n", 0, [2, 3]),
     "deadlines": ("m,deadline_ms,latency_ms\na,5,2\na,10,9\n", 0, [2, 9]),
-    "when, in words": ("m,when,latency_ms\na,warm,2\na,cold,9\n", 0, [2, 9]),
     "a table below its like": (f"{TWO}\n{TWO.replace(',2', ',8')}", 0, [2, 1, 8, 1]),
-    "a mean beside a tail": ("m,mean latency [ms],p99 latency [ms]\na,2,3\n", 0, [3]),
     "names that head groups": ("b,m,latency_ms\nx,a,1\n,b,2\ny,c,3\n,d,4\n", 0, [1, 2, 3, 4]),
     "a speed without a unit": ("m,speed\na,500\n", 0, [2]),
     "commits": ("m,commit,latency_ms\na,f00d,2\na,beef,9\n", 0, [2, 9]),
     "temperatures": ("m,temp,latency_ms\na,25,2\na,32,9\n", 0, [2, 9]),
-    "remarks that differ": ("m,latency_ms\na,2 (int8)\na,9 (float)\n", 0, [2, 9]),
+    "remarks that differ": ("m,latency_ms\na,2 (int8)\na,9 (float)\n", 0, [9]),
     "a note of a crash": ("m,notes,latency_ms\na,crashed once,2\nb,,3\n", 0, [NAN, 3]),
-    "an unknown status": ("m,status,latency_ms\na,flaky,2\nb,ok,3\n", 1, [NAN, 3]),
+    "an unknown status": ("m,status,latency_ms\na,flaky,2\nb,ok,3\n", 0, [NAN, 3]),
     "a blank status": ("m,status,latency_ms\na,,2\nb,failed,3\n", 0, [2, NAN]),
     "a word for a number": ("m,latency_ms\na,2\nb,slow\nc,3\n", 0, [2, NAN, 3]),
     "two numbers in a cell": ("m,latency_ms\na,2 (max 9)\nb,3\n", 0, [NAN, 3]),
@@ -213,43 +210,184 @@ REFUSALS = {
     "cycles without a clock": ("m,cycles\na,200000\n", 0, [2]),
     "dittos": ("b,m,latency_ms\nx,a,1\n,b,2\ny,a,3\n,b,4\n", 0, [1, 2, 3, 4]),
     "a ditto for a clock": ("clock_mhz,m,latency_ms\n100,a,1\n,b,2\n", 0, [1, 2]),
-    "two latencies": ("m,p99 latency [ms],p50 latency [ms]\na,3,2\n", 0, [3]),
+    "further words": ("m,latency per window [ms]\na,3\n", 0, [3]),
+    "further words beside a plain one": ("m,latency_ms,cold latency [ms]\na,2,3\n", 1, [3]),
+    "the length of a run": ("m,duration_s,iterations\na,10,4000\n", 0, [2.5]),
+    "a total time": ("m,runs,total time [ms]\na,100,250\n", 0, [2.5]),
+    "rows without settings": ("latency_ms,energy_uj\n2,20\n3,30\n", 0, [3]),
+    "an unknown counter": ("k,latency_ms\n" + "".join(f"{n},{n + 1}\n" for n in range(6)), 0, [6]),
+    "an unknown result": ("m,ticks,latency_ms\na,2013,2\na,2101,3\n", 0, [3]),
+    "a note of a crash among others": (
+        "m,notes,latency_ms\na,crashed once,2\nb,from flash,3\n",
+        0,
+        [NAN, 3],
+    ),
+    "a bound among repeats": ("m,latency_ms\na,2\na,>100\nb,3\n", 0, [NAN, 3]),
+    "a deviation in a row": ("m,latency_ms\na,4\nb,5\nStd dev,0.5\n", 0, [4, 5]),
     "two rates": ("m,npu fps,cpu fps\na,500,50\n", 0, [2]),
     "which power": ("m,latency_ms,power_mw\na,2,5\n", 0, [2]),
     "a current": ("m,latency_ms,active_ma\na,2,5\n", 0, [2]),
-    "a comma": ("m;latency_ms\na;2,390\n", 1, [2.39]),
+    "a comma": ("m;latency_ms\na;2,390\n", 0, [2.39]),
     "a column without a header": ("m,latency_ms\na,2,7\nb,3,8\n", 1, [2, 3]),
     "a header that is there twice": ("m,m,latency_ms\na,x,2\na,y,3\n", 0, [2, 3]),
 }
 
 
-def advice(message):
-    return re.findall(r'--(column|cell|table|decimal|voltage) ("[^"]*"|\w[\w.]*)', message)
+@pytest.mark.parametrize("case", QUESTIONS)
+def test_one_answer_gives_the_right_latencies(answered, case):
+    text, option, latencies = QUESTIONS[case]
+    assert ms(answered(text, option, needed=["latency"])) == latencies
 
 
-def following(*flags):
-    given = {"column": [], "cell": [], "table": [], "voltage": [], "decimal": []}
-    for name, value in flags:
-        given[name] += shlex.split(value)
-    column, cell, *single = given.values()
-    return table_keys(column, cell, *(values[0] if values else None for values in single))
-
-
-@pytest.mark.parametrize("case", REFUSALS)
-def test_following_a_refusals_advice_gives_the_right_latencies(read, case):
-    text, choice, latencies = REFUSALS[case]
-    with pytest.raises(InputError) as refusal:
-        read(text)
-    assert ms(read(text, **following(advice(str(refusal.value))[choice]))) == latencies
-
-
-def test_a_column_for_each_build_becomes_a_knob_on_request(read):
-    text = "chip,plain,with kernels\na,1400ms,70ms\n"
-    with pytest.raises(InputError) as refusal:
-        read(text)
-    table = read(text, **following(*advice(str(refusal.value))[2:]))
+def test_a_column_for_each_build_becomes_a_knob_on_request(answered):
+    table = answered("chip,plain,with kernels\na,1400ms,70ms\n")
     assert ms(table) == [1400, 70]
     assert table.results.batch.config(1) == {"chip": "a", "variant": "with kernels"}
+
+
+def test_all_that_is_in_doubt_is_asked_at_once(answered):
+    head = "board;m;status;run time (cold) [ms];current [mA];notes"
+    rows = ["A;a;ok;2,390;10;", "B;a;ok;slow;11;", "A;b;odd;1,500;12;", "B;b;ok;1,600;13;hung once"]
+    table = answered("\n".join(["Rev 2", head, *rows]))
+    assert table.corners == ("board",)
+    assert ms(table) == [2.39, NAN, NAN, NAN]
+    assert table.results.values("active_power")[0] == pytest.approx(1.8 * 10e-3)
+
+
+@pytest.mark.parametrize("header", ["iteration", "inference_index", "Run #", "trial no.", "Sample"])
+def test_a_counter_is_never_chosen(read, header):
+    table = read(f"{header},latency_ms,energy_uj\n1,2,40\n2,4,80\n3,3,60\n")
+    assert (ms(table), list(table.results.values("energy"))) == ([4], pytest.approx([60e-6]))
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("board", "A", "B"),
+        ("DUT", "1", "2"),
+        ("Chip ID", "7", "9"),
+        ("serial", "SN01", "SN02"),
+        ("Vbat [mV]", "3000", "3600"),
+        ("supply", "1.8 V", "3.3 V"),
+        ("Voltage (V)", "1.8", "3.3"),
+    ],
+)
+def test_a_specimen_or_a_supply_is_never_chosen(answered, header, first, second):
+    table = answered(f"clock [MHz],{header},latency [ms]\n96,{first},2.6\n96,{second},3.9\n")
+    assert len(table.corners) == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("width", ("0.35", "0.6", "0.9")),
+        ("power mode", ("7W", "15W", "25W")),
+        ("profile", ("7W", "15W", "25W")),
+        ("clock source", ("hse", "hsi", "pll")),
+        ("Core voltage [V]", ("0.8", "0.9", "1.1")),
+        ("voltage [V]", ("0.8", "0.9", "1.1")),
+    ],
+)
+def test_any_other_column_is_among_what_to_ship(read, header, cells):
+    rows = "".join(f"{cell},{100 * n},2\n" for n, cell in enumerate(cells, 1))
+    results = read(f"{header},clock [MHz],latency [ms]\n{rows}").results
+    assert (len(results.batch.knobs), list(results.columns)) == (2, ["latency"])
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "value", "high"),
+    [
+        ("latency_us_mean,latency_us_sd", "2000,100", 2, 2.3),
+        ("sd of latency [ms],avg latency [ms]", "0.1,2", 2, 2.3),
+        ("inference time [ms],std [ms]", "2,0.1", 2, 2.3),
+        ("mean inference time [ms],latency std [ms]", "2,0.1", 2, 2.3),
+        ("mean latency [ms]", "2 ± 0.1", 2, 2.3),
+        ("mean latency [ms]", "2", 2, 2.4),
+        ("median_ms", "2", 2, 2.4),
+        ("latency [ms]", "2 (avg)", 2, 2.4),
+        ("time per 100 inferences [ms]", "200", 2, 2.4),
+        ("fps", "500", 2, 2.4),
+        ("latency [ms]", "2", 2, 2),
+        ("latency_min_ms,latency_avg_ms,latency_max_ms", "1,2,2.1", 2.1, 2.1),
+        ("latency_avg_ms,latency_max_ms", "2,n/a", 2, 2.4),
+        ("p50 latency [ms],p99 latency [ms]", "2,3", 3, 3),
+        ("90th percentile latency [ms]", "2", 2, 2.4),
+    ],
+)
+def test_the_worst_statistic_is_judged_and_a_mean_reaches_up(read, head, row, value, high):
+    figure = read(f"m,{head}\na,{row}\n").results.result(0).figures["latency"]
+    assert (1e3 * figure.value, 1e3 * figure.high) == pytest.approx((value, high))
+
+
+def test_the_allowance_for_a_mean_can_be_stated(read):
+    column = read("m,mean latency [ms]\na,2\n", jitter="5 %").results.columns["latency"]
+    assert column.high == pytest.approx([2.1e-3])
+
+
+def test_energy_and_power_are_related_by_the_mean_time(read):
+    results = read("m,mean_ms,max_ms,energy_uj\na,2,4,20\n").results
+    assert results.values("active_power") == pytest.approx([10e-3])
+
+
+@pytest.mark.parametrize(
+    ("head", "good", "bad"),
+    [
+        ("energy_uj,avg_power_mw", "20,8", "20,32"),
+        ("energy_uj,active_mw", "20,10", "20,30"),
+        ("avg_power_mw,sleep_mw", "8,1", "8,15"),
+        ("active_mw,peak_mw", "10,14", "10,4"),
+    ],
+)
+def test_figures_that_contradict_each_other_do_not_pass(read, head, good, bad):
+    assert list(read(f"m,latency_ms,{head}\na,2,{good}\nb,2,{bad}\n").results.ok) == [True, False]
+    with pytest.raises(InputError, match="which column is something else"):
+        read(f"m,latency_ms,{head}\nb,2,{bad}\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        markdown("Metric,Value", "Latency,4 ms", "RAM,96 KiB"),
+        "Metric,Value,Unit\nLatency,4000,us\nRAM,96,KiB\n",
+        "build,small\nlatency [ms],4\nram [KiB],96\n",
+    ],
+)
+def test_a_table_may_lie_sideways(read, text):
+    table = read(text)
+    assert (ms(table), list(table.results.values("ram"))) == ([4], [96 * 1024])
+
+
+def test_a_table_is_chosen_by_any_heading_above_it(read):
+    parts = (
+        f"## {name}\n\n### int8\n\n{markdown('m,latency_ms', f'a,{n}')}"
+        for n, name in enumerate("XY", 1)
+    )
+    assert ms(read("".join(parts), name="t.md", sheet="Y")) == [2]
+
+
+@pytest.mark.parametrize("row", [0, 2])
+def test_a_failed_row_is_no_header(read, row):
+    rows = ["a,1,from SRAM", "b,2,from flash"]
+    rows.insert(row, "c,failed,timeout at low power")
+    results = read("\n".join(["build,latency [ms],notes", *rows])).results
+    assert list(results.ok) == [n != row for n in range(3)]
+
+
+def test_a_draft_reads_as_the_first_answers_do(dse, tmp_path, answered):
+    head = "board,clock [MHz],log,CPU avg [ms],NPU avg [ms],CPU sd [ms],NPU sd [ms],"
+    head += "power [mW],accuracy,status"
+    text = f"{head}\nA,96,a.txt,9,2,1,0.1,5,88%,ok\nB,96,b.txt,8,3,1,0.1,6,87%,odd\n"
+    (tmp_path / "t.csv").write_text(text)
+    assert "3 marked CHECK" in dse("init", "draft", "--from", "t.csv").stdout
+    study = load_study(tmp_path / "draft")
+    assert list(study.target.columns) == head.split(",")
+    assert read_table(study.target).digest == answered(text).digest
+
+
+def test_a_draft_makes_up_no_voltage(dse, tmp_path):
+    (tmp_path / "t.csv").write_text("m,active current [mA]\na,5\n")
+    dse("init", "draft", "--from", "t.csv")
+    assert "--voltage" in dse("run", "draft").stderr
 
 
 def test_a_table_is_chosen_by_its_heading_and_other_columns_by_a_star(read):
@@ -275,11 +413,9 @@ def test_the_flags_reach_the_reader_and_an_export_reads_back(dse, tmp_path):
         ("m,latency [ms],max [ms]\na,2,3.5\n", [3.5]),
         ("m,latency [ms],worst inference time [ms]\na,2,3.5\n", [3.5]),
         ("m,time per 100 inferences [ms]\na,290\n", [2.9]),
-        ("m,time per loop [ms]\na,2\n", [2]),
         ("clock_mhz,stride_ms,cycles\n100,1,900000\n", [9]),
         ("m,fps\na,2k\nb,500\n", [0.5, 2]),
-        ("m,latency_ms\na,2.9¹\nb,2²\n", [2.9, 2]),
-        ("m,latency_ms\na,4\nb,5\nMin,4\nStd dev,0.5\n", [4, 5]),
+        ("m,latency_ms\na,4\nb,5\nMin,4\n", [4, 5]),
         ("mode,latency_ms\nmin,4\nmax,2\n", [4, 2]),
         (markdown("m,latency_ms", "a,2.9", "~~b~~,2.1"), [2.9]),
         (markdown("m,x,latency_ms", "big,1,9", '",2,4', "small,1,2", '",2,1'), [9, 4, 2, 1]),
@@ -294,8 +430,8 @@ def test_the_latency_is_that_of_one_real_inference(read, text, latencies):
     "text",
     [
         "m,camera fps,active_mw\na,400,3\n",
-        "batch size,throughput [inf/s]\n8,800\n",
-        "m,time per layer [ms]\na,2\n",
+        "batch size,throughput [inf/s],active_mw\n8,800,3\n",
+        "m,time per layer [ms],active_mw\na,2,3\n",
     ],
 )
 def test_what_only_resembles_a_latency_gives_none(read, text):
@@ -347,4 +483,4 @@ def test_a_budget_that_lacks_its_figure_names_the_flag(dse, tmp_path):
     (tmp_path / "t.csv").write_text("m,kws,active_mw\na,2.13,5\nb,3.71,4\n")
     refusal = dse("run", "t.csv", "--latency", "3ms")
     assert refusal.returncode == 2
-    assert '--column "HEADER=latency"' in refusal.stderr
+    assert '--column "kws=latency [ms]"' in refusal.stderr

@@ -23,35 +23,41 @@ def refusal(read, text, flag="column"):
     "label", ["Target", "budget:", "Goal", "Spec", "Requirements", "Limit (max)", "Design target"]
 )
 @pytest.mark.parametrize("row", ["{},,3", "kws,{},< 3", ",{},3"])
-def test_a_goal_is_no_result(read, label, row):
-    table = read(f"m,clock [MHz],latency [ms]\nkws,100,4\n{row.format(label)}\n")
-    assert ms(table) == [4]
-    assert any("left out as a goal" in reading for reading in table.readings)
+def test_a_goal_is_asked_about(answered, label, row):
+    assert ms(answered(f"m,clock [MHz],latency [ms]\nkws,100,4\n{row.format(label)}\n")) == [4]
 
 
-@pytest.mark.parametrize("rows", ["m4,4\nm7,3", "host,4\ntarget,3", "target A,4\nno limit,3"])
+@pytest.mark.parametrize("rows", ["m4,4\nm7,3", "host,4\ntarget,3", "target A,4\ntarget B,3"])
 def test_a_target_can_be_a_device(read, rows):
     assert ms(read(f"target,latency [ms]\n{rows}\n")) == [4, 3]
 
 
-def test_a_row_that_only_resembles_a_goal_can_be_kept(read):
-    text = "tier,latency [ms]\nbudget,4\npremium,3\n"
-    flags = re.findall(r'--cell "(.*)=(.*)"', "\n".join(read(text).readings))
-    assert ms(read(text, cells=dict(flags))) == [4, 3]
+def test_a_row_that_only_resembles_a_goal_can_be_kept(answered):
+    assert ms(answered("tier,latency [ms]\nbudget,4\npremium,3\n", option=1)) == [4, 3]
+
+
+@pytest.mark.parametrize("label", ["avg", "mean", "Average", "min", "sum"])
+def test_a_value_may_be_named_like_a_statistic(read, label):
+    assert ms(read(f"reduce,latency [ms]\nnone,5\nfirst,7\n{label},2\n")) == [5, 7, 2]
+
+
+def test_a_row_that_sums_up_those_above_is_left_out(read):
+    rows = "a,2\na,4\nAverage,3\nb,5\nb,6\nAverage,5.5\nTotal,17\n"
+    assert ms(read(f"m,latency [ms]\n{rows}")) == [4, 6]
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "m,latency [ms]\na,2.1*\nb,3\n* estimated\n",
-        "m,latency [ms]\na,2.1**\nb,3*\n\n* measured twice\n**projected, roughly\n",
+        "m,latency [ms]\na,2.1**\nb,3*\n\n* mean of 2 runs\n**projected, roughly\n",
         "m,latency [ms]\na†,2.1\nb,3\nNote: † simulated\n",
         "m,latency [ms]\na (projected),2.1\nb,3\n",
         "m,latency [ms]\na,2.1 (estimated 2x)\nb,3\n",
         HEAD + "| a | 2.1* |\n| b | 3 |\n\n* estimated\n",
         HEAD + "| a | 2.1\\* |\n| b | 3 |\n\n\\* estimated\n",
         HEAD + "| a | 2.1<sup>a</sup> |\n| b | 3 |\n\n<sup>a</sup> estimated\n",
-        HEAD + "| a | 2.1[^1] |\n| b | 3[^2] |\n\n## End\n\n[^1]: estimated\n[^2]: warm\n",
+        HEAD + "| a | 2.1[^1] |\n| b | 3[^2] |\n\n## End\n\n[^1]: estimated\n[^2]: worst case\n",
     ],
 )
 def test_a_footnote_can_make_an_estimate(read, text):
@@ -64,10 +70,20 @@ def test_a_footnote_can_make_an_estimate(read, text):
 @pytest.mark.parametrize(
     ("cell", "below"), [("2 (per layer)", ""), ("2 (target)", ""), ("2*", "* excluding the FFT\n")]
 )
-def test_a_figure_that_its_remark_denies_is_asked_about(read, cell, below):
+def test_a_figure_that_its_remark_denies_is_asked_about(answered, cell, below):
     text = f"m,latency [ms]\na,{cell}\nb,3 (per inference)\n{below}"
-    assert ms(read(text, cells=dict(refusal(read, text, "cell")))) == [float("nan"), 3]
-    assert ms(read(text, columns=dict(refusal(read, text)))) == [2, 3]
+    assert ms(answered(text)) == [float("nan"), 3]
+    assert ms(answered(text, option=1)) == [2, 3]
+
+
+@pytest.mark.parametrize("rows", ["a,2 (int8)", "a,2¹", "a,2 @ 25 C", "a,2*\n* warm"])
+def test_any_remark_that_is_not_understood_is_asked_about(answered, rows):
+    assert ms(answered(f"m,latency [ms]\n{rows}\n")) == [2]
+
+
+def test_a_footnote_on_a_header_counts_among_its_words(read):
+    with pytest.raises(InputError, match="further words"):
+        read("m,latency* [ms]\na,2\n* excluding the FFT\n")
 
 
 @pytest.mark.parametrize("middle", ["inference [ms]", "latency [ms]"])

@@ -1,0 +1,164 @@
+"""A table's figures as arrays: each statistic of one inference, in SI."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from power.cells import DecimalMark
+from power.headers import named
+from power.provenance import PROVENANCES, Provenance
+from power.quantities import show
+from targets.figures import DELEGATED, OPERATORS, is_metric, is_signed, kind_of, unit_of
+from targets.knobs import CLOCKS, Batch, Floats, Ints
+from targets.sheets import remarks
+from targets.sheets.fields import Field
+from targets.sheets.questions import Answer, Question, UnclearError
+from targets.table.grammar import condition_in, parse
+from targets.table.roles import Meanings, seconds_of
+from targets.table.settings import TableSettings
+from targets.table.statistics import WIDTHS, Statistics
+
+_SHARE = re.compile(r"(\d{1,9}) ?(?:/|of|out of) ?(\d{1,9})", re.IGNORECASE)
+_SAID = {
+    "knob": "knob {}",
+    "corner": "corner {}; the worst is judged",
+    "status": "status; only a row that says it worked can win",
+    "failure": "failure; a row that has one cannot win",
+    "failure_notes": "notes; a row whose note speaks of a failure cannot win",
+    "notes": "not used",
+    "ignore": "not used",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Amounts:
+    meanings: Meanings
+    mark: DecimalMark
+    batch: Batch
+    settings: TableSettings
+    provenance: Provenance
+
+    def statistics(self, variant: tuple[str, str]) -> dict[str, Statistics]:
+        """Return what the columns of one backend, variant or repeat give of each figure."""
+        found: dict[str, Statistics] = defaultdict(dict)
+        for field, meaning in self.meanings.items():
+            if meaning.role != "figure" or meaning.variant not in (variant, ("", "")):
+                continue
+            if meaning.name == DELEGATED:  # Its cells may be like `82 of 88`.
+                pairs = [m.groups() if (m := _SHARE.fullmatch(c)) else (c, "") for c in field.cells]
+                part, whole = (replace(field, cells=one) for one in zip(*pairs, strict=True))
+                found[DELEGATED][""] = part.numbers(None, self.mark)[0] * (variant[1] != "cpu")
+                found[OPERATORS].setdefault("", whole.numbers(None, self.mark)[0])
+                continue
+            value, spread = self._numbers(field) * self.factor(field)[0]
+            if meaning.use == "rate":
+                time = (seconds_of(field) or 1.0) / np.where(value > 0, value, np.nan)
+                found["inference"] = {"mean": time, "spread": time * spread / value}
+            own = found[meaning.name]
+            own["spread"] = np.fmax(own.get("spread", 0.0), spread)
+            is_averaged = bool(meaning.per) or parse(field.header, field.unit).inferences > 1
+            if not meaning.statistic and (means := remarks.means(field) | is_averaged).any():
+                own["mean"] = np.fmax(own.get("mean", np.nan), np.where(means, value, np.nan))
+            own[meaning.statistic] = np.fmax(own.get(meaning.statistic, np.nan), value)
+        return found
+
+    def _numbers(self, field: Field) -> Floats:
+        """Return a column's values and spreads: in SI, or a metric's in its own unit."""
+        meaning = self.meanings[field]
+        scale = meaning.unit.scale if meaning.unit and is_metric(meaning.name) else 1.0
+        read = field.numbers(meaning.unit, self.mark, scale)
+        if not kind_of(meaning.name).may_be_zero and meaning.statistic not in WIDTHS:
+            read[0, read[0] == 0] = np.nan
+        return read
+
+    def doubts(self, field: Field, failed: set[int]) -> Iterator[Question]:
+        """Ask about the cells of a figure that are no plain number."""
+        meaning = self.meanings[field]
+        least = -np.inf if is_signed(meaning.name) or meaning.statistic == "low" else 0.0
+        is_good = field.numbers(meaning.unit, self.mark)[0] >= least
+        yield from remarks.unreadable(field, ~is_good, failed)
+        yield from remarks.doubtful(field, self.settings.columns)
+
+    def factor(self, field: Field) -> tuple[Floats | float, str]:
+        """Return what makes a column the figure of one inference, and the words for that."""
+        meaning = self.meanings[field]
+        factor, how = self._conversion(field)
+        if meaning.per:
+            header = named([one.header for one in self.meanings], meaning.per, "--column")
+            counts = next(one for one in self.meanings if one.header is header)
+            count = counts.numbers(None, self.mark)[0]
+            return factor / np.where(count > 0, count, np.nan), f'{how} / "{header.text}"'
+        several = parse(field.header, field.unit).inferences
+        if several > 1 and unit_of(meaning.name)[1] in ("time", "energy"):
+            return factor / several, f"{how} / {several}"
+        return factor, how
+
+    def _conversion(self, field: Field) -> tuple[Floats | float, str]:
+        meaning = self.meanings[field]
+        if meaning.converts("current"):
+            return self._volts(field)
+        if not meaning.converts("cycles"):
+            return 1.0, ""
+        if hertz := meaning.at or condition_in(field.header, "frequency"):
+            return 1 / hertz, f" / {show(hertz, 'frequency')}"
+        clocks = CLOCKS[::-1] if "npu" in field.header.words else CLOCKS
+        if clock := next((name for name in clocks if name in self.batch.names), None):
+            return 1 / self.batch.lookup(clock, float), f" / {clock}"
+        problem = 'has cycles, but there is no column "core_clock [MHz]"; give the real clock'
+        told = f"{meaning.name} at 100 MHz"
+        raise UnclearError([field.question(problem, told, "metric", is_example=True)])
+
+    def _volts(self, field: Field) -> tuple[Floats | float, str]:
+        own = self.meanings[field].at or condition_in(field.header, "voltage")
+        if volts := own or self.settings.voltage:
+            return volts, f" x {volts:g} V"
+        # A core's voltage is not that of the rail on which a board's current is measured.
+        supplies = [
+            other
+            for other in self.meanings
+            if other.unit and other.unit.dimension == "voltage"
+            if ("core" in other.header.text.lower()) <= ("core" in field.header.words)
+        ]
+        if len(supplies) != 1:
+            subject, options = f'column "{field.header.text}"', [[Answer("voltage", "", "1.8V")]]
+            problem = "is a current; give the real supply voltage"
+            raise UnclearError([Question(subject, problem, options, is_example=True)])
+        read = supplies[0].numbers(supplies[0].unit, self.mark)[0]
+        return np.where(read > 0, read, np.nan), f' x "{supplies[0].header.text}"'
+
+    def ranks(self, name: str) -> Ints:
+        """Return each row's provenance of a figure. Whatever is called an estimate stays one."""
+        own = (f.header for f, m in self.meanings.items() if m.name == name or m.use)
+        is_estimated = any(remarks.ESTIMATED.search(" ".join(header.words)) for header in own)
+        return np.maximum(self._ranks, PROVENANCES.index("estimated") * is_estimated)
+
+    @cached_property
+    def _ranks(self) -> Ints:
+        known: dict[str, int] = {name: rank for rank, name in enumerate(PROVENANCES)}
+        ranks = np.full(len(self.batch), known[self.provenance], dtype=np.uint8)
+        for field, meaning in self.meanings.items():
+            if meaning.role == "provenance":
+                ranks[:] = np.maximum(ranks, [known.get(cell.lower(), 0) for cell in field.cells])
+            else:
+                ranks[remarks.estimates(field, is_note=not meaning.name)] = known["estimated"]
+        return ranks
+
+    def reading(self, field: Field) -> str:
+        """Say how a column is read."""
+        meaning = self.meanings[field]
+        how = _SAID.get(meaning.role, meaning.role).format(meaning.name)
+        if meaning.role == "figure":
+            how = f"{meaning.statistic} {meaning.name}".strip()
+        if meaning.unit:
+            how += f" in {meaning.unit.symbol}{self.factor(field)[1]}"
+        if meaning.variant[0]:
+            how += f", with {'='.join(meaning.variant)}"
+        if meaning.use == "rate":
+            how += ", whose reciprocal is the mean inference time"
+        if meaning.unit and not kind_of(meaning.name).may_be_zero and "0" in field.cells:
+            how += "; 0 is taken for not measured"
+        return f'"{field.header.text or field.alias}": {how}'
