@@ -64,7 +64,8 @@ class Case:
         self.rise = rng.uniform(0.01, 0.05)
         self.late_s = rng.uniform(2, 7)
         """A misbehaviour that begins late does so this long into a run."""
-        self.has_short_runs = not self.lie.name.endswith("some_seconds") and rng.random() < 0.5
+        self.has_short_runs = not self.lie.name.endswith("some_seconds") and rng.random() < 0.85
+        """Whether the study limits a run to 0.6 s, which saves much time with a noisy meter."""
 
     def rng(self, purpose: str) -> random.Random:
         return random.Random(f"{self.seed} {purpose}")

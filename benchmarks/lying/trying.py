@@ -81,7 +81,7 @@ def _attempt(case: Case, folder: Path, worker: Worker) -> Outcome:
     with closing(Board(case, folder) if case.rig in BOARDS else Script(case, folder)) as mock:
 
         def run() -> dict[str, Any]:
-            (folder / "study.toml").write_text(_study(case, mock.tables()))
+            (folder / "study.toml").write_text(study_text(case, mock.tables()))
             return worker.run(folder, mock.options)
 
         answer = run()
@@ -117,7 +117,7 @@ def _was_spared(case: Case, runs: int) -> bool:
     return case.lie.once and runs <= case.odd_run
 
 
-def _study(case: Case, tables: dict[str, Any]) -> str:
+def study_text(case: Case, tables: dict[str, Any]) -> str:
     budget = {
         name: f"{value / _UNITS[name][1]:.6f} {_UNITS[name][0]}"
         for name, value in case.limits.items()

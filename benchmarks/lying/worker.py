@@ -8,8 +8,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-PATIENCE = 240
-"""A run that takes more seconds than this has hung. A usual one takes a few."""
+PATIENCE = 600
+"""A run that takes more seconds than this has hung. A usual one takes 20."""
 
 
 def _serve(pipe: Connection) -> None:

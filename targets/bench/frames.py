@@ -35,6 +35,8 @@ from targets.trial.liveness import (
 from targets.trial.report import Report, Timing
 from targets.trial.watts import Watts, analyze_kept, of_steady_work, of_whole, surely_busy
 
+_ALWAYS_HIGH = 0.98
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -94,7 +96,7 @@ class Metered:
         elif differ(high, low):
             seen = _in_every_pulse(busy)
         else:
-            seen = against_idle(busy, self.idle(), should_vary=True)
+            seen = against_idle(busy, self.idle(), analysis.period.value, should_vary=True)
         worst = float(pulses.lengths.max())
         inference = Timing(analysis.latency.value, worst, len(analysis.frames), step)
         period_found = MeasuredPeriod.of_starts(pulses.starts, step)
@@ -125,7 +127,9 @@ class Metered:
         timing = Timing((window.time[-1] - window.time[0]) / count, None, count, self.step / count)
         refuse_stuck(window, None)
         watts = of_steady_work(window, timing, self.peak_window, timing.mean)
-        return Observation(watts, against_idle(window, self.idle(), should_vary=False), timing)
+        return Observation(
+            watts, against_idle(window, self.idle(), timing.mean, should_vary=False), timing
+        )
 
     def by_waveform(self, counted: bool) -> Observation | None:
         """Use the bursts if they show, or else the time in which frames were surely running."""
@@ -158,7 +162,7 @@ class Metered:
         steady = inference.mean > 0.95 * each
         refuse_stuck(busy, None if steady else each)
         idle = self.idle()
-        responds = against_idle(busy, idle, should_vary)
+        responds = against_idle(busy, idle, each, should_vary)
         # A meter that takes instants can miss every one of some short inferences.
         may_miss = not self.averages and inference.mean < self.step < each / 1.5
         if may_miss and not has_bursts(busy, idle):
@@ -194,7 +198,24 @@ class Metered:
         watts = of_whole(busy, self.peak_window, each)
         watts = without_rounding(watts, busy, inference.mean, each, self.averages)
         watts = self._with_peak(at_any_phase(watts, busy, inference.mean, each), None)
-        return Observation(watts, leading.frames if is_steady else in_time(busy, self.idle()))
+        return Observation(watts, leading.frames if is_steady else in_time(busy, self.idle(), each))
+
+    def overrun(self, counted: bool) -> Timing | None:
+        """Time frames that only the marker shows, if they ran into each other and so overran."""
+        marker, schedule = self.trace.marker, self.schedule
+        if self.report.latency or marker is None or not schedule.period:
+            return None
+        high, run = float(np.diff(self.trace.time)[marker].sum()), schedule.warmup + schedule.frames
+        is_merged = len(self.pulses) < run if counted else marker.mean() > _ALWAYS_HIGH
+        each = high / (run if counted else len(self.pulses) + 1)
+        return Timing(each, each, run) if is_merged and each > schedule.period else None
+
+    def as_one_burst(self) -> Observation:
+        """Take a run as all work. That is near enough for frames that miss their period anyway."""
+        assert self.report.latency is not None
+        text = "the frames overran their period, so the meter cannot tell them apart"
+        watts = of_steady_work(self.trace, self.report.latency, self.peak_window)
+        return Observation(watts, Evidence("frames", "missing", text))
 
     def longest_pulse(self) -> tuple[float, float] | None:
         """Bound the longest frame after warm-up by the marker, if frames should leave a pause."""

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
@@ -337,6 +338,9 @@ class Measurer:
             for rail, trace in traces.items()
         }
         leader = _leader(each)
+        if overrun := each[leader].overrun(self.board.takes_frames):
+            report = replace(report, times={**report.times, "inference": overrun})
+            each[leader] = replace(each[leader], report=report)
         self.history[-1] = against_a_pulse(report, each[leader].longest_pulse())
         seen = self._seen(each.pop(leader))
         taken = replace(taken, trace=traces[leader], rail=leader)
@@ -369,12 +373,16 @@ class Measurer:
         self.history.extend(peak_in(partial_traces, self.workload.peak_window, warming))
 
     def _seen(self, metered: Metered) -> Observation | None:
-        counted = self.board.takes_frames
-        if self.board.marks_frames:
-            return metered.by_marker(counted) or metered.by_waveform(counted)
-        return (
-            metered.by_waveform(counted) if metered.report.latency else metered.by_pulsed_window()
-        )
+        """Find the frames in a trace. Those that overran may not show, which is no fault of it."""
+        counted, latency = self.board.takes_frames, metered.report.latency
+        if not self.board.marks_frames:
+            return metered.by_waveform(counted) if latency else metered.by_pulsed_window()
+        if latency and latency.longest > (metered.schedule.period or math.inf):
+            with suppress(MeasurementError):
+                if seen := metered.by_marker(counted) or metered.by_waveform(counted):
+                    return seen
+            return metered.as_one_burst()
+        return metered.by_marker(counted) or metered.by_waveform(counted)
 
     def _idle(self, rail: str) -> Trace | None:
         return idle_trace(self.meter, rail) if self.meter and not self.board.runs_freely else None

@@ -115,11 +115,19 @@ def power_figures(
         found, late = metering.with_late_rise(found, watts, part, inference.mean)
     refuse_stuck(part, None)
     notices = (*watts.notices, *coarse, *late)
+    # A program may pause, or load its model, so only a long stretch at idle is a fault.
+    each = float(part.time[-1] - part.time[0]) / (40 if sure is not None else 1)
     evidence: tuple[Evidence, ...]
     if is_steady is None:
-        evidence = check_clipping_and_offset(trace), against_idle(part, idle, should_vary=False)
+        evidence = (
+            check_clipping_and_offset(trace),
+            against_idle(part, idle, each, should_vary=False),
+        )
     else:
-        evidence = of_further_rail(trace, is_steady), *([] if is_steady else [in_time(part, idle)])
+        evidence = (
+            of_further_rail(trace, is_steady),
+            *([] if is_steady else [in_time(part, idle, each)]),
+        )
     result = Result(found, notices=notices, evidence=evidence, noise=watts.noise)
     if sure is not None or "active_power" not in found:
         return result, part

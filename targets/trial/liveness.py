@@ -113,7 +113,13 @@ def has_bursts(busy: Trace, idle: Trace | None) -> bool:
     return bool(rise > max(_SURE * noise, _CONTRAST * abs(values.mean())))
 
 
-def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence:
+def _parts(rises: Floats, frames: float) -> int:
+    """Count the parts of a run in each of which several frames would stand clear of its scatter."""
+    clear = len(rises) * (rises.mean() / (_SURE * rises.std() or np.inf)) ** 2
+    return int(np.clip(min(frames / 4, clear), 3, 40))
+
+
+def against_idle(busy: Trace, idle: Trace | None, period: float, should_vary: bool) -> Evidence:
     """Check that a run in which no single frame shows differs from the idle board."""
     readings = known(busy.signal)
     if idle is not None and not should_vary:
@@ -121,9 +127,10 @@ def against_idle(busy: Trace, idle: Trace | None, should_vary: bool) -> Evidence
     if len(readings) and np.ptp(readings) == 0:
         raise _stuck(float(busy.time[-1] - busy.time[0]))
     if idle is not None and differ(busy.signal, idle.signal, second_rests=True):
-        resting = known(idle.signal).mean()
-        thirds = np.abs([part.mean() - resting for part in np.array_split(known(busy.signal), 3)])
-        if thirds.min() < 0.1 * thirds.max():
+        rises = known(busy.signal) - known(idle.signal).mean()
+        parts = np.array_split(rises, _parts(rises, float(busy.time[-1] - busy.time[0]) / period))
+        levels = np.abs([part.mean() for part in parts])
+        if levels.min() < 0.1 * np.median(levels[levels >= np.median(levels)]):
             return Evidence(
                 "frames", "missing", f"for part of the run the board reads as idle; {LAG}"
             )
@@ -149,9 +156,11 @@ def of_further_rail(trace: Trace, is_steady: bool) -> Evidence:
     return check_clipping_and_offset(trace)
 
 
-def in_time(busy: Trace, idle: Trace | None) -> Evidence:
+def in_time(busy: Trace, idle: Trace | None, period: float) -> Evidence:
     """Check that a further rail follows the work throughout, which a meter that lags does not."""
-    found = against_idle(busy, idle, should_vary=True) if np.ptp(known(busy.signal)) else UNSEEN
+    found = (
+        against_idle(busy, idle, period, should_vary=True) if np.ptp(known(busy.signal)) else UNSEEN
+    )
     text = (
         f"it reads the same whether or not frames run, as a meter that lags does; {LAG}, or if its "
         "load is constant, say steady = true"

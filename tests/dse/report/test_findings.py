@@ -71,11 +71,11 @@ def test_a_wrong_output_in_a_table(run_of):
 def test_the_winners_own_symptom_is_not_hidden_behind_anothers(run_of):
     run = run_of("model,latency_ms\nslow,3\nfast,2\n")
     records = [
-        Record({"model": name}, Result({}, notices=(Notice("drift", f"{name} drifts"),)))
+        Record({"model": name}, Result({}, notices=(Notice("output_differs", f"{name} differs"),)))
         for name in ("slow", "fast")
     ]
     [found] = findings(replace(run, records=records))
-    assert found == "In the best configuration: fast drifts (1 more like it)."
+    assert found == "In the best configuration: fast differs (1 more like it)."
 
 
 def test_sound_runs_have_no_findings(talk, bench, sixty):

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from power.errors import InputError, MeasurementError
 from power.settings import read_section
 from targets.command.presets.etdump import read_etdump
-from targets.command.printed import drift_of
 from targets.command.reading import read_output
 from targets.command.settings import CommandSettings
+from targets.trial.report import drift_of
 
 TIMES = """\
 INFO: count=120 first=9100 curr=3160 min=3100 max=9100 avg=3300.5 std=500
@@ -56,7 +56,7 @@ def test_benchmark_model_on_a_chip_that_heats():
     output = TIMES.replace("curr=3165", "curr=3990").replace(
         "avg=3170.25 std=21", "avg=3600 std=230"
     )
-    assert "drifts" in read(output, preset="tflite").report.notices[0]
+    assert read(output, preset="tflite").report.notices[0].code == "drift"
 
 
 @pytest.mark.parametrize(
@@ -224,5 +224,5 @@ def test_drift_is_told_from_noise():
     noise = np.random.default_rng(0).lognormal(0, 0.05, (200, 50))
     assert not any(map(drift_of, noise))
     assert all(map(drift_of, noise * np.linspace(1, 1.4, 50)))
-    assert all(map(drift_of, noise * np.repeat([1, 1.5], 25)))
+    assert not any(map(drift_of, noise * np.repeat([1, 1.5], [15, 35])))  # It has levelled off.
     assert not drift_of([9, 3, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1])
