@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from power.notice import EFFECTS
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -44,9 +46,12 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_every_notice_is_listed_by_its_code():
-    listed = re.findall(r"`(\w+)`", (ROOT / "docs/notices.md").read_text("utf-8"))
-    sources = (path for name in ("dse", "targets", "power") for path in (ROOT / name).rglob("*.py"))
-    made = r'Notice\(\s*"(\w+)"'
-    codes = {code for path in sources for code in re.findall(made, path.read_text("utf-8"))}
-    assert len(codes) > 50 and codes - set(listed) == set()
+def test_every_notice_is_listed_under_its_effect():
+    sections = re.split(r"^## (\w+)s$", (ROOT / "docs/notices.md").read_text("utf-8"), flags=re.M)
+    listed = {
+        code: effect.lower()
+        for effect, text in zip(sections[1::2], sections[2::2], strict=True)
+        for cell in re.findall(r"^\| (`.*?`) \|", text, re.M)
+        for code in re.findall(r"`(\w+)`", cell)
+    }
+    assert listed == EFFECTS

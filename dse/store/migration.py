@@ -28,6 +28,8 @@ _CODES = {
 _NOT_KEPT = "an earlier release measured this, and did not check it; a new run would"
 _OF_FORMAT_2 = ("lines", "output", "period", "meter", "frames", "sources")
 """Format 1 kept no evidence of these subjects."""
+_IGNORED = ("workload_not_added", "idle_knob", "knob_like_corner", "meter_off_supply")
+"""With these notices, format 2 passed a study that is now asked a question."""
 _RENAMED = {"aside": "incident"}
 
 
@@ -84,9 +86,11 @@ def _plan_of_1(plan: Content) -> Content:
 
 
 def _notice_of_2(notice: Content) -> Content:
-    """Take a printed line out of the sentence that quoted it. A retired code becomes a remark."""
+    """Take a printed line out of the sentence that quoted it, and replace a retired code."""
     quoted = re.search(r'"(.*)"(?:; if such a line| seems to carry)', notice["text"])
     code = notice["code"] if notice["code"] in EFFECTS else "note"
+    if notice["code"] in _IGNORED:
+        return {"code": "unproven", "text": f"{notice['text']} Run the study again."}
     return notice | {"code": code, "line": quoted[1] if quoted else ""}
 
 
