@@ -32,6 +32,8 @@ def read_meters(
         if SUPPLY in corners.names and meter is not None:
             written = {"voltage": corners.listed[0][SUPPLY], **written}
         found[name] = one = read_section(MeterSettings, written, str(path), key, path.parent)
+        if one.steady and len(rails) < 2:
+            raise InputError(f"{path}: {key}.steady: a lone meter must see the frames; remove it")
         if one.port == "sim" and one.sim_accuracy is not None:
             found[name] = one.model_copy(update={"accuracy": one.sim_accuracy})
     if len({one.port == "sim" for one in found.values()}) > 1:

@@ -17,21 +17,25 @@ def refuse_unused(setup: Setup, target: Target) -> None:
         raise InputError(
             f"{study.path}: workload.peak_window: a table's peaks cannot be taken again; remove it"
         )
+    if study.battery_j and setup.table and "average_power" not in setup.table.results.columns:
+        raise InputError(f"{study.path}: battery: the table has no average power; remove it")
 
 
 def _refuse_unknown_knobs(setup: Setup, target: Target) -> None:
     """Refuse a knob of which the model, the profile and the workload say nothing.
 
-    A user's own knob with one value only says how the firmware is, unless it is named after ours.
+    It may stay with one value, if it is the user's own or has the value that is assumed anyway.
     """
     study, costs = setup.study, setup.costs
     assert study.device and setup.model and costs
     known = {knob.name for knob in (*device_knobs(study.device), *setup.model.knobs())}
     known |= costs.knob_names | {name for obstacle in costs.obstacles for name in obstacle.when}
     known |= target.context.workload.knob_names
+    on_chip = [name for name, memory in study.device.memories.items() if not memory.bandwidth]
+    assumed = (1, "off", "copy", "channels_last", *on_chip)
     for knob in (knob for knob in setup.space.knobs if knob.name not in known):
         like_ours = not is_own(knob.name) or knob.name.partition(".")[0] in (*KNOBS, "clock")
-        if like_ours or len(knob.values) > 1:
+        if len(knob.values) > 1 or (like_ours and knob.values[0] not in assumed):
             who = "the simulated board" if study.kind.measures else "an estimate"
             raise InputError(
                 f"{study.path}: space.{knob.name}: {who} knows no effect of this knob with this "

@@ -84,6 +84,8 @@ class BenchSettings(TrialSettings):
         for key, protocol in {"shell": "shell", "input": "mlperf", "results": "agent"}.items():
             if getattr(self, key) and self.protocol != protocol:
                 raise ValueError(f'{key} belongs to protocol = "{protocol}"; leave it out')
+        if self.sim.energy_mode and self.protocol != "mlperf":
+            raise ValueError('sim.energy_mode belongs to protocol = "mlperf"; leave it out')
         if self.emulator and (self.flash or self.reset):
             raise ValueError("an emulator is restarted in place of flash and reset; leave them out")
         if self.build and not (self.flash or self.emulator):
