@@ -44,6 +44,7 @@ FILES = {
     "other.csv": "stage,backend,cycles,weights [KiB]\na,npu,50000,20\nb,cmsis_nn,50000,20\n",
     "t.csv": "clock [MHz],sleep,inference [ms],active power [mW],sleep power [mW],top1\n"
     "100,deep_sleep,2,20,1,0.9\n192,deep_sleep,1,50,1,0.9\n192,none,1,50,9,0.9\n",
+    "means.csv": "clock [MHz],mean latency [ms],average power [mW]\n100,2,20\n",
     "marks.csv": "n;latency [ms];average current [mA]\n1;2,000;5\n2;1,000;9\n",
     "two.md": "# A\n\n|n|latency [ms]|\n|-|-|\n|1|2|\n\n# B\n\n|n|latency [ms]|\n|-|-|\n|1|1|\n",
     "seeds.csv": "clock [MHz],latency [ms],average power [mW]\n100,2,20\n192,1,30\n",
