@@ -1,17 +1,16 @@
 """How a search got to its answer: each trial that took the lead, and what it changed."""
 
-import textwrap
-
 import numpy as np
 
 from dse.judging.verdict import UNJUDGED, excess
+from dse.report.labels import labelled, settings_text
+from dse.report.wording import varied
 from dse.results.run import Run
-from power.text import clipped, counted, printable
+from power.text import counted, printable
 from targets.figures import label, show_figure
-from targets.knobs import Config, Ints, show_value
+from targets.knobs import Ints
 
 _MOST_STEPS = 6
-_INDENT, _WIDTH = 13, 80
 
 
 def account(run: Run) -> list[str]:
@@ -21,13 +20,12 @@ def account(run: Run) -> list[str]:
     if len(leaders) < 2:
         return []
     batch, before = run.results.batch, dict[str, object]()
-    varied = [knob.name for knob in batch.knobs if len(knob.values) > 1]
     lines = ["How the search got there, by the trials that took the lead:"]
     for row in [leaders[0], *leaders[1:][1 - _MOST_STEPS :]]:
-        config = batch.config(row)
-        changed = {name: config[name] for name in varied if before.get(name) != config[name]}
-        lines += [f"  trial {row}".ljust(_INDENT) + _outcome(run, row), *_settings(changed)]
-        before = dict(config)
+        changed = {name: v for name, v in varied(run, row).items() if before.get(name) != v}
+        lines.append(f"  trial {row:<4} {_outcome(run, row)}")
+        lines += [f"   {one}" for one in labelled("", settings_text(batch, changed), 77, 4)]
+        before |= changed
     if later := len(batch) - 1 - leaders[-1]:
         lines.append(f"  {counted(later, 'more trial')} did no better.")
     return [*map(printable, lines), ""]
@@ -51,10 +49,3 @@ def _outcome(run: Run, row: int) -> str:
     missed = {label(x.figure): x for x in run.budget.limits if excess(values[x.figure], x) > 0}
     figures = ", ".join(show_figure(name, value) for name, value in values.items())
     return f"{figures}: misses {' and '.join(missed)}" if missed else figures
-
-
-def _settings(config: Config) -> list[str]:
-    # A no-break space keeps a setting on one line.
-    words = (clipped(f"{n}={show_value(n, v)}", 60).replace(" ", "\xa0") for n, v in config.items())
-    lines = textwrap.wrap(", ".join(words), _WIDTH - _INDENT, break_on_hyphens=False, max_lines=4)
-    return [" " * _INDENT + line.replace("\xa0", " ") for line in lines]

@@ -135,7 +135,7 @@ def fit(
     import numpy as np
 
     from dse.insights.calibrate import calibrate
-    from dse.report.terminal import aligned
+    from dse.report.labels import aligned
     from dse.results.run import Run
     from dse.store.outputs import inputs_of, write_output
     from targets.knobs import show_config

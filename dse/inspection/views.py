@@ -1,13 +1,12 @@
 """An inspection as text and as JSON."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from dse.inspection.inspection import Inspection, advice, warnings
+from dse.report.labels import aligned, labelled
 from dse.report.points import point
-from dse.report.terminal import aligned
 from dse.report.wording import show_in_full
 from power.text import clipped, counted, printable
 from targets.costs import RESERVED_PARTS
@@ -190,8 +189,7 @@ def _fallbacks(found: Inspection) -> list[str]:
 
 
 def _labelled(label: str, texts: Sequence[str]) -> list[str]:
-    wrapper = textwrap.TextWrapper(_WIDTH, label.ljust(10), " " * 10, break_on_hyphens=False)
-    return [line for text in texts for line in wrapper.wrap(text)]
+    return [line for text in texts for line in labelled(label, text, _WIDTH, None)]
 
 
 def _indented(lines: Sequence[str]) -> list[str]:

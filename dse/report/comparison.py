@@ -10,9 +10,8 @@ import numpy as np
 from dse.insights.usable import front_of, usual_axes, usual_front
 from dse.judging.verdict import OUTCOMES, require_figures
 from dse.report import wording
-from dse.report.labels import abridged
+from dse.report.labels import abridged, aligned
 from dse.report.points import point_of
-from dse.report.terminal import aligned
 from dse.results.run import Run
 from dse.space import Space
 from power.errors import InputError

@@ -8,14 +8,15 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise, takewhile
 
 from dse.store.outputs import SEAL
-from power.text import printable
-from targets.knobs import Batch, Config, Knob, Value, show_value
+from power.text import clipped, printable
+from targets.knobs import Batch, Config, show_value
 
 MARKDOWN_SEAL = f"[//]: # ({SEAL})\n"
 """A link that nothing refers to, which no renderer of Markdown shows."""
 _WORD = re.compile(r"[^\W_]*$")
 _BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=[^\W\d]{1,3}\b|%)")
 _GLUE = "\ue000"
+_INDENT = 10
 
 
 def abridged(texts: Iterable[str], width: int) -> dict[str, str]:
@@ -49,23 +50,20 @@ def _around(text: str, place: int, width: int) -> str:
     return f"{text[:head]}…{rest}"
 
 
-def brief_value(knob: Knob, value: Value, width: int) -> str:
-    text = show_value(knob.name, value)
-    if len(text) <= width:
-        return text
-    return abridged([text, *(show_value(knob.name, one) for one in knob.values)], width)[text]
-
-
 def brief_config(batch: Batch, config: Config, width: int) -> dict[str, str]:
-    """Write each value so that it differs from its knob's others."""
-    knobs = (knob for knob in batch.knobs if knob.name in config)
-    return {knob.name: brief_value(knob, config[knob.name], width) for knob in knobs}
+    """Write each value in this width, so that it differs from its knob's others."""
+    found = {}
+    for knob in (knob for knob in batch.knobs if knob.name in config):
+        text = show_value(knob.name, config[knob.name])
+        others = [show_value(knob.name, one) for one in knob.values] if len(text) > width else []
+        found[knob.name] = abridged([text, *others], width)[text]
+    return found
 
 
 def wrapped(text: str, width: int, most: int | None = None) -> list[str]:
     """Break a text into lines, but not between a number and its unit."""
     if len(text) <= width:
-        return [text] if text else []
+        return [text.replace(_GLUE, " ")] if text else []
     glued = _BEFORE_A_UNIT.sub(_GLUE, text)
     lines = textwrap.wrap(glued, width, max_lines=most, placeholder=" ...", break_on_hyphens=False)
     return [line.replace(_GLUE, " ") for line in lines]
@@ -80,3 +78,26 @@ def markdown_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Write plain texts as a table, or nothing if there is no row."""
     lines = [f"| {' | '.join(map(markdown, row))} |" for row in (head, *rows)]
     return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]]) if lines[1:] else ""
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay rows out in columns, without those columns that are empty."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def labelled(label: str, text: str, width: int = 80, most: int | None = 6) -> list[str]:
+    """Wrap a text to the right of its label, in at most so many lines."""
+    lines = wrapped(text, width - _INDENT, most)
+    return [("" if at else label).ljust(_INDENT) + line for at, line in enumerate(lines)]
+
+
+def settings_text(batch: Batch, config: Config) -> str:
+    """List settings so that `wrapped` splits none of them over two lines."""
+    each = (f"{name}={value}" for name, value in brief_config(batch, config, 48).items())
+    return ", ".join(printable(clipped(one, 68)).replace(" ", _GLUE) for one in each)

@@ -1,7 +1,6 @@
 """report.html, and single plots as pages: one file each, which needs no network."""
 
 import json
-import shlex
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from dse.insights.caveats import blockers_of_best
-from dse.insights.findings import findings
-from dse.insights.remedy import remedies
-from dse.insights.shrink import what_to_shrink
 from dse.report import wording
 from dse.report.excerpt import excerpt
 from dse.report.facts import facts
@@ -21,7 +16,6 @@ from dse.report.plots.plot import Plot
 from dse.results.run import Run
 from dse.store.folder import REPORT_FILE
 from dse.store.outputs import SEAL, inputs_of, write_output
-from targets.knobs import show_value
 
 
 def write_report(run: Run, path: Path | None = None) -> Path:
@@ -88,25 +82,18 @@ def _page(template: str, run: Run, plots: dict[str, Plot], **content: Any) -> by
 
 
 def _verdict(run: Run) -> dict[str, Any]:
-    verdict, found, source = run.verdict, findings(run.home), wording.provenance(run)
-    config = {} if verdict.best is None else run.results.batch.config(verdict.best)
-    life = wording.battery_life(run)
+    outcome, source = run.verdict.outcome, wording.provenance(run)
     return {
-        "outcome": verdict.outcome,
-        "word": wording.OUTCOMES[verdict.outcome],
+        "outcome": outcome,
+        "word": wording.OUTCOMES[outcome],
         "provenance": source,
         "source": source and wording.SOURCES[source],
         "headline": wording.headline(run),
-        "choice": wording.SETTINGS[verdict.outcome],
-        "settings": {name: show_value(name, value) for name, value in config.items()},
+        "choice": wording.SETTINGS[outcome],
+        "settings": wording.settings(run),
         "lines": wording.lines(run),
-        "binding": wording.binding(run),
-        "remedies": [(wording.remedy(run, one), shlex.join(one.flags)) for one in remedies(run)],
-        "shrink": what_to_shrink(run),
-        "battery": life and f"{life} on {(run.plan.battery_j or 0) / 3.6:.4g} mWh",
-        "blockers": blockers_of_best(run),
+        "remedies": wording.what_would_pass(run),
         "evidence": wording.evidence(run),
-        "findings": found,
         "notes": wording.notes(run),
     }
 

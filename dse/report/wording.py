@@ -1,12 +1,16 @@
 """The verdict in words, the same in the terminal, on the page and under a plot."""
 
+import shlex
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from dse.insights.caveats import caveats
-from dse.insights.remedy import Change, Remedy
-from dse.insights.usable import USABLE, standings, usability
+from dse.insights.caveats import blockers_of_best, caveats
+from dse.insights.findings import findings
+from dse.insights.remedy import Change, Remedy, remedies
+from dse.insights.shrink import what_to_shrink
+from dse.insights.usable import USABLE, standings, usability, usable, usual_front
 from dse.judging.budget import Limit
 from dse.judging.verdict import UNJUDGED, Check, Outcome, provenance_of
 from dse.results.chips import Chips
@@ -16,7 +20,7 @@ from power.provenance import Provenance
 from power.text import counted
 from targets.evidence import Evidence
 from targets.figures import HEADLINE, base_of, is_metric, label, rail_of, show_figure, unit_of
-from targets.knobs import Config, Ints, show_config
+from targets.knobs import Config, Ints, show_config, show_value
 from targets.result import Figure
 
 OUTCOMES: dict[Outcome, str] = {"pass": "Pass", "too_close": "Too close", "fail": "Fail"}
@@ -64,10 +68,6 @@ def symbol(figure: str) -> str:
     return unit_of(figure)[0].replace("u", "µ")
 
 
-def with_unit(figure: str) -> str:
-    return f"{label(figure)} ({symbol(figure)})" if symbol(figure) else label(figure)
-
-
 def title(figure: str) -> str:
     """Name an axis or a column, like `Average power (mW)`."""
     return f"{capitalized(figure)} ({symbol(figure)})" if symbol(figure) else capitalized(figure)
@@ -84,22 +84,25 @@ def provenance(run: Run) -> Provenance | None:
 
 
 def varied(run: Run, row: int) -> Config:
-    """A trial's values of the knobs in which trials can differ."""
+    """Return a trial's values of the knobs in which trials can differ, or else of all knobs."""
     batch = run.results.batch
-    config = batch.config(row)
-    return {
-        k.name: config[k.name] for k in batch.knobs if len(k.values) > 1 and k.name in config
-    } or config
+    config, fixed = batch.config(row), {k.name for k in batch.knobs if len(k.values) == 1}
+    return {name: value for name, value in config.items() if name not in fixed} or config
+
+
+def figures_of_best(run: Run) -> Mapping[str, Figure]:
+    return {} if run.verdict.best is None else run.results.result(run.verdict.best).figures
+
+
+def settings(run: Run) -> dict[str, str]:
+    """Return the best point's value of each knob, as text."""
+    config = {} if run.verdict.best is None else run.results.batch.config(run.verdict.best)
+    return {name: show_value(name, value) for name, value in config.items()}
 
 
 def show_limit(limit: Limit) -> str:
-    bound = (
-        "period"
-        if limit.is_period and limit.figure == "latency"
-        else "min"
-        if limit.floor
-        else "max"
-    )
+    side = "min" if limit.floor else "max"
+    bound = "period" if limit.is_period and limit.figure == "latency" else side
     return f"{bound} {show_figure(limit.figure, limit.value)}"
 
 
@@ -113,12 +116,19 @@ def opening(run: Run) -> str:
     return OUTCOMES[run.verdict.outcome].upper() + (f" ({SOURCES[source]})" if source else "")
 
 
-def remedy(run: Run, found: Remedy) -> str:
-    """Say what changes, and which configuration then passes."""
-    return f"With {found.change}, this {remedy_passes(run, found)} It gives {amounts(found.run)}."
+def what_would_pass(run: Run) -> list[tuple[str, str]]:
+    """Return each remedy as a sentence and as a command."""
+    return [
+        (f"With {one.change}, this {_passes(run, one)} It gives {amounts(one.run)}.", _command(one))
+        for one in remedies(run)
+    ]
 
 
-def remedy_passes(run: Run, found: Remedy) -> str:
+def _command(remedy: Remedy) -> str:
+    return f"dse best RUN {shlex.join(remedy.flags)}"
+
+
+def _passes(run: Run, found: Remedy) -> str:
     """Name a remedy's configuration; one of many knobs by how it differs from the nearest miss."""
     assert found.run.verdict.best is not None and run.verdict.best is not None
     config, shown = varied(found.run, found.run.verdict.best), varied(run, run.verdict.best)
@@ -135,8 +145,7 @@ def remedy_passes(run: Run, found: Remedy) -> str:
 
 def amounts(run: Run) -> str:
     """Describe the best point, like `22.6 mW average power at 2.39 ms latency`."""
-    verdict = run.verdict
-    figures = {} if verdict.best is None else run.results.result(verdict.best).figures
+    verdict, figures = run.verdict, figures_of_best(run)
     shown = (name for name in dict.fromkeys([verdict.objective, verdict.rival]) if name in figures)
     pairs = (
         [show_figure(n, figures[n].value), label(n)][:: -1 if is_metric(n) else 1] for n in shown
@@ -193,10 +202,7 @@ def show_in_full(name: str, figure: Figure) -> str:
 
 def lines(run: Run) -> list[Line]:
     """List the best point's limits, then its other main figures."""
-    verdict = run.verdict
-    if verdict.best is None:
-        return []
-    figures = run.results.result(verdict.best).figures
+    verdict, figures = run.verdict, figures_of_best(run)
     limited = {check.limit.figure for check in verdict.checks}
     # A benchmark's worst inference can be far from its mean.
     mean = ["inference"] if run.plan.kind.runs_programs else []
@@ -239,10 +245,9 @@ def at_corners(run: Run) -> tuple[list[str], list[list[str]]]:
     return ["Corner", *map(capitalized, names)], rows
 
 
-def by_rail(run: Run) -> str | None:
+def _by_rail(run: Run) -> str | None:
     """Split the best point's power."""
-    best, cost = run.verdict.best, run.budget.cost(run.results.columns)
-    figures = {} if best is None else run.results.result(best).figures
+    figures, cost = figures_of_best(run), run.budget.cost(run.results.columns)
     shares = (
         f"{rail_of(n)} {show_figure(n, f.value)}"
         for n, f in figures.items()
@@ -251,52 +256,63 @@ def by_rail(run: Run) -> str | None:
     return f"{label(cost).capitalize()}: {text}." if (text := ", ".join(shares)) else None
 
 
-def by_chip(run: Run) -> str | None:
+def _by_chip(run: Run) -> str | None:
     """Give each chip's own verdict."""
     if not isinstance(run, Chips):
         return None
     each = []
     for name, own in run.runs.items():
-        verdict, amount = own.verdict, "no figures"
-        if verdict.best is not None:
-            amount = show_figure(
-                verdict.objective, own.results.values(verdict.objective)[verdict.best]
-            )
-        each.append(f"{name}: {OUTCOMES[verdict.outcome].lower()}, {amount}")
+        aim, figures = own.verdict.objective, figures_of_best(own)
+        amount = show_figure(aim, figures[aim].value) if aim in figures else "no figures"
+        each.append(f"{name}: {OUTCOMES[own.verdict.outcome].lower()}, {amount}")
     return f"{'; '.join(each)}."
 
 
-def battery_life(run: Run) -> str | None:
-    best, capacity = run.verdict.best, run.plan.battery_j
-    power = None if best is None else run.results.result(best).figures.get("average_power")
+def _battery_life(run: Run) -> str | None:
+    power, capacity = figures_of_best(run).get("average_power"), run.plan.battery_j
     if not capacity or power is None or power.value <= 0:
         return None
     hours = capacity / power.value / 3600
     unit, size = ("years", 8766) if hours > 17532 else ("days", 24) if hours > 72 else ("hours", 1)
-    return f"{hours / size:.3g} {unit}"
+    return f"{hours / size:.3g} {unit} on {capacity / 3.6:.4g} mWh, counting only this power."
 
 
-def notes(run: Run) -> list[str]:
-    said = [by_chip(run), by_rail(run), *caveats(run), failures(run)]
-    return [str(one) for one in said if one]
+def notes(run: Run) -> dict[str, list[str]]:
+    """Return all that is said beside the verdict, by label, the most important first."""
+    best, binds = run.verdict.best, binding(run)
+    assumed = [] if best is None else run.assumed(best)
+    tried = f"with {len(usual_front(run)):,} on the Pareto front"
+    if best is not None and not usable(run).any():
+        tried = "of which none is usable, so there is no Pareto front"
+    found = evidence(run)
+    watch = (one.text for _, one in found if one.subject == "watch" and one.state != "missing")
+    said: dict[str, Iterable[object]] = {
+        "Missing": blockers_of_best(run),
+        "Corners": [binds and f"{binds}."],
+        "Rails": [_by_rail(run)],
+        "Devices": [_by_chip(run)],
+        "Remedy": [f"{_command(one)} {_passes(run, one)}" for one in remedies(run)[:2]],
+        "Model": [what_to_shrink(run)],
+        "Checked": [", ".join(name for name, one in found if one.state == "checked")],
+        "Unchecked": [", ".join(name for name, one in found if one.state == "unchecked")],
+        "Watched": [f"{text[0].upper()}{text[1:]}." for text in watch][:1],
+        "Assumed": [assumed and f"{counted(len(assumed), 'figure')}: {', '.join(assumed)}"],
+        "Finding": findings(run.home),
+        "Failed": [_failures(run)],
+        "Note": caveats(run),
+        "Battery": [_battery_life(run)],
+        "Trials": [f"{len(run.results):,}, {tried}. {run.plan.ending}".strip()],
+    }
+    return {name: [str(text) for text in texts if text] for name, texts in said.items()}
 
 
 def evidence(run: Run) -> list[tuple[str, Evidence]]:
     """Return each piece of the best point's evidence, with its label."""
-    return (
-        [(NEEDS[one.subject].label, one) for one in run.audit.evidence if one.subject != "pace"]
-        if run.audit
-        else []
-    )
+    found = run.audit.evidence if run.audit else []
+    return [(NEEDS[one.subject].label, one) for one in found if one.subject != "pace"]
 
 
-def watched(run: Run) -> str | None:
-    """Say for how long the best point was watched in its longest run."""
-    said = (one for _, one in evidence(run) if one.subject == "watch" and one.state != "missing")
-    return next((f"{one.text[0].upper()}{one.text[1:]}." for one in said), None)
-
-
-def failures(run: Run) -> str | None:
+def _failures(run: Run) -> str | None:
     """Say how many trials failed, and the commonest reason."""
     results = run.results
     codes = results.failure_codes[~results.ok]

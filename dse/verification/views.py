@@ -7,8 +7,8 @@ from typing import Any
 from dse.insights.caveats import blockers_of_best, caveats
 from dse.judging.verdict import OUTCOMES, standing_of
 from dse.report import wording
+from dse.report.labels import aligned
 from dse.report.points import answer
-from dse.report.terminal import aligned
 from dse.verification.changes import Change
 from dse.verification.verify import Verification
 from dse.verification.writers import Line, State

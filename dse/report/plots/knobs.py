@@ -113,5 +113,5 @@ def _panel(found: list[Change], rows: Axis, figure: str) -> Panel:
         drawn.append(Series(name, style, *at, labels=labels, hovers=hovers))
     low, high = min(lengths.min(), 0.0), max(lengths.max(), 0.0)
     room = 0.1 * (high - low or 1.0)
-    across = Axis(f"Δ {wording.with_unit(figure)}", low - room, high + room)
+    across = Axis(f"Δ {wording.title(figure)}", low - room, high + room)
     return Panel(across, rows, drawn, [Rule("x", 0.0, color=plot.MUTED)])
