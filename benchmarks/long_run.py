@@ -27,7 +27,7 @@ class Stopwatch(Reporter):
     """It works out each line of progress, as the command does, and prints none."""
 
     def __init__(self):
-        super().__init__(None)
+        super().__init__()
         self.times = []
 
     def say(self, line):

@@ -43,19 +43,12 @@ for _command in (
     app.command(cls=verify.Command if _command is verify.verify else None)(_command)
 
 
-class _Remarks(logging.Handler):
-    """It looks stderr up each time, since a progress bar replaces it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
-
-
 def main() -> None:
     # The sampler's matrices are small: threads only slow it, and starve the meter's reader.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     compilers = logging.getLogger("targets")
     compilers.setLevel(logging.INFO)
-    compilers.addHandler(_Remarks())
+    compilers.addHandler(logging.StreamHandler())
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

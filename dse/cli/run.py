@@ -1,5 +1,6 @@
 """`dse run` and `dse best`: the verdict, from new trials or from stored ones."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,7 +51,7 @@ def run(
 ) -> None:
     """Run or resume a study, print the verdict, and write the report."""
     from dse.cli.account import account
-    from dse.cli.progress import reporting
+    from dse.cli.progress import Reporter
     from dse.report.page import write_report
     from dse.search.runner import run_study
     from dse.study.file import load_study
@@ -63,13 +64,12 @@ def run(
         study, overrides, device, o.table_keys(column, cell, sheet, voltage, decimal, jitter)
     )
     try:
-        with reporting(trials) as progress:
-            finished = run_study(loaded, search, progress)
+        finished = run_study(loaded, search, Reporter())
     except KeyboardInterrupt:
         warn("interrupted; finished trials are kept, and the same command resumes")
         raise
     for line in account(finished):
-        progress.say(line)
+        print(line, file=sys.stderr)
     _conclude(finished, require, as_json, f"Report: {write_report(finished)}")
 
 

@@ -76,7 +76,7 @@ def verify(
     overrides: "Overrides",
 ) -> None:
     """Measure the shipped configuration now. Exit with 1 if it misses the budget or got worse."""
-    from dse.cli.progress import reporting
+    from dse.cli.progress import Reporter
     from dse.study.file import load_study
     from dse.verification import views, writers
     from dse.verification.baseline import load_baseline
@@ -88,8 +88,7 @@ def verify(
     share = o.threshold_of(threshold)
     options = SearchOptions(out, seed=seed, at=o.pairs(at, "--at"))
     loaded = load_study(study, overrides, device)
-    with reporting(None) as progress:
-        found = measure(loaded, load_baseline(against), share, options, progress, skip_corners)
+    found = measure(loaded, load_baseline(against), share, options, Reporter(), skip_corners)
     found = replace(found, too_weak=check_provenance(found.run, require))
     writers.write(files, study, against, list(views.lines(found)), views.headline(found))
     if as_json:
