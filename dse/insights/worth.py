@@ -3,25 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
 
-from dse.insights.contrasts import compared_rows, distances, families, pairs, sizes, varied_knobs
+from dse.insights.contrasts import distances, sizes, varied_knobs
 from dse.insights.usable import FAILED, OVERRUNS, USABLE, overruns, standings, usability
 from dse.judging.verdict import FAIL, PASS, UNJUDGED, excess
 from dse.results.run import Run
 from dse.space import Space
 from targets.figures import POWERS
-from targets.knobs import Batch, Config, Floats, Knob, Value
-from targets.result import Column, Results
+from targets.knobs import Config, Floats, Knob, Value
+from targets.result import Results
 
 _MOST_VALUES = 3
-_MOST_PAIRED = 64
-"""Of a knob with more values than this, other pairs of trials are not looked for."""
 
-Basis = Literal["tried", "predicted", "paired"]
-"""A trial; the search's model; or other pairs of trials that differ in the same way."""
 _MOST_PREDICTED = 150
 
 
@@ -34,7 +29,8 @@ class Change:
     new: Value
     effects: dict[str, float]
     """The change of each figure, in SI. It is NaN for a trial that failed."""
-    basis: Basis
+    is_predicted: bool = False
+    """Whether it is from the search's model, and not from a trial."""
     standing: int = UNJUDGED
     """How the changed configuration stands against the budget."""
     usability: int = USABLE
@@ -45,23 +41,18 @@ def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
     best = run.verdict.best
     if best is None or not figures:
         return []
-    rows = compared_rows(run)
-    rows = rows[np.isfinite(sum(run.results.values(name)[rows] for name in figures))]
-    if best not in rows:
+    results, states, stands = run.results, usability(run), standings(run)
+    known = np.isfinite(sum(results.values(name) for name in figures))
+    if not known[best]:
         return []
-    config, states, stands = run.results.batch.config(best), usability(run), standings(run)
-    beside = np.flatnonzero(distances(run.results.batch, best) <= 1)
-    beside = beside[np.isin(beside, rows) | (states[beside] == FAILED)]
+    config, expected = results.batch.config(best), outlook(run)
     found: dict[tuple[str, Value], Change] = {}
-    for at, change in _neighbours(run.results.take(beside), config, figures, "tried"):
-        standing, state = stands[beside[at]], states[beside[at]]
-        found[change.knob, change.new] = replace(change, standing=standing, usability=state)
-    expected = outlook(run)
     if expected and set(figures) <= expected.columns.keys():
-        others = _predicted(run, expected, config, figures)
-    else:
-        others = _paired(run, run.results.take(rows[states[rows] == USABLE]), figures, found)
-    found = {(change.knob, change.new): change for change in others} | found
+        found = {(one.knob, one.new): one for one in _predicted(run, expected, config, figures)}
+    for row, change in _neighbours(results, config, figures):
+        if known[row] or states[row] == FAILED:
+            tried = replace(change, standing=stands[row], usability=states[row])
+            found[change.knob, change.new] = tried
     by_knob = [
         _chosen(knob, [one for one in found.values() if one.knob == knob.name], figures[0])
         for knob in varied_knobs(run.results.batch)
@@ -83,7 +74,7 @@ def changes(run: Run, figures: Sequence[str], most: int) -> list[Change]:
 
 
 def _neighbours(
-    results: Results, config: Config, figures: Sequence[str], basis: Basis
+    results: Results, config: Config, figures: Sequence[str]
 ) -> Iterator[tuple[int, Change]]:
     """Yield each row that differs from this configuration in one knob, with that change."""
     batch = results.batch
@@ -92,7 +83,7 @@ def _neighbours(
         knob = batch.names[int(np.argmax(batch.codes[row] != batch.codes[own]))]
         values = ((name, results.values(name)) for name in figures)
         effects = {name: float(array[row] - array[own]) for name, array in values}
-        yield row, Change(knob, config[knob], batch.config(row)[knob], effects, basis)
+        yield row, Change(knob, config[knob], batch.config(row)[knob], effects)
 
 
 def _predicted(
@@ -102,39 +93,11 @@ def _predicted(
     limits = run.plan.budget.limits
     over = np.array([excess(expected.values(limit.figure), limit) for limit in limits])
     over = over.reshape(-1, len(expected))
-    for row, change in _neighbours(expected, config, figures, "predicted"):
+    for row, change in _neighbours(expected, config, figures):
         is_open = np.isnan(over[:, row]).any()
         standing = FAIL if (over[:, row] > 0).any() else UNJUDGED if is_open else PASS
-        yield replace(change, standing=standing, usability=OVERRUNS if late[row] else USABLE)
-
-
-def _paired(
-    run: Run, trials: Results, figures: Sequence[str], known: dict[tuple[str, Value], Change]
-) -> Iterator[Change]:
-    """For values that were tried only beside other settings, take the median over those pairs."""
-    best = run.results.take(np.array([run.verdict.best]))
-    config = best.batch.config(0)
-    for column, knob in enumerate(trials.batch.knobs):
-        codes, own = trials.batch.codes[:, column], knob.values.index(config[knob.name])
-        others = [c for c in np.unique(codes) if (knob.name, knob.values[c]) not in known]
-        if not 1 < len(others) <= _MOST_PAIRED:
-            continue
-        family = families(trials.batch, column)
-        for code in (code for code in others if code != own):
-            old, new = pairs(family, np.flatnonzero(codes == own), np.flatnonzero(codes == code))
-            if len(old):
-                values = ((name, trials.values(name)) for name in figures)
-                effects = {name: float(np.median(a[new] - a[old])) for name, a in values}
-                latency = trials.values("latency")
-                moved = best.values("latency") + np.median(latency[new] - latency[old])
-                guess = Results(
-                    Batch.of([config | {knob.name: knob.values[code]}]),
-                    {"latency": Column.of(moved, "estimated")},
-                    best.failure_codes,
-                )
-                state = OVERRUNS if overruns(run, guess)[0] else USABLE
-                pair = knob.values[own], knob.values[code]
-                yield Change(knob.name, *pair, effects, "paired", usability=state)
+        state = OVERRUNS if late[row] else USABLE
+        yield replace(change, is_predicted=True, standing=standing, usability=state)
 
 
 def _chosen(knob: Knob, found: list[Change], figure: str) -> list[Change]:

@@ -5,39 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.insights.usable import BLOCKED, FAILED, INCOMPLETE, OVERRUNS, USABLE, usability, usual_axes
+from dse.insights.usable import OVERRUNS, USABLE, usability, usual_axes
 from dse.insights.worth import Change, changes
-from dse.judging.verdict import FAIL, PASS, TOO_CLOSE, UNJUDGED
+from dse.judging.verdict import FAIL, UNJUDGED
 from dse.report import wording
 from dse.report.labels import abridged
 from dse.report.plots import marks, plot
 from dse.report.plots.plot import Axis, Panel, Plot, Rule, Series, Style
 from dse.results.run import Run
 from targets.figures import unit_of
-from targets.knobs import show_value
+from targets.knobs import show_config, show_value
 
 _MOST_ROWS = 20
 _WIDEST_VALUE = 24
-_STYLES = {
-    PASS: plot.WITHIN,
-    TOO_CLOSE: plot.TOO_CLOSE,
-    FAIL: plot.OUTSIDE,
-    UNJUDGED: plot.UNJUDGED,
-}
-"""A colour means here what it means on the Pareto plot."""
-_TRIED = {
-    PASS: "Within the budget",
-    TOO_CLOSE: "Too close",
-    FAIL: "Outside the budget",
-    UNJUDGED: "Not fully checked",
-}
-_PREDICTED = {PASS: "Predicted within", FAIL: "Predicted outside", UNJUDGED: "Partly predicted"}
-_UNUSABLE = {
-    OVERRUNS: ("Overruns the period", "overruns", plot.OVERRUNNING),
-    INCOMPLETE: ("Lacks a corner", "lacks a corner", plot.INCOMPLETE),
-    BLOCKED: ("Cannot pass", "blocked", plot.BLOCKED),
-    FAILED: ("Failed", "failed", replace(plot.BLOCKED, color=plot.VERMILION)),
-}
 
 
 def knobs(run: Run) -> Plot | None:
@@ -57,7 +37,7 @@ def knobs(run: Run) -> Plot | None:
     return Plot(
         "What each knob is worth",
         marks.subtitle(run, source, "the change when one knob alone is set otherwise"),
-        [_panel(found, _rows(found), figure) for figure in figures],
+        [_panel(found, figure) for figure in figures],
         marks.best_of(run),
     )
 
@@ -75,31 +55,24 @@ def _rows(found: list[Change]) -> Axis:
 
 def _look(change: Change) -> tuple[str, Style]:
     if change.usability != USABLE:
-        name, _, style = _UNUSABLE[change.usability]
-        return name, style
-    if change.basis == "paired":
-        return "Median of other pairs", Style(plot.PURPLE, bars=True, hollow=True)
-    is_guess = change.basis == "predicted"
-    name = (_PREDICTED if is_guess else _TRIED)[change.standing]
-    return name, Style(_STYLES[change.standing].color, bars=True, hollow=is_guess)
+        return marks.LOOKS[UNJUDGED + change.usability]
+    name, style = marks.LOOKS[change.standing]
+    bars = Style(style.color, bars=True, hollow=change.is_predicted)
+    return f"Predicted: {name.lower()}" if change.is_predicted else name, bars
 
 
 def _label(change: Change, figure: str) -> str:
-    """An unusable configuration has no bar, and of its figures only its time is told."""
+    """Write a change's effect. Of a configuration that is not usable, only the time is told."""
     if change.usability == USABLE:
         return marks.amount(figure, change.effects[figure], "+")
-    is_guess = change.basis != "tried"
-    if change.usability == OVERRUNS and figure in marks.TIMES:
-        return ("≈ " if is_guess else "") + marks.amount(figure, change.effects[figure], "+")
-    return "would overrun" if is_guess else _UNUSABLE[change.usability][1]
+    if change.usability != OVERRUNS:
+        return _look(change)[0].lower()
+    if figure in marks.TIMES:
+        return "≈ " * change.is_predicted + marks.amount(figure, change.effects[figure], "+")
+    return "would overrun" if change.is_predicted else "overruns"
 
 
-def _hover(change: Change) -> str:
-    old, new = (show_value(change.knob, value) for value in (change.old, change.new))
-    return f"{change.knob}\nfrom {old}\nto {new}"
-
-
-def _panel(found: list[Change], rows: Axis, figure: str) -> Panel:
+def _panel(found: list[Change], figure: str) -> Panel:
     lengths = np.array([one.effects[figure] if one.usability == USABLE else 0.0 for one in found])
     lengths /= unit_of(figure)[2]
     groups = defaultdict(list)
@@ -108,10 +81,10 @@ def _panel(found: list[Change], rows: Axis, figure: str) -> Panel:
     drawn = []
     for (name, style), places in sorted(groups.items(), key=lambda group: group[0][0]):
         labels = [_label(found[place], figure) for place in places]
-        hovers = [_hover(found[place]) for place in places]
+        hovers = [show_config({found[place].knob: found[place].new}) for place in places]
         at = lengths[places], np.array(places, dtype=float)
         drawn.append(Series(name, style, *at, labels=labels, hovers=hovers))
     low, high = min(lengths.min(), 0.0), max(lengths.max(), 0.0)
     room = 0.1 * (high - low or 1.0)
     across = Axis(f"Δ {wording.title(figure)}", low - room, high + room)
-    return Panel(across, rows, drawn, [Rule("x", 0.0, color=plot.MUTED)])
+    return Panel(across, _rows(found), drawn, [Rule("x", 0.0, color=plot.MUTED)])

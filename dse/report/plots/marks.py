@@ -27,20 +27,25 @@ TIMES = ("latency", "period_use")
 """On an axis of these, a frame that overruns its period shows for what it is."""
 
 
+LOOKS = {
+    wording.FAILED: ("Failed", replace(plot.BLOCKED, color=plot.VERMILION)),
+    wording.OVERRUNNING: ("Overruns the period", plot.OVERRUNNING),
+    wording.INCOMPLETE: ("Lacks a corner", plot.INCOMPLETE),
+    wording.BLOCKED: ("Cannot pass", plot.BLOCKED),
+    standings.FAIL: ("Outside the budget", plot.OUTSIDE),
+    standings.UNJUDGED: ("Lacks a figure", plot.UNJUDGED),
+    standings.TOO_CLOSE: ("Too close to a limit", plot.TOO_CLOSE),
+    standings.PASS: ("Within the budget", plot.WITHIN),
+}
+"""The name and the look of each status in every plot, in the order of drawing."""
+
+
 def groups(run: Run) -> list[tuple[int, str, Style]]:
-    """List each standing with its name and its look, in the order of drawing."""
+    """List each status that a trial with figures can have, with its name and its look."""
     results = run.results
     lacking = [n for n in run.verdict.judged if np.isnan(results.values(n)[results.ok]).any()]
-    unknown = label(lacking[0]) if len(lacking) == 1 else "a figure"
-    return [
-        (wording.OVERRUNNING, "Overruns the period", plot.OVERRUNNING),
-        (wording.INCOMPLETE, "Lacks a corner", plot.INCOMPLETE),
-        (wording.BLOCKED, "Cannot pass", plot.BLOCKED),
-        (standings.FAIL, "Outside the budget", plot.OUTSIDE),
-        (standings.UNJUDGED, f"Lacks {unknown}", plot.UNJUDGED),
-        (standings.TOO_CLOSE, "Too close to a limit", plot.TOO_CLOSE),
-        (standings.PASS, "Within the budget", plot.WITHIN),
-    ]
+    names = {standings.UNJUDGED: f"Lacks {label(lacking[0])}"} if len(lacking) == 1 else {}
+    return [(code, names.get(code, name), look) for code, (name, look) in LOOKS.items()][1:]
 
 
 def chips(run: Run) -> list[tuple[str, Style]]:

@@ -89,8 +89,8 @@ def test_the_trace_shows_three_frames(bench):
 def test_a_knobs_worth_is_the_difference_that_it_alone_makes(run_of):
     table = "a,b,latency_ms,avg_power_mw\nx,p,2,10\ny,p,1,14\ny,q,4,15\ny,r,2,20\nz,r,3,29\n"
     found = changes(run_of(table), ["average_power", "latency"], 20)
-    worth = {(c.new, c.basis): [round(1e3 * x, 6) for x in c.effects.values()] for c in found}
-    assert worth == {("y", "tried"): [4, -1], ("q", "paired"): [1, 3], ("r", "paired"): [6, 1]}
+    worth = {c.new: [round(1e3 * x, 6) for x in c.effects.values()] for c in found}
+    assert worth == {"y": [4, -1]}
 
 
 def boxes(figure):
