@@ -53,12 +53,11 @@ def _analyser(
     def run(capture: "Capture", warm_up: int | None = warm_up) -> "Analysis":
         found = analyze_capture(capture, warm_up=warm_up, peak_window=window, allowed_loss=loss)
         if plot:
-            from dse.report.plots.static import saved
+            from dse.report.plots import static, trace
             from dse.store.outputs import write_output
-            from power.plot import draw_capture
 
-            figure = draw_capture(capture, found)
-            write_output(plot, saved(figure, plot.suffix.lower()[1:], dpi=130), inputs)
+            drawn = trace.capture(capture, found)
+            write_output(plot, static.picture(drawn, plot.suffix.lower()[1:]), inputs)
         return found
 
     return run

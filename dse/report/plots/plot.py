@@ -167,7 +167,7 @@ class Plot:
     subtitle: str
     """It names the study, and the provenance of what is shown."""
     panels: Sequence[Panel]
-    """With named rows they stand side by side and share them; otherwise they share their x."""
+    """With named rows they stand side by side and share them; otherwise above each other."""
     caption: str = ""
 
     @property

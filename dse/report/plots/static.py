@@ -133,14 +133,9 @@ def picture(plot: Plot, kind: str) -> bytes:
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(LOOK)
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        return saved(draw(plot), kind, dpi=200)
-
-
-def saved(figure: Figure, kind: str, dpi: int) -> bytes:
-    """Return a figure's file, marked as ours and without a date."""
-    file = io.BytesIO()
-    figure.savefig(file, format=kind, dpi=dpi, metadata=_METADATA[kind])
-    return file.getvalue()
+        file = io.BytesIO()
+        draw(plot).savefig(file, format=kind, dpi=200, metadata=_METADATA[kind])
+        return file.getvalue()
 
 
 def draw(plot: Plot) -> Figure:
@@ -164,11 +159,12 @@ def draw(plot: Plot) -> Figure:
     write(caption, head + body, size=8, color=colors.MUTED)
     count = len(plot.panels)
     shape = (1, count) if plot.rows else (count, 1)
-    grid = figure.subplots(*shape, sharex=not plot.rows, sharey=bool(plot.rows), squeeze=False)
+    grid = figure.subplots(*shape, sharey=bool(plot.rows), squeeze=False)
     legend: dict[str, Artist] = {}
     for axes, panel in zip(grid.flat, plot.panels, strict=True):
         legend = _draw_panel(axes, panel) | legend
-        axes.label_outer(remove_inner_ticks=True)
+        if plot.rows or panel.x == plot.panels[-1].x:
+            axes.label_outer(remove_inner_ticks=True)
     legend.pop("", None)
     if legend:
         _draw_legend(figure, legend, inner)

@@ -1,6 +1,8 @@
-"""A few frames of the best configuration, as the meter saw them."""
+"""What a meter saw: a few frames of the best configuration, or a whole capture."""
 
+from collections.abc import Iterable
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +12,18 @@ from dse.report.plots.plot import Area, Axis, Panel, Plot, Rule, Series, Style
 from dse.results.run import Run
 from power.captures import trace_file
 from power.errors import InputError
-from power.trace import Trace, envelope, join
-from targets.figures import rail_of, show_figure
+from power.frames import Frames
+from power.quantities import show
+from power.trace import Floats, Trace, envelope, join
+from targets.figures import rail_of
 from targets.knobs import show_config
 
+if TYPE_CHECKING:
+    from power.analysis import Analysis
+
 _FRAMES = 3
-_MOST_POINTS = 3000
+_COLUMNS = 1500
+_MOST_SHADED = 300
 _LINE = Style(plot.BLUE, line="solid", width=1.0)
 
 
@@ -30,33 +38,55 @@ def trace(run: Run) -> Plot | None:
     part = _some_frames(whole)
     if len(part) < 2 or np.isnan(part.signal).all():
         return None
-    unit, scale = ("s", 1.0) if part.time[-1] - part.time[0] > 2 else ("ms", 1e-3)
-    time = (part.time.astype(float) - part.time[0]) / scale
-    x, y = part.time[:-1].astype(float), part.signal.astype(float)
-    if len(part) > _MOST_POINTS:
-        x, y = envelope([part], part.time[0], part.time[-1], _MOST_POINTS // 2)
-    x, y = (x - part.time[0]) / scale, y * 1e3
-    kind, symbol = ("Current", "mA") if part.power is None else ("Power", "mW")
     # It is of one corner and one rail, while the verdict has the worst corner and all rails.
     record = next((r for r in run.records if name.startswith(f"{r.folder}/") and r.corner), None)
     figures = (record.result if record else run.results.result(best)).figures
-    has_rails, rules = any(map(rail_of, figures)), []
-    if part.power is not None and not has_rails and (mean := figures.get("average_power")):
-        label = f"average {show_figure('average_power', mean.value)}"
-        rules.append(Rule("y", mean.value * 1e3, label, plot.INK))
+    has_rails = any(map(rail_of, figures))
+    mean = None if part.power is None or has_rails else figures.get("average_power")
     marker = np.zeros(0, dtype=bool) if part.marker is None else part.marker
-    edges = np.flatnonzero(np.diff(marker, prepend=False, append=False))
-    pulses = zip(edges[:200:2], edges[1:200:2], strict=True)
-    areas = [Area(plot.BAND_FILL, (time[a], time[b]), name="Marker high") for a, b in pulses]
-    least, most = float(np.nanmin(y)), float(np.nanmax(y))
-    up = Axis(f"{kind} ({symbol})", min(least, 0.0), 1.12 * max(most, 1e-9))
-    panel = Panel(
-        Axis(f"Time ({unit})", 0.0, time[-1]), up, [Series("", _LINE, x, y)], rules, areas
-    )
+    edges = part.time[np.flatnonzero(np.diff(marker, prepend=False, append=False))]
+    pulses = Frames(edges[::2], edges[1::2])
+    panel = _panel([part], part.time[[0, -1]], pulses, "Marker high", mean.value if mean else None)
     corner = show_config(record.corner) if record else ""
     rail = "only the rail on which the frames were found" if has_rails else ""
     subtitle = marks.subtitle(run, wording.SOURCES[part.provenance], part.source, corner, rail)
-    return Plot(f"{kind} trace", subtitle, [panel], marks.best_of(run))
+    return Plot(f"{panel.y.title.split()[0]} trace", subtitle, [panel], marks.best_of(run))
+
+
+def capture(blocks: Iterable[Trace], analysis: "Analysis") -> Plot:
+    """Plot a whole capture, and below it a few frames from close up if there are many."""
+    ends = np.array([block.time[[0, -1]] for block in blocks])
+    spans, frames = [ends[[0, -1], [0, 1]]], analysis.frames
+    if len(frames) > 2 * _FRAMES:
+        spans.append(frames.starts[[0, _FRAMES]] - (frames.starts[1] - frames.ends[0]) / 2)
+    name = f"Frames used, from the {'marker' if analysis.from_marker else 'waveform'}"
+    mean = analysis.average_power.value if analysis.average_power else analysis.mean_current
+    panels = [_panel(blocks, span, frames, name, mean) for span in spans]
+    return Plot(analysis.source[-76:], analysis.provenance, panels)
+
+
+def _panel(
+    blocks: Iterable[Trace], span: Floats, frames: Frames, name: str, mean: float | None
+) -> Panel:
+    """Draw the signal between two times, with its mean, and shade the frames under this name."""
+    first = next(iter(blocks))
+    unit, scale = ("s", 1.0) if span[1] - first.time[0] > 2 else ("ms", 1e-3)
+    if first.clock == "none":
+        unit, scale = "unknown unit", 1.0
+
+    def placed(times: Floats) -> Floats:
+        return np.asarray((times.astype(float) - first.time[0]) / scale)
+
+    time, signal = envelope(blocks, span[0], span[1], _COLUMNS)
+    inside = frames[(frames.ends > span[0]) & (frames.starts < span[1])]
+    ends = zip(placed(inside.starts), placed(inside.ends), strict=True)
+    areas = [Area(plot.BAND_FILL, one, name=name) for one in ends if len(inside) <= _MOST_SHADED]
+    title = "Current (mA)" if first.power is None else "Power (mW)"
+    average = show(mean or 0.0, "current" if first.power is None else "power")
+    rules = [] if mean is None else [Rule("y", 1e3 * mean, f"average {average}", plot.INK)]
+    up = Axis(title, 1e3 * np.nanmin(signal, initial=0), 1120 * np.nanmax(signal, initial=1e-12))
+    line = Series("", _LINE, placed(time), 1e3 * signal)
+    return Panel(Axis(f"Time ({unit})", *placed(span)), up, [line], rules, areas)
 
 
 def _some_frames(whole: Trace) -> Trace:
