@@ -20,10 +20,9 @@ from matplotlib.transforms import Bbox
 
 from dse.report.labels import wrapped
 from dse.report.plots import plot as colors
-from dse.report.plots.plot import Axis, Panel, Plot, Rule, Series
+from dse.report.plots.plot import Axis, Panel, Plot, Series
 from dse.store.outputs import SEAL
 from power.text import clipped, printable
-from targets.knobs import Floats
 
 _WIDTH = 7.2
 """A paper's page is this many inches wide."""
@@ -82,14 +81,12 @@ class _Labeller:
 
     def __init__(self, axes: Axes) -> None:
         self._axes = axes
-        self._marks = np.zeros((0, 2))
+        lines = [(one.get_transform().transform_path(one.get_path()), one) for one in axes.lines]
+        bars = (path for collection in axes.collections for path in collection.get_paths())
+        self._marks = np.vstack([np.zeros((0, 2)), *(path.vertices for path, _ in lines)])
+        self._lines = [path for path, line in lines if line.get_linestyle() != "None"]
+        self._lines += map(axes.transData.transform_path, bars)
         self._texts: list[Bbox] = []
-
-    def avoid(self, x: Floats, y: Floats, *, joined: bool = False) -> None:
-        points = self._axes.transData.transform(np.column_stack([x, y]))
-        if joined and 1 < len(points) < 500:
-            points = np.linspace(points[:-1], points[1:], max(2, 300 // len(points))).reshape(-1, 2)
-        self._marks = np.vstack([self._marks, points])
 
     def write(self, text: str, spots: Sequence[_Spot], *, needed: bool, **look: Any) -> None:
         """Take the first free spot. With none free, a text that is `needed` takes the least bad."""
@@ -124,7 +121,8 @@ class _Labeller:
         frame, padded = self._axes.bbox, box.padded(self._axes.figure.dpi / 36)
         outside = not (frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1))
         clashes = outside + sum(padded.overlaps(other) for other in self._texts)
-        return 100_000 * clashes + int(padded.count_contains(self._marks))
+        crossed = sum(line.intersects_bbox(padded, filled=False) for line in self._lines)
+        return 100_000 * clashes + 10 * crossed + int(padded.count_contains(self._marks))
 
 
 def picture(plot: Plot, kind: str) -> bytes:
@@ -265,33 +263,17 @@ def _label(axes: Axes, panel: Panel) -> None:
     if panel.has_bars:
         axes.set_xlim(panel.with_room(axes.bbox.width * 72 / axes.figure.dpi / 5.0))
     labeller = _Labeller(axes)
-    for series in panel.series:
-        x, y = series.x, series.y
-        if series.style.line == "steps":
-            x, y = np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1]
-        if not series.style.bars:
-            labeller.avoid(x, y, joined=bool(series.style.line))
-        for low, high, y_of in zip(*series.x_ends or ((), ()), series.y, strict=False):
-            labeller.avoid(np.array([low, high]), np.array([y_of, y_of]), joined=True)
-        for low, high, x_of in zip(*series.y_ends or ((), ()), series.x, strict=False):
-            labeller.avoid(np.array([x_of, x_of]), np.array([low, high]), joined=True)
-    for rule in panel.rules:
-        ends = [_along(panel, rule, share) for share in (0.0, 1.0)]
-        labeller.avoid(*np.array(ends).T, joined=True)
     # What is drawn last matters most, so it chooses first.
     for series in reversed(panel.series):
         _label_series(labeller, series, bool(panel.y.names))
     for rule in (rule for rule in panel.rules if rule.label):
         sides = [(-4, 0), (4, 0)] if rule.axis == "x" else [(0, -4), (0, 4)]
         shares = (0.965, 0.035, 0.92, 0.08, 0.8, 0.2, 0.65, 0.35, 0.5)
-        spots = [_Spot(*_along(panel, rule, share), *side) for share in shares for side in sides]
+        along = map((panel.y if rule.axis == "x" else panel.x).at, shares)
+        points = ((rule.value, at) if rule.axis == "x" else (at, rule.value) for at in along)
+        spots = [_Spot(*point, *side) for point in points for side in sides]
         color = "#00694D" if rule.color == colors.GREEN else rule.color
         labeller.write(printable(rule.label), spots, needed=True, size=8, color=color)
-
-
-def _along(panel: Panel, rule: Rule, share: float) -> tuple[float, float]:
-    place = (panel.y if rule.axis == "x" else panel.x).at(share)
-    return (rule.value, place) if rule.axis == "x" else (place, rule.value)
 
 
 def _label_series(labeller: _Labeller, series: Series, in_rows: bool) -> None:
