@@ -4,7 +4,14 @@ from dataclasses import dataclass, field
 
 from targets.knobs import Config
 
-RESERVED_PARTS = ("io", "conversion", "handover", "wake", "sleep", "other_work")
+OVERHEADS = {
+    "io": "quantizing",
+    "conversion": "layout conversion",
+    "handover": "handing over",
+    "other_work": "other work",
+}
+"""The parts of a frame that are work outside the model's stages, each with its name in words."""
+RESERVED_PARTS = (*OVERHEADS, "wake", "sleep")
 """Parts of a frame, which no stage may be named after."""
 
 

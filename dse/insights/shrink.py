@@ -9,18 +9,12 @@ from dse.insights.usable import overruns
 from dse.judging.verdict import Check
 from dse.results.run import Run
 from power.notice import Notice
-from targets.costs import RESERVED_PARTS
+from targets.costs import OVERHEADS, RESERVED_PARTS
 from targets.figures import POWERS, base_of, label, rail_of, show_figure
 from targets.knobs import Floats
 
 _CUTS = np.arange(1, 101) / 100
 _TIMES = ("latency", "period_use")
-_OVERHEADS = {
-    "io": "quantizing",
-    "conversion": "conversion",
-    "handover": "handing over",
-    "other_work": "other work",
-}
 
 
 def what_to_shrink(run: Run) -> Notice | None:
@@ -45,11 +39,11 @@ def what_to_shrink(run: Run) -> Notice | None:
     text = (
         f"The stage {stage} costs most: {amount}, or {share:.0%} of the model's {label(measure)}."
     )
-    overheads = {part: values.get(f"time.{part}", 0.0) for part in _OVERHEADS}
+    overheads = {part: values.get(f"time.{part}", 0.0) for part in OVERHEADS}
     part = max(overheads, key=overheads.__getitem__)
     if measure == "time" and overheads[part] > amounts[stage]:
         longer = show_figure("latency", overheads[part], 3)
-        text = f"Outside the model, {_OVERHEADS[part]} takes {longer}. {text}"
+        text = f"Outside the model, {OVERHEADS[part]} takes {longer}. {text}"
     whole = {key: sum(own.get(key, 0.0) for own in stages.values()) for key in stages[stage]}
     period = run.period_of(verdict.best)
     for opening, cost in (("It", stages[stage]), ("It alone cannot do it; every stage", whole)):

@@ -68,19 +68,12 @@ class Inspection:
     @property
     def operators(self) -> list[Operator]:
         """List the model's own operators, without what lowering added around them."""
-        return [op for op in self.all_operators if not op.is_glue]
-
-    @property
-    def glue(self) -> list[Operator]:
-        return [op for op in self.all_operators if op.is_glue]
-
-    @property
-    def delegated(self) -> list[Operator]:
-        return [op for op in self.operators if op.partition is not None]
+        program = self.compiled.program
+        return [op for op in program.operators if not op.is_glue] if program else []
 
     @property
     def partitions(self) -> int:
-        return len({op.partition for op in self.delegated})
+        return len({op.partition for op in self.operators} - {None})
 
     @property
     def fallbacks(self) -> list[Operator]:
@@ -90,17 +83,9 @@ class Inspection:
         found = self.result.figures.get(figure)
         return found.value if found else None
 
-    def fused_into(self, stage: str) -> str | None:
-        pieces = self.compiled.costs.pieces if self.compiled.costs else ()
-        return next((p.fused_into for p in pieces if p.part == stage and p.fused_into), None)
-
     def seconds(self, op: Operator) -> float | None:
         """Return an operator's time without waiting for memory. It is unknown inside an NPU."""
         return operator_seconds(self.subject.device, self.config, op)
-
-    @property
-    def all_operators(self) -> tuple[Operator, ...]:
-        return self.compiled.program.operators if self.compiled.program else ()
 
 
 def subject_of(source: str, profile: str | None) -> Subject:
@@ -185,19 +170,17 @@ def warnings(found: Inspection) -> list[Notice]:
 
 
 def advice(found: Inspection) -> list[str]:
-    """Each saving is estimated by compiling that change, where that takes no new lowering."""
+    """Say what to try. A saving is estimated by compiling it, where that takes no new lowering."""
     latency = found.value("inference")
     if not latency:
         return []
-    on_time = (_on_fallbacks, _on_glue, _on_knobs)
-    return [*_on_sqnr(found), *(line for advise in on_time for line in advise(found, latency))]
-
-
-def _on_sqnr(found: Inspection) -> Iterator[str]:
-    """Below `DOUBTFUL_DB` the build's own warning has said it."""
-    model, sqnr = found.subject.model, found.compiled.sqnr_db
+    model, sqnr, lines = found.subject.model, found.compiled.sqnr_db, []
+    # Below DOUBTFUL_DB the build's own warning has said it.
     if isinstance(model, TorchModel) and sqnr is not None and DOUBTFUL_DB <= sqnr < _GOOD_DB:
-        yield model.explain_sqnr(found.config, sqnr)
+        lines.append(model.explain_sqnr(found.config, sqnr))
+    for advise in (_on_fallbacks, _on_glue, _on_knobs):
+        lines += advise(found, latency)
+    return lines
 
 
 def _on_fallbacks(found: Inspection, latency: float) -> Iterator[str]:
@@ -233,13 +216,10 @@ def _on_glue(found: Inspection, latency: float) -> Iterator[str]:
 
 
 def _on_knobs(found: Inspection, latency: float) -> Iterator[str]:
-    for knob in found.subject.model.knobs():
-        if knob.name in knobs_with("memory", "handover"):
-            others = [{knob.name: v} for v in knob.values if v != found.config[knob.name]]
-            for change in others:
-                tried = examine(found.subject, {**found.config, **change})
-                time = tried.value("inference")
-                if time and not tried.obstacle and time < (1 - _WORTH) * latency:
-                    ram = show_figure("ram", tried.value("ram") or 0.0)
-                    shown = show_figure("latency", time)
-                    yield f"--set {show_config(change)} takes {shown}, with {ram} of RAM."
+    knobs = (k for k in found.subject.model.knobs() if k.name in knobs_with("memory", "handover"))
+    for change in ({k.name: v} for k in knobs for v in k.values if v != found.config[k.name]):
+        tried = examine(found.subject, {**found.config, **change})
+        time = tried.value("inference")
+        if time and not tried.obstacle and time < (1 - _WORTH) * latency:
+            shown, ram = show_figure("latency", time), show_figure("ram", tried.value("ram") or 0)
+            yield f"--set {show_config(change)} takes {shown}, with {ram} of RAM."

@@ -1,7 +1,7 @@
-"""An inspection as text and as JSON."""
+"""An inspection as JSON data, and that data as text."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from dse.inspection.inspection import Inspection, advice, warnings
@@ -9,124 +9,114 @@ from dse.report.labels import aligned, labelled
 from dse.report.points import point
 from dse.report.wording import show_in_full
 from power.text import clipped, counted, printable
-from targets.costs import RESERVED_PARTS
+from targets.costs import OVERHEADS
 from targets.figures import HEADLINE, figures_from, show_figure
 from targets.knobs import show_value
 from targets.models.program import Operator
 
-_WIDTH = 100
+Data = dict[str, Any]
 _MOST_FALLBACKS = 12
-_ADDED = {"io": "quantizing", "conversion": "layout conversion", "handover": "hand-overs"}
 
 
-def as_data(found: Inspection, every_operator: bool) -> dict[str, Any]:
-    counts = {
-        "operators": len(found.operators),
-        "delegated": len(found.delegated),
-        "partitions": found.partitions,
-    }
-    data = {
+def as_data(found: Inspection, every_operator: bool) -> Data:
+    program, costs = found.compiled.program, found.compiled.costs
+    macs = sum(op.macs for op in found.operators)
+    counts = _counts(found.operators) | {"partitions": found.partitions, "macs": macs}
+    glue = [op for op in program.operators if op.is_glue] if program else []
+    return {
         "model": found.subject.settings.source,
         "device": found.subject.device.name,
         **point(found.config, found.result, ["latency"]),
-        **(counts if found.compiled.program else dict.fromkeys(counts)),
+        **(counts if program else dict.fromkeys(counts)),
         "npu_cycles": found.npu_cycles,
-        "macs": sum(op.macs for op in found.operators) if found.compiled.program else None,
         "sqnr_db": found.compiled.sqnr_db,
         "scores": dict(found.compiled.metrics),
-        "stages": [
-            {
+        "stages": list(_stages(found)),
+        "fallbacks": [_described(found, op) for op in found.fallbacks],
+        "conversions": [_described(found, op) for op in glue],
+        "failure": found.failure,
+        "warnings": list(map(str, warnings(found))),
+        "notes": costs.notes if costs else [],
+        "advice": advice(found),
+        **(
+            {"listing": [_described(found, op) for op in found.operators]} if every_operator else {}
+        ),
+    }
+
+
+def _counts(operators: list[Operator]) -> dict[str, int]:
+    delegated = sum(op.partition is not None for op in operators)
+    return {"operators": len(operators), "delegated": delegated}
+
+
+def _stages(found: Inspection) -> Iterator[Data]:
+    """Describe each stage, and then what is done between them."""
+    costs = found.compiled.costs
+    stages = [stage.name for stage in costs.stages] if costs else []
+    hosts = {p.part: p.fused_into for p in reversed(costs.pieces if costs else ()) if p.fused_into}
+    times = {name: found.value(f"time.{name}") or 0.0 for name in (*stages, *OVERHEADS)}
+    for name, time in times.items():
+        if any(times.values()) and (time or name in stages):
+            yield {
                 "name": name,
                 "time_ms": time * 1e3,
-                "share": share,
-                "fused_into": found.fused_into(name),
-                **_counts(found, name),
+                "share": time / sum(times.values()),
+                "fused_into": hosts.get(name),
+                **_counts([op for op in found.operators if op.stage == name]),
             }
-            for name, time, share in _shares(found)
-        ],
-        "fallbacks": [_described(found, op) for op in found.fallbacks],
-        "conversions": [_described(found, op) for op in found.glue],
-        "failure": found.failure,
-        "warnings": warnings(found),
-        "notes": _notes(found),
-        "advice": advice(found),
-    }
-    if every_operator:
-        data["listing"] = [_described(found, op) for op in found.operators]
-    return data
 
 
-def as_text(found: Inspection, every_operator: bool) -> str:
-    settings = (
-        f"{name}={show_value(name, v).replace(' ', '')}" for name, v in found.config.items()
-    )
-    subject = found.subject
-    blocks = [
-        [f"{subject.settings.source} on {subject.device.name} (estimated, not measured)"],
-        _labelled("Settings", [" ".join(settings)]) + _labelled("Placed", _placed(found)),
-        _indented(_figures(found)),
-        _indented(_stages(found)),
-        _indented(_listing(found)) if every_operator else [],
-        _labelled("Fallback", _fallbacks(found)),
-        _labelled("Unusable", [found.failure] if found.failure else [])
-        + _labelled("Warning", list(map(str, warnings(found))))
-        + _labelled("Note", _notes(found))
-        + _labelled("Try", advice(found)),
-    ]
-    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
-
-
-def _notes(found: Inspection) -> list[str]:
-    return list(found.compiled.costs.notes) if found.compiled.costs else []
-
-
-def _shares(found: Inspection) -> list[tuple[str, float, float]]:
-    """List the time of each stage, and then of what is done between them."""
-    stages = [stage.name for stage in found.compiled.costs.stages] if found.compiled.costs else []
-    times = {name: found.value(f"time.{name}") or 0.0 for name in (*stages, *_ADDED)}
-    total = sum(times.values())
-    return [(n, t, t / total) for n, t in times.items() if total and (t or n in stages)]
-
-
-def _counts(found: Inspection, stage: str) -> dict[str, int]:
-    own = [op for op in found.operators if op.stage == stage]
-    return {"operators": len(own), "delegated": sum(op.partition is not None for op in own)}
-
-
-def _described(found: Inspection, op: Operator) -> dict[str, Any]:
-    seconds = found.seconds(op)
+def _described(found: Inspection, op: Operator) -> Data:
+    seconds, knob = found.seconds(op), f"backend.{op.backend}"
     return {
         "operator": op.name,
         "reason": op.reason or None,
         "stage": op.stage,
         "origin": op.origin or None,
-        "backend": _backend(found, op),
+        "backend": found.config.get(knob, op.backend) if op.is_glue else op.backend,
         "partition": op.partition,
         "macs": op.macs,
         "time_ms": None if seconds is None else seconds * 1e3,
     }
 
 
-def _backend(found: Inspection, op: Operator) -> str:
-    return str(found.config.get(f"backend.{op.backend}", op.backend)) if op.is_glue else op.backend
+def as_text(found: Inspection, every_operator: bool) -> str:
+    def under(label: str, *texts: str | None) -> list[str]:
+        return [line for text in texts if text for line in labelled(label, text, 100, None)]
+
+    data = as_data(found, False)
+    settings = (f"{k}={show_value(k, v).replace(' ', '')}" for k, v in found.config.items())
+    tables = _figures(found), _stage_table(found, data), _listing(found) if every_operator else []
+    blocks = [
+        [f"{data['model']} on {data['device']} (estimated, not measured)"],
+        under("Settings", " ".join(settings)) + under("Placed", _placed(data)),
+        *([f"  {line}" for line in table] for table in tables),
+        under("Fallback", *_fallbacks(data["fallbacks"])),
+        under("Unusable", data["failure"])
+        + under("Warning", *data["warnings"])
+        + under("Note", *data["notes"])
+        + under("Try", *data["advice"]),
+    ]
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
-def _placed(found: Inspection) -> list[str]:
-    if not found.operators:
-        return []
-    total = counted(len(found.operators), "operator")
+def _time(milliseconds: float | None) -> str:
+    return "" if milliseconds is None else show_figure("latency", milliseconds / 1e3)
+
+
+def _placed(data: Data) -> str:
+    total = counted(data["operators"] or 0, "operator")
     parts = [f"{total}, none delegated"]
-    if found.delegated:
-        partitions = counted(found.partitions, "partition")
-        parts = [f"{len(found.delegated)} of {total} delegated, in {partitions}"]
-    if found.npu_cycles:
-        parts.append(f"{found.npu_cycles:,} NPU cycles")
-    converting = sum(op.converts for op in found.glue)
-    if quantizing := len(found.glue) - converting:
+    if data["delegated"]:
+        partitions = counted(data["partitions"], "partition")
+        parts = [f"{data['delegated']} of {total} delegated, in {partitions}"]
+    if data["npu_cycles"]:
+        parts.append(f"{data['npu_cycles']:,} NPU cycles")
+    if quantizing := sum("quantize" in op["operator"] for op in data["conversions"]):
         parts.append(f"{quantizing} more to quantize or dequantize")
-    if converting:
+    if converting := len(data["conversions"]) - quantizing:
         parts.append(f"{counted(converting, 'layout conversion')} on the CPU")
-    return ["; ".join(parts)]
+    return "; ".join(parts) if data["operators"] else ""
 
 
 def _figures(found: Inspection) -> list[str]:
@@ -139,58 +129,43 @@ def _figures(found: Inspection) -> list[str]:
     return [*lines, *(f"{name} {score:.4g}" for name, score in found.compiled.metrics.items())]
 
 
-def _stages(found: Inspection) -> list[str]:
-    rows = [["stage", "backend", "delegated" if found.operators else "", "time", "share"]]
-    for name, time, share in _shares(found):
-        counts, own = _counts(found, name), name not in RESERVED_PARTS
-        host = found.fused_into(name)
+def _stage_table(found: Inspection, data: Data) -> list[str]:
+    rows = [["stage", "backend", "delegated" if data["operators"] else "", "time", "share"]]
+    for stage in data["stages"]:
+        name, host = stage["name"], stage["fused_into"]
+        is_counted = data["operators"] and name not in OVERHEADS
         row = [
-            _ADDED.get(name, name),
+            OVERHEADS.get(name, name),
             str(found.config.get(f"backend.{name}", "")),
-            "{delegated} of {operators}".format(**counts) if own and found.operators else "",
-            f"fused into {host}" if host else show_figure("latency", time),
-            "" if host else f"{share:.1%}",
+            "{delegated} of {operators}".format(**stage) if is_counted else "",
+            f"fused into {host}" if host else _time(stage["time_ms"]),
+            "" if host else f"{stage['share']:.1%}",
         ]
         rows.append(row)
-    return aligned(rows) if len(rows) > 1 else []
+    return aligned(rows) if data["stages"] else []
 
 
 def _listing(found: Inspection) -> list[str]:
     rows = [["operator", "stage", "runs on", "MACs", "time", "from"]]
-    for op in found.all_operators:
-        seconds = found.seconds(op)
-        row = [
-            op.name,
-            op.stage,
-            _backend(found, op) + ("" if op.partition is None else f" #{op.partition + 1}"),
-            f"{op.macs:,}" if op.macs else "",
-            "" if seconds is None else show_figure("latency", seconds),
-            clipped(op.origin, 40),
-        ]
-        rows.append(row)
+    for op in found.compiled.program.operators if found.compiled.program else ():
+        told, macs = _described(found, op), f"{op.macs:,}" if op.macs else ""
+        place = told["backend"] + ("" if op.partition is None else f" #{op.partition + 1}")
+        rows.append(
+            [op.name, op.stage, place, macs, _time(told["time_ms"]), clipped(op.origin, 40)]
+        )
     return aligned(rows)
 
 
-def _fallbacks(found: Inspection) -> list[str]:
-    """Alike ones share a line. The costliest come first."""
-    groups: dict[tuple[str, str], list[Operator]] = defaultdict(list)
-    for op in found.fallbacks:
-        groups[op.name, op.reason].append(op)
-    times = {key: sum(found.seconds(op) or 0.0 for op in ops) for key, ops in groups.items()}
-    lines = []
+def _fallbacks(operators: list[Data]) -> Iterator[str]:
+    """Give a line to each kind of operator and reason, the costliest first."""
+    groups: dict[tuple[str, str], list[Data]] = defaultdict(list)
+    for op in operators:
+        groups[op["operator"], op["reason"]].append(op)
+    times = {key: sum(op["time_ms"] or 0.0 for op in ops) for key, ops in groups.items()}
     for name, reason in sorted(groups, key=times.__getitem__, reverse=True)[:_MOST_FALLBACKS]:
         first, *others = groups[name, reason]
-        place = f" and {len(others)} more" if others else ""
-        place = f" in {clipped(first.origin or first.stage, 50)}{place}"
-        time = show_figure("latency", times[name, reason])
-        lines.append(f"{name}{place}, {time} on {first.backend}: {reason}")
-    left = len(groups) - len(lines)
-    return [*lines, f"{left} more kinds; --operators lists them"] if left else lines
-
-
-def _labelled(label: str, texts: Sequence[str]) -> list[str]:
-    return [line for text in texts for line in labelled(label, text, _WIDTH, None)]
-
-
-def _indented(lines: Sequence[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
+        place = clipped(first["origin"] or first["stage"], 50)
+        place += f" and {len(others)} more" if others else ""
+        yield f"{name} in {place}, {_time(times[name, reason])} on {first['backend']}: {reason}"
+    if len(groups) > _MOST_FALLBACKS:
+        yield f"{len(groups) - _MOST_FALLBACKS} more kinds; --operators lists them"

@@ -10,14 +10,14 @@ from dse.report.plots import marks, plot
 from dse.report.plots.plot import Axis, Panel, Plot, Series, Style
 from dse.results.run import Run
 from power.provenance import weakest
+from targets.costs import OVERHEADS
 from targets.figures import is_part, label, unit_of
 from targets.result import Figure
 
 _MOST_PARTS = 24
 _CUT = 5
 _RESTING = ("wake", "sleep", "wake-up and sleep")
-_OVERHEADS = ("io", "conversion", "handover", "other_work", "rest of inference")
-_LABELS = {"io": "quantize and dequantize"}
+_OVERHEADS = (*OVERHEADS, "rest of inference")
 _GROUPS = {
     "Model stage": Style(plot.BLUE, bars=True),
     "Overhead": Style(plot.ORANGE, bars=True),
@@ -49,7 +49,7 @@ def stages(run: Run) -> Plot | None:
             parts[names[-1]] = sum(parts.pop(name, 0.0) for name in small)
     caption = ""
     awake = run.results.batch.config(run.verdict.best).get("sleep") == "none"
-    renamed = _LABELS | {"sleep": "idle"} if awake else _LABELS
+    renamed = OVERHEADS | {"sleep": "idle"} if awake else OVERHEADS
     for piece in run.pieces_of_best:
         if piece.fused_into in names and piece.part not in names:
             fused = renamed.get(piece.fused_into, piece.fused_into).split(" + ")
