@@ -1,6 +1,6 @@
 """The flags that take `dse best` from a run's stored budget to another."""
 
-from dse.judging.budget import NO_LIMIT, Budget, Limit, Overrides
+from dse.judging.budget import NO_LIMIT, Budget, Overrides
 from dse.results.plan import Plan
 from targets.figures import HEADLINE, unit_of
 
@@ -19,31 +19,22 @@ def _typed(figure: str, value: float) -> str:
     return f"{value / scale:.12g}{symbol}"
 
 
-def limit_flags(stored: Budget, wanted: Budget) -> Flags:
-    def amounts(limits: tuple[Limit, ...]) -> dict[tuple[str, bool], str]:
-        return {(one.figure, one.floor): _typed(one.figure, one.value) + one.unit for one in limits}
-
-    old, new = amounts(stored.limits), amounts(wanted.limits)
+def flags_for(stored: Plan, wanted: Budget, period: float | None) -> Flags:
+    """Return the flags for the limits, the period, the aim and the margin that differ."""
+    old, new = (
+        {(one.figure, one.floor): _typed(one.figure, one.value) + one.unit for one in budget.limits}
+        for budget in (stored.budget, wanted)
+    )
     changed = [side for side in new | old if old.get(side) != new.get(side)]
-    return [limit_flag(*side, new.get(side, NO_LIMIT)) for side in changed]
-
-
-def other_flags(stored: Plan, wanted: Budget, period: float | None) -> Flags:
-    """Return the flags for the period, the aim and the margin."""
-    found: Flags = []
+    found = [limit_flag(*side, new.get(side, NO_LIMIT)) for side in changed]
     own = stored.judged_period or stored.workload.period
     if period and _typed("latency", period) != _typed("latency", own or 0.0):
         found.append(("period", _typed("latency", period)))
-    aims = [(budget.minimize, budget.maximize) for budget in (stored.budget, wanted)]
-    if wanted.aim and aims[0] != aims[1]:
+    if wanted.aim and (wanted.aim, wanted.sign) != (stored.budget.aim, stored.budget.sign):
         found.append(("maximize" if wanted.maximize else "minimize", wanted.aim))
     if wanted.margin != stored.budget.margin:
         found.append(("margin", f"{100 * wanted.margin:.12g}%"))
     return found
-
-
-def as_arguments(flags: Flags) -> list[str]:
-    return [word for name, value in flags for word in (f"--{name}", value)]
 
 
 def as_overrides(flags: Flags) -> Overrides:

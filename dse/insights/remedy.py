@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dse.insights.flags import as_arguments, as_overrides, limit_flags, other_flags
+from dse.insights.flags import as_overrides, flags_for
 from dse.judging.budget import Budget, Limit, Overrides
 from dse.judging.verdict import PASS, UNJUDGED, excess, standing_of
 from dse.results.chips import Chips
@@ -63,9 +63,7 @@ def remedies(run: Run) -> list[Remedy]:
     """List them from the smallest. Each has been put to the stored run, as `dse best` would."""
     if run.verdict.outcome == "pass" or not _candidates(run).any():
         return []
-    found = list(_checked(run, _of_one_limit(run)))
-    if not found:
-        found += _checked(run, _of_several_limits(run))
+    found = list(_checked(run, _of_one_limit(run))) or list(_checked(run, _of_several_limits(run)))
     found += _checked(run, _of_the_period(run))
     kept: list[Remedy] = []
     for one in sorted(found, key=lambda one: _size(run, one.change)):
@@ -78,11 +76,10 @@ def _checked(run: Run, changes: Iterator[Change]) -> Iterator[Remedy]:
     with suppress(InputError):  # Average power cannot be moved to another period in every run.
         for change in changes:
             stored, budget = load_plan(run.folder), run.plan.budget.updated(Budget(change.limits))
-            flags = limit_flags(stored.budget, budget)
-            flags += other_flags(stored, budget, change.period or run.plan.workload.period)
+            flags = flags_for(stored, budget, change.period or run.plan.workload.period)
             judged = load_run(run.folder, as_overrides(flags))
             if judged.verdict.outcome == "pass":
-                yield Remedy(change, as_arguments(flags), judged)
+                yield Remedy(change, [word for n, v in flags for word in (f"--{n}", v)], judged)
 
 
 def _size(run: Run, change: Change) -> float:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dse.insights.flags import limit_flag, limit_flags, other_flags
+from dse.insights.flags import flags_for, limit_flag
 from dse.insights.usable import figures, usable, usual_axes, usual_front
 from dse.judging.budget import Budget, Limit
 from dse.report.plots import marks
@@ -44,11 +44,8 @@ def _for_shell(name: str, value: str) -> str:
 
 def own_flags(run: Run) -> list[str]:
     """Return the flags with which `dse best` gives the verdict of the page as it opens."""
-    stored, budget = load_plan(run.folder), run.plan.budget
-    flags = limit_flags(stored.budget, budget)
-    return [
-        _for_shell(*one) for one in flags + other_flags(stored, budget, run.plan.workload.period)
-    ]
+    flags = flags_for(load_plan(run.folder), run.plan.budget, run.plan.workload.period)
+    return [_for_shell(*one) for one in flags]
 
 
 def _judging(run: Run, *limits: Limit) -> Run:
