@@ -10,10 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from dse.cli import options as o
-from dse.cli.output import Json, print_json
+from dse.cli.options import Json, argument, switch
+from dse.cli.output import print_json
 from power.errors import BenchError, InputError
 from power.text import counted, printable
 
@@ -24,18 +23,15 @@ if TYPE_CHECKING:
     from targets.target import Target
 
 
+@o.with_table_flags
 def check(
     study: o.StudyFile,
     settings: o.Settings = None,
-    offline: Annotated[bool, typer.Option("--offline", help="Leave the bench alone.")] = False,
+    offline: Annotated[bool, switch("--offline", "Leave the bench alone.")] = False,
     device: o.Device = None,
-    column: o.Column = None,
-    cell: o.Cell = None,
-    sheet: o.Sheet = None,
-    voltage: o.Voltage = None,
-    decimal: o.Decimal = None,
-    jitter: o.Jitter = None,
     as_json: Json = False,
+    *,
+    table: dict[str, Any],
 ) -> None:
     """Validate a study, count its work, and prove its bench.
 
@@ -45,9 +41,7 @@ def check(
     from dse.study.file import load_study
     from dse.study.setup import set_up
 
-    loaded = load_study(
-        study, None, device, o.table_keys(column, cell, sheet, voltage, decimal, jitter)
-    )
+    loaded = load_study(study, None, device, table)
     setups = {
         n: set_up(one, partial(print, file=sys.stderr)) for n, one in chip_studies(loaded).items()
     }
@@ -172,14 +166,13 @@ def _rehearse(setup: "Setup", target: "Target", plan: "Plan", folder: Path) -> s
 def inspect(
     model: Annotated[
         str,
-        typer.Argument(
-            metavar="MODEL",
-            help="file.py:function, a .pt2, .pte or .tflite file, a stage table, or a study.",
+        argument(
+            "MODEL", "file.py:function, a .pt2, .pte or .tflite file, a stage table, or a study."
         ),
     ],
     device: o.Device = None,
     settings: o.Settings = None,
-    operators: Annotated[bool, typer.Option("--operators", help="List every operator.")] = False,
+    operators: Annotated[bool, switch("--operators", "List every operator.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show where each operator of a model runs, why, and what it costs."""

@@ -4,36 +4,21 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from dse.cli.options import pairs
-from dse.cli.output import Json
+from dse.cli.options import Json, Text, Texts, amount, argument, flag, pairs, switch
 from power.errors import InputError, MeasurementError
-from power.quantities import Dimension, parse
 
 if TYPE_CHECKING:
     from power.analysis import Analysis
     from power.trace import Capture
 
 
-def _flag(metavar: str, help_: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help_)
-
-
-Voltage = Annotated[str | None, _flag("V", "The board's supply, like 1.8V. There is no default.")]
-Marker = Annotated[str | None, _flag("NAME", "The pin or column that is high during inference.")]
-Shunt = Annotated[str | None, _flag("R", "The readings are volts across this, like 1ohm.")]
-WarmUp = Annotated[int | None, typer.Option(min=0, metavar="N", help="Frames to drop at first.")]
-PeakWindow = Annotated[str, _flag("T", "Peak power is the highest mean over this time.")]
-AllowedLoss = Annotated[str | None, _flag("SHARE", "A capture that lost more is refused: 1%.")]
-Plot = Annotated[Path | None, _flag("FILE", "Draw the trace and its frames: .png, .svg or .pdf.")]
-
-
-def _value(text: str | None, dimension: Dimension, flag: str, *, zero: bool = False) -> Any:
-    value = None if text is None else parse(text, dimension, flag)
-    if value is not None and (value < 0 or (value == 0 and not zero)):
-        raise InputError(f"{flag}: {text} must be {'zero or more' if zero else 'above zero'}")
-    return value
+Voltage = Annotated[Text, flag("V", "The board's supply, like 1.8V. There is no default.")]
+Marker = Annotated[Text, flag("NAME", "The pin or column that is high during inference.")]
+Shunt = Annotated[Text, flag("R", "The readings are volts across this, like 1ohm.")]
+WarmUp = Annotated[int | None, flag("N", "Frames to drop at first.", min=0)]
+PeakWindow = Annotated[str, flag("T", "Peak power is the highest mean over this time.")]
+AllowedLoss = Annotated[Text, flag("SHARE", "A capture that lost more is refused: 1%.")]
+Plot = Annotated[Path | None, flag("FILE", "Draw the trace and its frames: .png, .svg or .pdf.")]
 
 
 def _analyser(
@@ -46,8 +31,8 @@ def _analyser(
     """Check the flags at once, so that a long capture is not taken in vain."""
     from power.analysis import analyze as analyze_capture
 
-    window = _value(peak_window, "time", "--peak-window")
-    loss = _value(allowed_loss, "share", "--allowed-loss", zero=True)
+    window = amount(peak_window, "time", "--peak-window")
+    loss = amount(allowed_loss, "share", "--allowed-loss", zero=True)
     _check_output(plot, "--plot", (".png", ".svg", ".pdf"), *inputs)
 
     def run(capture: "Capture", warm_up: int | None = warm_up) -> "Analysis":
@@ -63,16 +48,16 @@ def _analyser(
     return run
 
 
-def _check_output(path: Path | None, flag: str, suffixes: tuple[str, ...], *inputs: Path) -> None:
+def _check_output(path: Path | None, where: str, suffixes: tuple[str, ...], *inputs: Path) -> None:
     if path is None:
         return
     from dse.store.outputs import Outputs
 
     if path.suffix.lower() not in suffixes:
-        raise InputError(f"{flag}: {path.name} must end in {' or '.join(suffixes)}")
+        raise InputError(f"{where}: {path.name} must end in {' or '.join(suffixes)}")
     Outputs(inputs).check(path)
     if not path.parent.is_dir():
-        raise InputError(f"{flag}: {path} cannot be written; name a file in a folder that exists")
+        raise InputError(f"{where}: {path} cannot be written; name a file in a folder that exists")
 
 
 def _option(text: str) -> object:
@@ -85,23 +70,23 @@ def _option(text: str) -> object:
 
 
 def measure(
-    meter: Annotated[str, _flag("KIND", "Like ppk2. dse devices lists the kinds.")],
-    port: Annotated[str | None, _flag("URL", "A name, a URL, a USB serial number, or sim.")] = None,
+    meter: Annotated[str, flag("KIND", "Like ppk2. dse devices lists the kinds.")],
+    port: Annotated[Text, flag("URL", "A name, a URL, a USB serial number, or sim.")] = None,
     voltage: Voltage = None,
-    duration: Annotated[str, _flag("T", "How long to capture for.")] = "1s",
+    duration: Annotated[str, flag("T", "How long to capture for.")] = "1s",
     marker: Marker = None,
     shunt: Shunt = None,
     powers_board: Annotated[
-        bool, typer.Option("--powers-board", help="Let the meter supply the voltage.")
+        bool, switch("--powers-board", "Let the meter supply the voltage.")
     ] = False,
-    delay: Annotated[str | None, _flag("T", "Time for the board to start, first.")] = None,
-    option: Annotated[list[str] | None, _flag("NAME=VALUE", "Of this kind of meter.")] = None,
-    accuracy: Annotated[str | None, _flag("SHARE", "Of a meter that you have calibrated.")] = None,
+    delay: Annotated[Text, flag("T", "Time for the board to start, first.")] = None,
+    option: Annotated[Texts, flag("NAME=VALUE", "Of this kind of meter.")] = None,
+    accuracy: Annotated[Text, flag("SHARE", "Of a meter that you have calibrated.")] = None,
     warm_up: WarmUp = None,
     peak_window: PeakWindow = "100us",
     allowed_loss: AllowedLoss = "1%",
     out: Annotated[
-        Path | None, _flag("FILE", "Keep the samples, as a .trace.", "--out", "-o")
+        Path | None, flag("FILE", "Keep the samples, as a .trace.", "--out", "-o")
     ] = None,
     plot: Plot = None,
     json: Json = False,
@@ -115,9 +100,9 @@ def measure(
     from power.meters.settings import MeterSettings
     from power.settings import read_section
 
-    seconds, wait = _value(duration, "time", "--duration"), _value(delay, "time", "--delay")
+    seconds, wait = amount(duration, "time", "--duration"), amount(delay, "time", "--delay")
     analyser = _analyser(warm_up, peak_window, allowed_loss, plot)
-    _value(voltage, "voltage", "--voltage")
+    amount(voltage, "voltage", "--voltage")
     _check_output(out, "--out", (".trace",))
     given = {
         "kind": meter,
@@ -129,7 +114,7 @@ def measure(
         "allowed_loss": allowed_loss,
         "options": {name: _option(text) for name, text in pairs(option, "--option").items()},
     }
-    if _value(shunt, "resistance", "--shunt"):
+    if amount(shunt, "resistance", "--shunt"):
         given["shunt"] = shunt
     with open_meter(read_section(MeterSettings, given, "")) as instrument:
         time.sleep(wait or 0.0)
@@ -140,27 +125,22 @@ def measure(
 
 
 def analyze(
-    capture: Annotated[Path, typer.Argument(metavar="CAPTURE", help="A meter's saved file.")],
+    capture: Annotated[Path, argument("CAPTURE", "A meter's saved file.")],
     voltage: Voltage = None,
-    start: Annotated[str | None, _flag("T", "Counted from the first sample.", "--from")] = None,
-    end: Annotated[str | None, _flag("T", "Likewise.", "--to")] = None,
+    start: Annotated[Text, flag("T", "Counted from the first sample.", "--from")] = None,
+    end: Annotated[Text, flag("T", "Likewise.", "--to")] = None,
     marker: Marker = None,
     shunt: Shunt = None,
-    unit: Annotated[list[str] | None, _flag("SYMBOL", "For a column without one, like mA.")] = None,
-    column: Annotated[
-        list[str] | None, _flag("HEADER=MEANING", 'Like "2=current [mA]". Repeatable.')
-    ] = None,
+    unit: Annotated[Texts, flag("SYMBOL", "For a column without one, like mA.")] = None,
+    column: Annotated[Texts, flag("HEADER=MEANING", 'Like "2=current [mA]". Repeatable.')] = None,
     rail: Annotated[
-        list[str] | None,
-        _flag("NAME=COLUMN", 'One of several to add up: "io=I2 at 3.3V". Repeatable.'),
+        Texts, flag("NAME=COLUMN", 'One of several to add up: "io=I2 at 3.3V". Repeatable.')
     ] = None,
-    rate: Annotated[str | None, _flag("F", "For a log without times, like 10kHz.")] = None,
-    decimal: Annotated[str | None, _flag("MARK", "point or comma, where either fits.")] = None,
-    gaps: Annotated[str | None, _flag("KIND", "Pauses in a log's times: lost or held.")] = None,
-    zeros: Annotated[str | None, _flag("KIND", "Exact zeros: lost or real.")] = None,
-    inferences: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="In each marker pulse.")
-    ] = None,
+    rate: Annotated[Text, flag("F", "For a log without times, like 10kHz.")] = None,
+    decimal: Annotated[Text, flag("MARK", "point or comma, where either fits.")] = None,
+    gaps: Annotated[Text, flag("KIND", "Pauses in a log's times: lost or held.")] = None,
+    zeros: Annotated[Text, flag("KIND", "Exact zeros: lost or real.")] = None,
+    inferences: Annotated[int | None, flag("N", "In each marker pulse.", min=1)] = None,
     warm_up: WarmUp = None,
     peak_window: PeakWindow = "100us",
     allowed_loss: AllowedLoss = None,
@@ -174,7 +154,7 @@ def analyze(
     from power.trace import Capture
     from targets.bench.mlperf import analyze_log
 
-    first, last = _value(start, "time", "--from", zero=True), _value(end, "time", "--to")
+    first, last = amount(start, "time", "--from", zero=True), amount(end, "time", "--to")
     if last is not None and last <= (first or 0):
         raise InputError(f"--to: {end} is not after --from {start}")
     analyser = _analyser(warm_up, peak_window, allowed_loss, plot, capture)
@@ -186,23 +166,23 @@ def analyze(
         marker=marker,
         start=first,
         end=last,
-        rate=_value(rate, "frequency", "--rate"),
+        rate=amount(rate, "frequency", "--rate"),
         units=unit or (),
         columns=pairs(column, "--column", last=True),
         decimal=decimal,  # type: ignore[arg-type]
         gaps=gaps,  # type: ignore[arg-type]
         inferences=inferences,
-        shunt=_value(shunt, "resistance", "--shunt"),
+        shunt=amount(shunt, "resistance", "--shunt"),
         zeros=zeros,  # type: ignore[arg-type]
     )
     try:
         if not rail:
-            samples = read(voltage=_value(voltage, "voltage", "--voltage"))
+            samples = read(voltage=amount(voltage, "voltage", "--voltage"))
             return print_analysis(analyze_log(capture) or analyser(samples), json)
         traces, named = {}, pairs(rail, "--rail")
         for name, text in named.items():
             header, _, volts = text.partition(" at ")
-            supply = _value(volts or voltage, "voltage", f"--rail {name}")
+            supply = amount(volts or voltage, "voltage", f"--rail {name}")
             traces[name] = read(rail=header, voltage=supply).whole()
         if len(rail) > len({text.partition(" at ")[0].lower() for text in named.values()}):
             raise InputError("--rail: a name or a column is given twice; give each once")

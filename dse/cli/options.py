@@ -1,7 +1,7 @@
 """The flags that several commands share."""
 
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,117 +9,103 @@ from typing import Annotated, Any
 import typer
 
 from power.errors import InputError
-from power.quantities import parse
+from power.quantities import Dimension, parse
 from targets.figures import FIGURES, HEADLINE
 
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that dse run wrote.")]
-StudyFile = Annotated[
-    Path, typer.Argument(metavar="STUDY", help="A study file, or a table of results.")
-]
+
+def flag(metavar: str, help_: str, *names: str, **limits: Any) -> Any:
+    """Describe a flag that takes a value, for use in `Annotated`."""
+    return typer.Option(*names, metavar=metavar, help=help_, **limits)
+
+
+def switch(name: str, help_: str) -> Any:
+    return typer.Option(name, help=help_)
+
+
+def argument(metavar: str, help_: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help_)
+
+
+Text = str | None
+Texts = list[str] | None
+RunFolder = Annotated[Path, argument("RUN", "The folder that dse run wrote.")]
+StudyFile = Annotated[Path, argument("STUDY", "A study file, or a table of results.")]
+Json = Annotated[bool, switch("--json", "Print the result as JSON.")]
+Require = Annotated[Text, flag("PROVENANCE", "Exit with 1 on a weaker verdict, like measured.")]
+Device = Annotated[Text, flag("PROFILE", "A name from dse devices, or a file.")]
+Sheet = Annotated[Text, flag("NAME", "Which sheet or table of the file.", "--sheet", "--table")]
+At = Annotated[Texts, flag("CORNER=VALUE", "Where an operator has put the bench. Repeatable.")]
+Settings = Annotated[Texts, flag("KNOB=VALUE", "Like core_clock=250MHz. Repeatable.", "--set")]
 _BUDGET_FLAGS = {
-    **{name: FIGURES[name].limit for name in HEADLINE},
-    "period": "From one frame's start to the next.",
-    "minimize": "What to make smallest, like average_power.",
-    "maximize": "What to make largest, like metrics.sisdr.",
-    "max": "Any ceiling, like ram=256KiB; ram=none lifts it. Repeatable.",
-    "min": "Any floor, like metrics.pesq=2.8. Repeatable.",
-    "margin": "The share of each ceiling that must stay unused, like 5%.",
+    **{name: Annotated[Text, flag("QUANTITY", FIGURES[name].limit)] for name in HEADLINE},
+    "period": Annotated[Text, flag("QUANTITY", "From one frame's start to the next.")],
+    "minimize": Annotated[Text, flag("FIGURE", "What to make smallest, like average_power.")],
+    "maximize": Annotated[Text, flag("FIGURE", "What to make largest, like metrics.sisdr.")],
+    "max": Annotated[
+        Texts, flag("FIGURE=VALUE", "Any ceiling, like ram=256KiB; ram=none lifts it. Repeatable.")
+    ],
+    "min": Annotated[Texts, flag("FIGURE=VALUE", "Any floor, like metrics.pesq=2.8. Repeatable.")],
+    "margin": Annotated[Text, flag("SHARE", "Of each ceiling, what must stay unused, like 5%.")],
 }
-_AIMS, _BOUNDS = ("minimize", "maximize"), ("max", "min")
-Require = Annotated[
-    str | None,
-    typer.Option(metavar="PROVENANCE", help="Exit with 1 on a weaker verdict, like measured."),
-]
-Device = Annotated[
-    str | None, typer.Option(metavar="PROFILE", help="A name from dse devices, or a file.")
-]
-Column = Annotated[
-    list[str] | None,
-    typer.Option(metavar="HEADER=MEANING", help="How to read a table's column. Repeatable."),
-]
-Cell = Annotated[
-    list[str] | None,
-    typer.Option(metavar="HEADER:TEXT=NEW", help="What to read in place of a cell. Repeatable."),
-]
-Sheet = Annotated[
-    str | None,
-    typer.Option("--sheet", "--table", metavar="NAME", help="Which sheet or table of the file."),
-]
-Voltage = Annotated[
-    str | None, typer.Option(metavar="QUANTITY", help="The supply, for a table of currents.")
-]
-Decimal = Annotated[
-    str | None,
-    typer.Option(metavar="MARK", help="point or comma, for a table that could have either."),
-]
-Jitter = Annotated[
-    str | None,
-    typer.Option(
-        metavar="SHARE", help="How far a table's worst frame may exceed a mean, like 20%."
-    ),
-]
-At = Annotated[
-    list[str] | None,
-    typer.Option(metavar="CORNER=VALUE", help="Where an operator has put the bench. Repeatable."),
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KNOB=VALUE", help="Like core_clock=250MHz. Repeat for more."),
-]
+_TABLE_FLAGS = {
+    "column": Annotated[Texts, flag("HEADER=MEANING", "How to read a table's column. Repeatable.")],
+    "cell": Annotated[Texts, flag("HEADER:TEXT=NEW", "What to read for a cell. Repeatable.")],
+    "sheet": Sheet,
+    "voltage": Annotated[Text, flag("QUANTITY", "The supply, for a table of currents.")],
+    "decimal": Annotated[Text, flag("MARK", "point or comma, for a table that could have either.")],
+    "jitter": Annotated[Text, flag("SHARE", "How far a table's worst frame may exceed a mean.")],
+}
+Command = Callable[..., None]
 
 
-def with_budget_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the budget's flags in place of the command's `overrides`, which they then fill."""
+def _with_flags(
+    name: str, flags: Mapping[str, Any], read: Callable[..., Any], command: Command
+) -> Command:
+    """Offer these flags in place of the command's parameter `name`, which `read` makes of them."""
 
     @wraps(command)
-    def flagged(**given: Any) -> None:
-        from dse.judging.budget import Overrides
+    def flagged(*arguments: Any, **given: Any) -> None:
+        value = read(**{key: given.pop(key, None) for key in flags})
+        command(*arguments, **given, **{name: value})
 
-        flags = {name: given.pop(name) for name in _BUDGET_FLAGS}
-        command(overrides=Overrides.parse(**flags), **given)
-
-    own = signature(command).parameters
-    parameters = [parameter for name, parameter in own.items() if name != "overrides"]
-    for name, text in _BUDGET_FLAGS.items():
-        metavar = "FIGURE" if name in _AIMS else "FIGURE=VALUE" if name in _BOUNDS else "QUANTITY"
-        option = typer.Option(metavar=metavar, help=text)
-        kind: Any = Annotated[str | None, option]
-        if name in _BOUNDS:
-            kind = Annotated[list[str] | None, option]
-        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+    parameters = [one for one in signature(command).parameters.values() if one.name != name]
+    for key, kind in flags.items():
+        parameters.append(Parameter(key, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
     flagged.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     flagged.__dict__["__signature__"] = Signature(parameters)
     return flagged
 
 
-def table_keys(
-    column: list[str] | None,
-    cell: list[str] | None,
-    sheet: str | None,
-    voltage: str | None,
-    decimal: str | None,
-    jitter: str | None = None,
-) -> dict[str, Any]:
+def _overrides(**flags: Any) -> Any:
+    from dse.judging.budget import Overrides
+
+    return Overrides.parse(**flags)
+
+
+def table_keys(column: Texts, cell: Texts, **others: Text) -> dict[str, Any]:
     """Return the flags that were given, as keys of a table's [target]."""
-    columns = pairs(column, "--column", last=True)
-    keys = {"columns": columns, "sheet": sheet, "voltage": voltage, "decimal": decimal}
-    keys |= {"cells": pairs(cell, "--cell", last=True), "jitter": jitter}
-    return {key: value for key, value in keys.items() if value}
+    columns, cells = pairs(column, "--column", last=True), pairs(cell, "--cell", last=True)
+    return {key: one for key, one in {"columns": columns, "cells": cells, **others}.items() if one}
 
 
-def threshold_of(text: str) -> float:
-    share = parse(text, "share", "--threshold")
-    if share < 0:
-        raise InputError(f"--threshold: {text} must be zero or more")
-    return share
+with_budget_flags = partial(_with_flags, "overrides", _BUDGET_FLAGS, _overrides)
+with_table_flags = partial(_with_flags, "table", _TABLE_FLAGS, table_keys)
 
 
-def pairs(texts: list[str] | None, flag: str, *, last: bool = False) -> dict[str, str]:
+def amount(text: Text, dimension: Dimension, name: str, *, zero: bool = False) -> Any:
+    """Read a flag's quantity, which must be positive, into SI. None if it was not given."""
+    value = None if text is None else parse(text, dimension, name)
+    if value is not None and (value < 0 or (value == 0 and not zero)):
+        raise InputError(f"{name}: {text} must be {'zero or more' if zero else 'above zero'}")
+    return value
+
+
+def pairs(texts: Texts, where: str, *, last: bool = False) -> dict[str, str]:
     """Split NAME=VALUE texts at their first or their last equals sign."""
     found = {}
     for text in texts or ():
         name, sign, value = text.rpartition("=") if last else text.partition("=")
         if not sign or not name.strip():
-            raise InputError(f"{flag}: {text} has no name and value; join them with =")
+            raise InputError(f"{where}: {text} has no name and value; join them with =")
         found[name.strip()] = value.strip()
     return found

@@ -2,13 +2,9 @@
 
 import sys
 from collections.abc import Mapping
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from dse.report.json_text import json_text
-
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def print_json(data: Mapping[str, Any]) -> None:

@@ -4,10 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from dse.cli import options as o
-from dse.cli.output import Json, print_json, warn
+from dse.cli.options import Json, flag
+from dse.cli.output import print_json, warn
 from power.errors import InputError, choices_hint
 from power.text import printable
 from targets.figures import is_part, label
@@ -85,7 +84,7 @@ def predict(
 @o.with_budget_flags
 def suggest(
     run: o.RunFolder,
-    count: Annotated[int, typer.Option(metavar="N", min=1, max=20, help="How many.")] = 3,
+    count: Annotated[int, flag("N", "How many.", min=1, max=20)] = 3,
     device: o.Device = None,
     as_json: Json = False,
     *,
@@ -125,9 +124,7 @@ def suggest(
 
 def fit(
     run: o.RunFolder,
-    out: Annotated[
-        Path | None, typer.Option("--out", "-o", metavar="FILE", help="The profile to write.")
-    ] = None,
+    out: Annotated[Path | None, flag("FILE", "The profile to write.", "--out", "-o")] = None,
     device: o.Device = None,
     as_json: Json = False,
 ) -> None:

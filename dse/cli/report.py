@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dse.cli import options as o
-from dse.cli.output import Json, print_json, warn
+from dse.cli.options import Json, Text, argument, flag, switch
+from dse.cli.output import print_json, warn
 from power.errors import InputError
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
     from dse.results.run import Run
 
-AxisFigure = Annotated[
-    str | None, typer.Option(metavar="FIGURE", help="An axis of the Pareto plot, like energy.")
-]
+AxisFigure = Annotated[Text, flag("FIGURE", "An axis of the Pareto plot, like energy.")]
 
 
 def _tell(run: "Run", files: list[Path], warnings: list[str], as_json: bool) -> None:
@@ -32,8 +31,7 @@ def _tell(run: "Run", files: list[Path], warnings: list[str], as_json: bool) -> 
 def report(
     run: o.RunFolder,
     output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="[default: RUN/report.html]"),
+        Path | None, flag("FILE", "[default: RUN/report.html]", "-o", "--output")
     ] = None,
     as_json: Json = False,
     *,
@@ -56,27 +54,23 @@ def export(
     run: o.RunFolder,
     output: Annotated[
         Path | None,
-        typer.Option(
+        flag(
+            "FILE",
+            "A plot: .svg, .png, .pdf, .html. The front: .csv, .tsv, .json. A summary: "
+            ".md. The best configuration: .h, .conf, Kconfig, .pte, .tflite.",
             "-o",
             "--output",
-            metavar="FILE",
-            help="A plot: .svg, .png, .pdf, .html. The front: .csv, .tsv, .json. A summary: "
-            ".md. The best configuration: .h, .conf, Kconfig, .pte, .tflite.",
         ),
     ] = None,
     bundle: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The best model with all that firmware needs to run it."),
+        Path | None, flag("DIR", "The best model with all that firmware needs to run it.")
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Every trial, in a table or on the Pareto plot.")
+        bool, switch("--all", "Every trial, in a table or on the Pareto plot.")
     ] = False,
     plot: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="pareto, quality, corners, rails, sweet-spot, stages, trace, knobs or all.",
-        ),
+        Text,
+        flag("NAME", "pareto, quality, corners, rails, sweet-spot, stages, trace, knobs or all."),
     ] = None,
     x: AxisFigure = None,
     y: AxisFigure = None,
@@ -105,17 +99,13 @@ def export(
 
 @o.with_budget_flags
 def compare(
-    before: Annotated[Path, typer.Argument(metavar="BEFORE", help="The earlier run's folder.")],
-    after: Annotated[Path, typer.Argument(metavar="AFTER", help="The later run's folder.")],
+    before: Annotated[Path, argument("BEFORE", "The earlier run's folder.")],
+    after: Annotated[Path, argument("AFTER", "The later run's folder.")],
     threshold: Annotated[
-        str | None,
-        typer.Option(metavar="SHARE", help="Exit with 1 if AFTER is worse by more, like 5%."),
+        Text, flag("SHARE", "Exit with 1 if AFTER is worse by more, like 5%.")
     ] = None,
     output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o", "--output", metavar="FILE", help="Both fronts, as .svg, .png, .pdf or .html."
-        ),
+        Path | None, flag("FILE", "Both fronts, as .svg, .png, .pdf or .html.", "-o", "--output")
     ] = None,
     as_json: Json = False,
     *,
@@ -128,7 +118,7 @@ def compare(
     from dse.store.folder import load_run
     from dse.store.outputs import inputs_of, write_output
 
-    share = None if threshold is None else o.threshold_of(threshold)
+    share = o.amount(threshold, "share", "--threshold", zero=True)
     if output and output.suffix.lower() not in PICTURES:
         raise InputError(f"{output}: cannot tell what to write; end it in {', '.join(PICTURES)}")
     found = Comparison.of(load_run(before, overrides), load_run(after, overrides), share)

@@ -2,12 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dse.cli import options as o
-from dse.cli.output import Json, print_json, warn
+from dse.cli.options import Json, Text, flag, switch
+from dse.cli.output import print_json, warn
 from dse.search.options import SAMPLERS, SearchOptions
 from power.errors import InputError, choices_hint
 
@@ -17,37 +18,25 @@ if TYPE_CHECKING:
 
 
 @o.with_budget_flags
+@o.with_table_flags
 def run(
     study: o.StudyFile,
-    out: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="The run's folder. [default: runs/NAME]")
-    ] = None,
-    trials: Annotated[
-        int | None, typer.Option(metavar="N", help="The run's total, resumed trials included.")
-    ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Makes the search repeatable.")] = 0,
-    sampler: Annotated[str, typer.Option(metavar="NAME", help=", ".join(SAMPLERS))] = SAMPLERS[0],
+    out: Annotated[Path | None, flag("RUN", "The run's folder. [default: runs/NAME]")] = None,
+    trials: Annotated[int | None, flag("N", "The run's total, resumed trials included.")] = None,
+    seed: Annotated[int, flag("N", "Makes the search repeatable.")] = 0,
+    sampler: Annotated[str, flag("NAME", ", ".join(SAMPLERS))] = SAMPLERS[0],
     require: o.Require = None,
     device: o.Device = None,
-    column: o.Column = None,
-    cell: o.Cell = None,
-    sheet: o.Sheet = None,
-    voltage: o.Voltage = None,
-    decimal: o.Decimal = None,
-    jitter: o.Jitter = None,
     retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Try the run's failed trials again.")
+        bool, switch("--retry-failed", "Try the run's failed trials again.")
     ] = False,
-    storage: Annotated[
-        str | None, typer.Option(metavar="URL", help="A database that several benches share.")
-    ] = None,
-    bench: Annotated[
-        str | None, typer.Option(metavar="NAME", help="This bench's name. [default: the host's]")
-    ] = None,
+    storage: Annotated[Text, flag("URL", "A database that several benches share.")] = None,
+    bench: Annotated[Text, flag("NAME", "This bench's name. [default: the host's]")] = None,
     at: o.At = None,
     as_json: Json = False,
     *,
     overrides: "Overrides",
+    table: dict[str, Any],
 ) -> None:
     """Run or resume a study, print the verdict, and write the report."""
     from dse.cli.account import account
@@ -60,9 +49,7 @@ def run(
     search = SearchOptions(
         out, trials, seed, sampler.lower(), storage, bench, retry_failed, o.pairs(at, "--at")
     )
-    loaded = load_study(
-        study, overrides, device, o.table_keys(column, cell, sheet, voltage, decimal, jitter)
-    )
+    loaded = load_study(study, overrides, device, table)
     try:
         finished = run_study(loaded, search, Reporter())
     except KeyboardInterrupt:

@@ -9,10 +9,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from dse.cli.options import Sheet
-from dse.cli.output import Json, print_json
+from dse.cli.options import Json, Sheet, Text, Texts, argument, flag, switch
+from dse.cli.output import print_json
 from power.errors import InputError, choices_hint
 from power.quantities import parse, show
 
@@ -31,14 +29,13 @@ _METER_FAULTS: dict[str, dict[str, Any]] = {
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
-    example: Annotated[str, typer.Option(metavar="NAME", help="Which study.")] = "audio",
+    folder: Annotated[Path, argument("[DIR]", "Where to write it.")] = Path(),
+    example: Annotated[str, flag("NAME", "Which study.")] = "audio",
     table: Annotated[
-        Path | None,
-        typer.Option("--from", metavar="FILE", help="Draft a study of this table instead."),
+        Path | None, flag("FILE", "Draft a study of this table instead.", "--from")
     ] = None,
     sheet: Sheet = None,
-    listing: Annotated[bool, typer.Option("--list", help="Only list the examples.")] = False,
+    listing: Annotated[bool, switch("--list", "Only list the examples.")] = False,
 ) -> None:
     """Write a commented study that runs as it is."""
     from dse.study.examples import copy_example, examples
@@ -114,31 +111,16 @@ def _checked(device: "Device") -> Iterator[str]:
 
 def sim(
     study: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[STUDY]", help="Whose model and device to simulate. Default: audio."
-        ),
+        Path | None, argument("[STUDY]", "Whose model and device to simulate. Default: audio.")
     ] = None,
-    meter: Annotated[
-        list[str] | None, typer.Option(metavar="KIND", help="A meter to serve. Repeat for more.")
-    ] = None,
-    protocol: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="agent, shell, mlperf, mlperf-energy or none."),
-    ] = None,
-    port: Annotated[
-        int, typer.Option(min=0, max=65500, metavar="N", help="The first TCP port. Default: any.")
-    ] = 0,
-    faults: Annotated[
-        str | None, typer.Option(metavar="SHARE", help="Of runs that a fault hits, like 10%.")
-    ] = None,
+    meter: Annotated[Texts, flag("KIND", "A meter to serve. Repeat for more.")] = None,
+    protocol: Annotated[Text, flag("NAME", "agent, shell, mlperf, mlperf-energy or none.")] = None,
+    port: Annotated[int, flag("N", "The first TCP port. Default: any.", min=0, max=65500)] = 0,
+    faults: Annotated[Text, flag("SHARE", "Of runs that a fault hits, like 10%.")] = None,
     meter_fault: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KIND", help=f"In every capture: {', '.join(_METER_FAULTS)}."),
+        Texts, flag("KIND", f"In every capture: {', '.join(_METER_FAULTS)}.")
     ] = None,
-    duration: Annotated[
-        str | None, typer.Option(metavar="T", help="Stop after this. Default: at Ctrl-C.")
-    ] = None,
+    duration: Annotated[Text, flag("T", "Stop after this. Default: at Ctrl-C.")] = None,
     as_json: Json = False,
 ) -> None:
     """Serve a simulated board, its probe and meters on local ports."""

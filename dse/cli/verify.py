@@ -9,7 +9,8 @@ import typer
 from typer.core import TyperCommand
 
 from dse.cli import options as o
-from dse.cli.output import Json, print_json
+from dse.cli.options import Json, flag, switch
+from dse.cli.output import print_json
 from dse.cli.run import check_provenance, rank_of
 from dse.search.options import SearchOptions
 from power.errors import Error
@@ -50,26 +51,20 @@ def _record(given: dict[str, Any], why: str) -> None:
 @o.with_budget_flags
 def verify(
     study: o.StudyFile,
-    against: Annotated[
-        Path, typer.Option(metavar="RUN", help="The run that was shipped, or its exported .json.")
-    ],
-    threshold: Annotated[
-        str, typer.Option(metavar="SHARE", help="A figure may get worse by this much.")
-    ] = "5%",
+    against: Annotated[Path, flag("RUN", "The run that was shipped, or its exported .json.")],
+    threshold: Annotated[str, flag("SHARE", "A figure may get worse by this much.")] = "5%",
     output: Annotated[
-        list[Path] | None,
-        typer.Option("-o", "--output", metavar="FILE", help=".xml (JUnit) or .md. Repeatable."),
+        list[Path] | None, flag("FILE", ".xml (JUnit) or .md. Repeatable.", "-o", "--output")
     ] = None,
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Its run goes in here. [default: runs/NAME-verify]"),
+        Path | None, flag("DIR", "Its run goes in here. [default: runs/NAME-verify]")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the simulated bench.")] = 0,
+    seed: Annotated[int, flag("N", "Seeds the simulated bench.")] = 0,
     require: o.Require = None,
     device: o.Device = None,
     at: o.At = None,
     skip_corners: Annotated[
-        bool, typer.Option("--skip-corners", help="Pass without the corners that need an operator.")
+        bool, switch("--skip-corners", "Pass without the corners that need an operator.")
     ] = False,
     as_json: Json = False,
     *,
@@ -85,7 +80,7 @@ def verify(
     files = output or []
     writers.write_error(files, study, against, "it was cut short")
     rank_of(require)
-    share = o.threshold_of(threshold)
+    share = o.amount(threshold, "share", "--threshold", zero=True)
     options = SearchOptions(out, seed=seed, at=o.pairs(at, "--at"))
     loaded = load_study(study, overrides, device)
     found = measure(loaded, load_baseline(against), share, options, Reporter(), skip_corners)

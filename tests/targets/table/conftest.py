@@ -43,8 +43,8 @@ def answered(read):
             words = shlex.split(lines[min(option, len(lines) - 1)])
             for flag, value in zip(words[::2], words[1::2], strict=True):
                 flags[flag.removeprefix("--")].append(value)
-        column, cell, *single = flags.values()
-        keys = table_keys(column, cell, *(values[0] if values else None for values in single))
+        column, cell = flags.pop("column"), flags.pop("cell")
+        keys = table_keys(column, cell, **{name: one[0] for name, one in flags.items() if one})
         return read(content, **more, **keys)
 
     return answered
