@@ -1,7 +1,7 @@
 """The errors that users see: one message that says what, where and what to do."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from power.notice import Notice
 
@@ -46,3 +46,9 @@ def choices_hint(word: str, known: Iterable[str]) -> str:
     names = list(known)
     close = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.7)
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}"
+
+
+def check_choice(where: str, word: str | None, known: Collection[str]) -> None:
+    """Refuse a word that is given and is not known."""
+    if word is not None and word not in known:
+        raise InputError(f"{where}: there is no {word}; {choices_hint(word, known)}")

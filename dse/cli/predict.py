@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from dse.cli import options as o
 from dse.cli.options import Json, flag
 from dse.cli.output import print_json, warn
-from power.errors import InputError, choices_hint
+from power.errors import InputError, check_choice
 from power.text import printable
 from targets.figures import is_part, label
 
@@ -26,10 +26,7 @@ def _load(folder: Path, device: str | None, overrides: "Overrides | None" = None
 
     run = load_run(folder, overrides)
     if isinstance(run, Chips):
-        if device not in (None, *run.runs):
-            raise InputError(
-                f"device: the run has no {device}; {choices_hint(device or '', run.runs)}"
-            )
+        check_choice("device", device, run.runs)
         return run.runs[device] if device else run.home
     if device is None:
         return run
@@ -68,10 +65,8 @@ def predict(
     if loaded.device is None and "core_clock" in changes:
         warn("no device is named, so its voltage steps are guessed; --device gives them")
     if as_json:
-        period = loaded.plan.workload.at(config).period
-        print_json(
-            point(config, result, loaded.verdict.judged, period) | {"failure": result.failure}
-        )
+        found = point(config, result, loaded.verdict.judged, loaded.plan.workload.at(config).period)
+        print_json(found | {"failure": result.failure})
         return
     print(printable(show_config(config)) + (", at its worst corner" if loaded.plan.corners else ""))
     for name, figure in result.figures.items():
@@ -167,9 +162,6 @@ def fit(
         rows = [(key, old, "->", new) for key, (old, new) in found.items()]
         print(title, *(f"  {line}" for line in aligned(rows) or ["nothing"]), sep="\n")
     print("Leave-one-out error, with this model's own cycles fitted too:")
-    rows = [
-        (label(n), f"median {m:.1%}", "largest", f"{top:.1%}")
-        for n, (m, top) in done.errors.items()
-    ]
-    print(*(f"  {line}" for line in aligned(rows)), sep="\n")
+    for name, (median, largest) in done.errors.items():
+        print(f"  {label(name):13}  median {median:.1%}, largest {largest:.1%}")
     print(f"Profile: {out}" if out else "Give -o board.toml to keep the profile.")

@@ -10,7 +10,8 @@ from dse.cli import options as o
 from dse.cli.options import Json, Text, flag, switch
 from dse.cli.output import print_json, warn
 from dse.search.options import SAMPLERS, SearchOptions
-from power.errors import InputError, choices_hint
+from power.errors import check_choice
+from power.provenance import PROVENANCES
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
@@ -45,7 +46,7 @@ def run(
     from dse.search.runner import run_study
     from dse.study.file import load_study
 
-    rank_of(require)
+    check_choice("--require", require, PROVENANCES)
     search = SearchOptions(
         out, trials, seed, sampler.lower(), storage, bench, retry_failed, o.pairs(at, "--at")
     )
@@ -71,19 +72,8 @@ def best(
     """Print a run's verdict again, under the same or another budget."""
     from dse.store.folder import load_run
 
-    rank_of(require)
+    check_choice("--require", require, PROVENANCES)
     _conclude(load_run(run, overrides), require, as_json)
-
-
-def rank_of(provenance: str | None) -> int:
-    """How weak a provenance is; with none, the weakest."""
-    from power.provenance import PROVENANCES
-
-    if provenance is not None and provenance not in PROVENANCES:
-        raise InputError(
-            f"--require: there is no {provenance}; {choices_hint(provenance, PROVENANCES)}"
-        )
-    return PROVENANCES.index(provenance or PROVENANCES[-1])
 
 
 def _conclude(run: "Run", require: str | None, as_json: bool, *more: str) -> None:
@@ -102,7 +92,8 @@ def check_provenance(run: "Run", require: str | None) -> str | None:
     """Warn of a verdict that is weaker than --require allows, and return the warning."""
     from dse.report.wording import provenance
 
-    if not provenance(run) or rank_of(provenance(run)) <= rank_of(require):
+    found = provenance(run)
+    if not (found and require) or require in PROVENANCES[PROVENANCES.index(found) :]:
         return None
-    warn(text := f"the verdict is {provenance(run)}, and --require asks for {require}")
+    warn(text := f"the verdict is {found}, and --require asks for {require}")
     return text

@@ -11,21 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from dse.cli.options import Json, Sheet, Text, Texts, argument, flag, switch
 from dse.cli.output import print_json
-from power.errors import InputError, choices_hint
+from power.errors import InputError, check_choice
 from power.quantities import parse, show
+from power.text import counted
 
 if TYPE_CHECKING:
     from targets.device import Device
 
 _EXAMPLE = Path(__file__).parents[2] / "studies" / "audio" / "study.toml"
-_METER_FAULTS: dict[str, dict[str, Any]] = {
-    "stale": {"stale": True},
-    "split": {"split": True},
-    "lose_samples": {"lose_samples": 40},
-    "lose_bytes": {"lose_bytes": 3},
-    "silence": {"silence": True},
-    "unplug": {"unplug": True},
-}
+_METER_FAULTS: dict[str, Any] = {"lose_samples": 40, "lose_bytes": 3}
+_METER_FAULTS |= dict.fromkeys(("stale", "split", "silence", "unplug"), True)
 
 
 def init(
@@ -97,15 +92,13 @@ def _checked(device: "Device") -> Iterator[str]:
     for check in device.checks:
         median, worst = (show(e, "share", 2) for e in (check.median_error, check.worst_error))
         errors = f"median error {median}, worst {worst}" if check.figures > 1 else f"error {worst}"
-        figures = f"{check.figures} published figure{'s' if check.figures > 1 else ''}"
+        figures = counted(check.figures, "published figure")
         if check.held_out:
             yield f"{check.what}: {errors}, on {figures}"
         else:
             yield f"{check.what}: set from {figures}, so not checked"
-    unchecked = [
-        what for what in ("latency", "power") if all(what not in c.what for c in device.checks)
-    ]
-    if unchecked:
+    checked = " ".join(check.what for check in device.checks)
+    if unchecked := [what for what in ("latency", "power") if what not in checked]:
         yield f"{' and '.join(unchecked)}: not checked against any published figure"
 
 
@@ -137,8 +130,9 @@ def sim(
     from targets.sim.settings import SimSettings
     from targets.target import Context
 
-    _check_choices("--meter-fault", meter_fault or [], _METER_FAULTS)
-    _check_choices("--protocol", [protocol] if protocol else [], FIRMWARES)
+    for name in meter_fault or ():
+        check_choice("--meter-fault", name, _METER_FAULTS)
+    check_choice("--protocol", protocol or None, FIRMWARES)
     seconds = parse(duration, "time", "--duration") if duration else float("inf")
     setup = set_up(load_study(study or _EXAMPLE), lambda line: print(line, file=sys.stderr))
     asked = setup.study
@@ -155,7 +149,7 @@ def sim(
     supply = next((tap.volts for tap in taps.values()), SUPPLY)
     if meter or not taps:
         taps = {kind: Tap(kind, supply) for kind in meter or ["ppk2"]}
-    broken = Faults(**{k: v for name in meter_fault or () for k, v in _METER_FAULTS[name].items()})
+    broken = Faults(**{name: _METER_FAULTS[name] for name in meter_fault or ()})
 
     with serve_bench(specimen, taps, port, broken) as urls:
         reset = [sys.executable, probe.__file__, urls["probe"], "reset"]
@@ -173,9 +167,3 @@ def sim(
         with contextlib.suppress(KeyboardInterrupt):
             while (left := end - time.monotonic()) > 0:
                 time.sleep(min(left, 0.5))
-
-
-def _check_choices(flag: str, given: list[str], known: dict[str, Any]) -> None:
-    for word in given:
-        if word not in known:
-            raise InputError(f"{flag}: {word} is unknown; {choices_hint(word, known)}")

@@ -11,9 +11,10 @@ from typer.core import TyperCommand
 from dse.cli import options as o
 from dse.cli.options import Json, flag, switch
 from dse.cli.output import print_json
-from dse.cli.run import check_provenance, rank_of
+from dse.cli.run import check_provenance
 from dse.search.options import SearchOptions
-from power.errors import Error
+from power.errors import Error, check_choice
+from power.provenance import PROVENANCES
 
 if TYPE_CHECKING:
     from dse.judging.budget import Overrides
@@ -79,7 +80,7 @@ def verify(
 
     files = output or []
     writers.write_error(files, study, against, "it was cut short")
-    rank_of(require)
+    check_choice("--require", require, PROVENANCES)
     share = o.amount(threshold, "share", "--threshold", zero=True)
     options = SearchOptions(out, seed=seed, at=o.pairs(at, "--at"))
     loaded = load_study(study, overrides, device)

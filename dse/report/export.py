@@ -20,7 +20,7 @@ from dse.report.table import trials_frame
 from dse.results.history import History
 from dse.results.run import Run
 from dse.store.outputs import Outputs, checksum, inputs_of, inputs_of_study, receipt
-from power.errors import InputError, choices_hint
+from power.errors import InputError, check_choice, choices_hint
 from power.text import printable
 from targets.figures import key_of
 from targets.knobs import stage_of
@@ -85,10 +85,7 @@ def _pictures(outputs: Outputs, run: Run, path: Path, options: ExportOptions) ->
     """With `--plot all`, the other plots go beside the Pareto plot."""
     asked = (options.plot or "pareto").lower().replace("_", "-")
     first = "pareto" if asked == "all" else asked
-    if first not in PLOTS:
-        raise InputError(
-            f"--plot: there is no {options.plot}; {choices_hint(first, [*PLOTS, 'all'])}"
-        )
+    check_choice("--plot", asked, [*PLOTS, "all"])
     if first != "pareto" and (options.x or options.y):
         raise InputError("--x and --y choose the axes of the Pareto plot; leave them out")
     x, y = _figure(run, "--x", options.x), _figure(run, "--y", options.y)

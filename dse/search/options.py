@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from power.errors import InputError, choices_hint
+from power.errors import InputError, check_choice
 
 if TYPE_CHECKING:
     from dse.results.run import Run
@@ -41,9 +41,7 @@ class SearchOptions:
     """The corner that an operator has brought the bench to."""
 
     def __post_init__(self) -> None:
-        if self.sampler not in SAMPLERS:
-            hint = choices_hint(self.sampler, SAMPLERS)
-            raise InputError(f"--sampler: there is no {self.sampler}; {hint}")
+        check_choice("--sampler", self.sampler, SAMPLERS)
         if self.trials is not None and self.trials < 1:
             raise InputError(f"--trials: {self.trials} is too few; give 1 or more")
         if not 0 <= self.seed < 2**32:
