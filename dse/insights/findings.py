@@ -1,7 +1,6 @@
 """Faults that a verdict alone would hide: silent fallback, cliffs and wrong outputs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from dse.results.run import Run
 from power.notice import Notice
 from power.provenance import PROVENANCES
 from targets.figures import DELEGATED, OPERATORS, show_figure
-from targets.knobs import CLOCKS, Batch, Config, Floats, Ints, show_config, show_value, stage_of
+from targets.knobs import CLOCKS, Floats, Ints, show_config, show_value, stage_of
 
 _LITTLE = 0.5
 """A delegate that takes less than this share of the operators took little."""
@@ -22,28 +21,26 @@ _CLIFF = 2.0
 """How many times more than the work latency must grow."""
 _LOST = 0.3
 """The share of the operators whose loss in one step is a cliff."""
-SYMPTOMS = {
-    "wrong_output": "wrong_output",
-    "output_differs": "wrong_output",
-    "output_unsteady": "wrong_output",
-}
-"""The codes of trials' notices that are findings, each with the code of its finding."""
+_WRONG_OUTPUTS = ("wrong_output", "output_differs", "output_unsteady")
 
 
-@dataclass(frozen=True, eq=False)
 class _Compared:
-    batch: Batch
-    latency: Floats
-    doubt: Floats
-    """How far the latency may be off, where that is known from measurement."""
-    delegated: Floats
-    operators: Floats
-    estimated: bool
-    best: Config
+    """The trials that are compared, with their times and their counts of operators."""
 
-    @property
-    def share(self) -> Floats:
-        return np.asarray(self.delegated / np.where(self.operators > 0, self.operators, np.nan))
+    def __init__(self, run: Run) -> None:
+        results, best = run.results.take(compared_rows(run)), run.verdict.best
+        self.batch, self.estimated = results.batch, run.plan.kind.computes
+        self.best = {} if best is None else run.results.batch.config(best)
+        # Under an operating system the worst frame is too noisy to compare, so the mean is.
+        time = results.column("inference" if run.plan.kind.runs_programs else "latency")
+        # Two estimates share most of their error, so it does not blur their difference.
+        is_measured = time.provenance != PROVENANCES.index("estimated")
+        self.latency, self.doubt = time.value, np.where(is_measured, (time.high - time.low) / 2, 0)
+        self.delegated, self.operators = results.values(DELEGATED), results.values(OPERATORS)
+        if self.estimated and run.device and run.device.npu:
+            # The estimate leaves out a count that is zero everywhere.
+            self.delegated = np.where(self.operators > 0, np.nan_to_num(self.delegated), np.nan)
+        self.share = self.delegated / np.where(self.operators > 0, self.operators, np.nan)
 
     def at(self, row: int, without: str = "") -> str:
         """Name a trial by its knobs that vary."""
@@ -64,34 +61,12 @@ class _Compared:
 
 def findings(run: Run) -> list[Notice]:
     """Give at most one of a kind for each knob: its worst case, and how many more there are."""
-    trials = _trials(run)
+    trials = _Compared(run)
     found: list[Notice] = []
     for column in range(len(trials.batch.knobs)):
         found += [*_cliff(trials, column), *_npu_against_cpu(trials, column)]
-    found += [*_little_delegated(trials), *_symptoms(run)]
+    found += [*_little_delegated(trials), *_wrong_output(run)]
     return found
-
-
-def _trials(run: Run) -> _Compared:
-    results, rows = run.results, compared_rows(run)
-    # Under an operating system the worst frame is too noisy to compare, so the mean is.
-    time = "inference" if run.plan.kind.runs_programs else "latency"
-    latency, delegated, operators = (
-        results.values(name)[rows] for name in (time, DELEGATED, OPERATORS)
-    )
-    if run.plan.kind.computes and run.device and run.device.npu:
-        # The estimate leaves out a count that is zero everywhere.
-        delegated = np.where(operators > 0, np.nan_to_num(delegated), np.nan)
-    doubt = np.zeros(len(rows))
-    if column := results.columns.get(time):
-        # Two estimates share most of their error, so it does not blur their difference.
-        measured = column.provenance[rows] != PROVENANCES.index("estimated")
-        doubt = np.where(measured, (column.high[rows] - column.low[rows]) / 2, 0.0)
-    estimated = run.plan.kind.computes
-    best = {} if run.verdict.best is None else results.batch.config(run.verdict.best)
-    return _Compared(
-        results.batch.take(rows), latency, doubt, delegated, operators, estimated, best
-    )
 
 
 def _more(count: int) -> str:
@@ -205,26 +180,21 @@ def _cliff(trials: _Compared, column: int) -> Iterator[Notice]:
     )
 
 
-def _symptoms(run: Run) -> Iterator[Notice]:
-    """Report what the target itself said of single trials. Each opens with whom it is about."""
+def _wrong_output(run: Run) -> Iterator[Notice]:
+    """Report the trials whose output was wrong, and say first whether the best is among them."""
     results, row = run.results, run.verdict.best
     best = None if row is None else results.batch.config(row)
     said = [(r.config, n) for r in run.records for n in (r.result.failure, *r.result.notices) if n]
-    said.sort(key=lambda pair: pair[0] != best)
-    for code in dict.fromkeys(SYMPTOMS.values()):
-        hits: list[tuple[Config, Notice | None]]
-        hits = [(config, notice) for config, notice in said if SYMPTOMS.get(notice.code) == code]
-        count = len({show_config(config) for config, _ in hits})
-        if not hits:
-            reasons = [n for n, one in enumerate(results.failures) if one.code == code]
-            rows = np.flatnonzero(np.isin(results.failure_codes, reasons))
-            count = len(rows)
-            hits = [(results.batch.config(r), results.result(r).failure) for r in rows[:1]]
-        if not hits:
-            continue
-        config, text = hits[0][0], str(hits[0][1]).rstrip(".")
+    hits = [(config, notice.text) for config, notice in said if notice.code in _WRONG_OUTPUTS]
+    count = len({show_config(config) for config, _ in hits})
+    if not hits:
+        reasons = [n for n, one in enumerate(results.failures) if one.code == "wrong_output"]
+        rows = np.flatnonzero(np.isin(results.failure_codes, reasons))
+        count = len(rows)
+        hits = [(results.batch.config(r), str(results.result(r).failure)) for r in rows[:1]]
+    for config, text in sorted(hits, key=lambda hit: hit[0] != best)[:1]:
+        whom = "Not in the best configuration, but in another" if best else "In one trial"
+        told = f"{whom}: {text.rstrip('.')} (at {show_config(config)})"
         if config == best:
-            yield Notice(code, f"In the best configuration: {text}{_more(count)}.")
-        else:
-            whom = "Not in the best configuration, but in another" if best else "In one trial"
-            yield Notice(code, f"{whom}: {text} (at {show_config(config)}){_more(count)}.")
+            told = f"In the best configuration: {text.rstrip('.')}"
+        yield Notice("wrong_output", f"{told}{_more(count)}.")
