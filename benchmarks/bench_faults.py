@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import dse
+from benchmarks.truth import true_figures
 from dse.store.folder import load_run
 from dse.study.file import load_study
 from dse.study.planning import workload_of
@@ -30,7 +31,8 @@ def search(folder: Path, faults: str, retries: int, seed: int) -> None:
     silicon = Silicon(setup.study.device, setup.costs, workload_of(setup))
     good = [record for record in records if record.result.failure is None]
     wrong = sum(
-        abs(record.result.figures[name].value / silicon.truth(record.config)[name] - 1) > share
+        abs(record.result.figures[name].value / true_figures(silicon, record.config)[name] - 1)
+        > share
         for record in good
         for name, share in TOLERANCES.items()
     )

@@ -13,6 +13,7 @@ from itertools import pairwise, permutations
 
 import numpy as np
 
+from benchmarks.truth import true_figures
 from dse.space import Space
 from targets.costs import Cost, Costs, Stage
 from targets.device import load_device, parse_device
@@ -151,7 +152,7 @@ def board(recipe: Recipe, seed: int) -> Results:
     rows = []
     for config in map(batch.config, range(len(batch))):
         silicon = flashed(tuple((name, config[name]) for name in BUILD_KNOBS))
-        figures, phases = silicon.truth(config), silicon.behaviour(config).inference
+        figures, phases = true_figures(silicon, config), silicon.behaviour(config).inference
         times = {s: sum(phase.seconds for phase in phases if phase.part == s) for s in STAGES}
         if recipe.quirk:
             recipe.quirk(config, times, figures)

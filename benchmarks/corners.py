@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import dse
+from benchmarks.truth import true_figures
 from dse.store.folder import load_run
 from dse.study.file import load_study
 from dse.study.planning import workload_of
@@ -41,7 +42,7 @@ def truths(path: Path) -> tuple[list[dict], np.ndarray, np.ndarray]:
     listed = setup.space.listed
     configs = [listed.config(row) for row in range(len(listed))]
     each = [silicon.at(corner, setup.corners[0]) for corner in setup.corners]
-    found = [[one.truth(config) for config in configs] for one in each]
+    found = [[true_figures(one, config) for config in configs] for one in each]
     power = np.array(
         [[t["average_power"] if t["latency"] < 0.01 else np.inf for t in own] for own in found]
     )

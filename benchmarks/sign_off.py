@@ -2,7 +2,7 @@
 
 Each seed draws a board, a clock, and a gain error within the PPK2's stated 10 %. Its three
 sign-off trials go through the real driver, and are judged against limits set from the board's
-truth. The peer passes whatever reads under the limit. Usage: sign_off.py [SEEDS]
+truth. The peer passes whatever reads under the limit. Its argument is the count of seeds.
 """
 
 import random
@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.truth import true_figures
 from dse.judging.budget import Budget, Limit
 from dse.judging.verdict import judge
 from dse.results.history import History
@@ -47,7 +48,9 @@ def sign_off(seed: int) -> Counter[tuple[str, str, str]]:
     result = History([Record(config, each, "sign_off") for each in fresh]).result()
     results = Results.of(Batch.of([config]), [result])
     assert setup.study.device and setup.costs
-    truth = Silicon(setup.study.device, setup.costs, workload, SimSettings(**sim)).truth(config)
+    truth = true_figures(
+        Silicon(setup.study.device, setup.costs, workload, SimSettings(**sim)), config
+    )
     passes: Counter[tuple[str, str, str]] = Counter()
     shares = {"0 to 2 % over": 1 + draw.uniform(0, 0.02), "0.01 % over": 1.0001, "20 % inside": 0.8}
     for figure in ("average_power", "energy", "latency"):

@@ -35,7 +35,7 @@ class Keithley2400(LineSimulator):
         if header == "TRAC:DATA?":
             text = ",".join(self.reading(*reading) for reading in self._buffer)
             middle = len(text) // 2
-            return text[:middle] + text[middle + (self.faults.lose_bytes if self.struck else 0) :]
+            return text[:middle] + text[middle + self.faults.lose_bytes :]
         counts = ("TRAC:POIN:ACT?", "TRAC:ACT?")
         return str(len(self._buffer)) if header in counts else None
 

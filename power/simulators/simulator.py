@@ -31,14 +31,13 @@ def pulses(
 
 @dataclass(frozen=True)
 class Faults:
-    """The first four strike `after` seconds into every `every`th capture."""
+    """The first four strike `after` seconds into every capture."""
 
     lose_samples: int = 0
     lose_bytes: int = 0
     silence: bool = False
     unplug: bool = False
     after: float = 0.03
-    every: int = 1
     stale: bool = False
     """It is still streaming for a program that was killed."""
     split: bool = False
@@ -84,11 +83,6 @@ class Simulator(Endpoint):
         current, pins = Simulator.sense(self, (times[:, None] + offsets).ravel())
         return current.reshape(-1, points), pins.reshape(-1, points)
 
-    @property
-    def struck(self) -> bool:
-        """Tell whether the faults apply to this capture."""
-        return self.captures > 0 and self.captures % self.faults.every == 0
-
     def stream(self, now: float) -> bytes:
         if self.started is None or (due := int((now - self.started) * self.rate)) <= self.taken:
             return b""
@@ -96,7 +90,7 @@ class Simulator(Endpoint):
         current, pins = self.sense(self.started + (numbers + 0.5) / self.rate)
         faults = self.faults
         strike = round(faults.after * self.rate)
-        if not self.struck or due <= strike:
+        if not self.captures or due <= strike:
             return self.encode(numbers, current, pins)
         if faults.unplug:
             raise UnpluggedError

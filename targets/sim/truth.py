@@ -165,20 +165,3 @@ class Silicon:
         wake_s *= 1 + max(25 - self.celsius, 0.0) / _COLD_START
         wake = Phase("wake", wake_s, mode.wake_energy.value / max(wake_s, 1e-9) + always_on)
         return Behaviour(clock, wake, other, inference, asleep, idle, mode.minimum_stay.value)
-
-    def truth(self, config: Config) -> dict[str, float]:
-        """Return the figures that a perfect bench would give, before any heating."""
-        frame = self.behaviour(config)
-        period = max(self.workload.at(config).period or 0.0, frame.seconds)
-        energy = sum(phase.seconds * phase.watts for phase in frame.inference)
-        rest = sum(phase.seconds * phase.watts for phase in (frame.wake, frame.other_work))
-        pause = frame.pause_watts(period)
-        return {
-            "latency": frame.seconds + JITTER * (frame.seconds - frame.wake.seconds),
-            "wake": frame.wake.seconds,
-            "inference": frame.inference_seconds,
-            "energy": energy,
-            "active_power": energy / frame.inference_seconds,
-            "average_power": (energy + rest + pause * (period - frame.seconds)) / period,
-            "sleep_power": pause,
-        }

@@ -12,6 +12,7 @@ from itertools import groupby
 import pytest
 
 import dse as api
+from benchmarks.truth import true_figures
 from dse.store.folder import load_run
 from dse.study.file import load_study
 from dse.study.planning import workload_of
@@ -370,7 +371,7 @@ def test_the_simulated_bench_ends_on_the_worst_case_optimum_after_a_kill(dse, tm
     silicon = Silicon(setup.study.device, setup.costs, workload_of(setup))
     harshest = silicon.at(setup.corners[-1], setup.corners[0])
     listed = setup.space.listed
-    truths = [harshest.truth(listed.config(row)) for row in range(len(listed))]
+    truths = [true_figures(harshest, listed.config(row)) for row in range(len(listed))]
     least = min(truth["average_power"] for truth in truths if truth["latency"] < 3e-3)
     assert found["verdict"] == "pass"
     assert found["best"]["average_power_mw"] == pytest.approx(least * 1e3, rel=0.01)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import dse as api
+from benchmarks.truth import true_figures
 from dse.space import Space
 from dse.store.folder import load_run
 from dse.study.file import load_study
@@ -47,9 +48,9 @@ def test_the_audio_example_passes_within_one_percent_of_the_true_best(dse, study
     # What is estimated at twice the deadline cannot win: the board strays by 2 %.
     batch = Space(run.plan.knobs).listed
     batch = batch.take(run.estimate.evaluate_all(batch).values("latency") < 6e-3)
-    truths = [silicon.truth(batch.config(row)) for row in range(len(batch))]
+    truths = [true_figures(silicon, batch.config(row)) for row in range(len(batch))]
     least = min(truth["average_power"] for truth in truths if truth["latency"] <= 3e-3)
-    chosen = silicon.truth(run.results.batch.config(run.verdict.best))
+    chosen = true_figures(silicon, run.results.batch.config(run.verdict.best))
     assert chosen["latency"] <= 3e-3 and chosen["average_power"] <= 1.01 * least
     assert dse("best", "run", "--require", "measured").returncode == 1
 

@@ -1,9 +1,11 @@
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from benchmarks.truth import true_figures
 from dse.study.file import load_study
 from dse.study.planning import workload_of
 from dse.study.setup import set_up
@@ -52,7 +54,7 @@ class Study:
         )
         self._setup = setup = set_up(load_study(self.path), print)
         self.silicon = Silicon(setup.study.device, setup.costs, workload_of(setup))
-        self.knobs, self.truth = setup.space.knobs, self.silicon.truth
+        self.knobs, self.truth = setup.space.knobs, partial(true_figures, self.silicon)
 
     def bench(self):
         return self._setup.target(workload_of(self._setup), self.folder / "run/work")
