@@ -13,7 +13,7 @@ from dse.judging import verdict as standings
 from dse.report import wording
 from dse.report.labels import brief_config
 from dse.report.plots import plot
-from dse.report.plots.plot import Area, Axis, Rule, Style
+from dse.report.plots.plot import Area, Axis, Rule, Series, Style
 from dse.results.chips import Chips
 from dse.results.run import Run
 from power.provenance import PROVENANCES
@@ -130,11 +130,26 @@ def axis(
 ) -> Axis:
     """Make room for these rows, for the error bars of some, and for the figure's limits."""
     values = shown(run, figure, rows)
-    limits = [rule.value for rule in rules(run, figure, "x")]
     # An interval that reaches zero must not cost a wide range its logarithmic axis.
     least = np.nanmin(values, initial=np.inf)
     bars = [np.maximum(end, least - abs(least) / 2) for end in ends(run, figure, barred) or ()]
-    return Axis.around(wording.title(figure), [values, limits, *bars, *more], room)
+    return around(run, figure, [values, *bars, *more], room)
+
+
+def around(run: Run, figure: str, values: Iterable[Floats], room: float = 0.08) -> Axis:
+    """Return a figure's axis, with room for these values and for its limits."""
+    limits = [rule.value for rule in rules(run, figure, "x")]
+    return Axis.around(wording.title(figure), [limits, *values], room)
+
+
+def points(
+    run: Run, name: str, style: Style, rows: Ints, x: str, y: str = "", *, bars: bool = False
+) -> Series:
+    """Plot trials by two figures. Without `y`, each has a row of its own."""
+    up = shown(run, y, rows) if y else np.arange(len(rows), dtype=float)
+    across, along = (ends(run, one, rows) if bars and one else None for one in (x, y))
+    texts = hovers(run, rows, [x, y] if y else [x])
+    return Series(name, style, shown(run, x, rows), up, across, along, hovers=texts)
 
 
 def rules(run: Run, figure: str, along: Literal["x", "y"]) -> list[Rule]:

@@ -1,6 +1,7 @@
 """The Pareto plot: every trial, the front, the budget and the winner; or two runs' fronts."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from dse.insights.usable import front_of, usable, usual_axes
 from dse.report import wording
 from dse.report.labels import abridged, brief_config
 from dse.report.plots import marks, plot
-from dse.report.plots.plot import Axis, Panel, Plot, Series, Style
+from dse.report.plots.plot import Axis, Panel, Plot, Style
 from dse.results.run import Run
 from power.text import counted
 from targets.figures import is_quality, label, show_figure
@@ -128,14 +129,7 @@ def _view(run: Run, x: str, y: str, rows: Ints, close: Ints) -> tuple[tuple[Axis
 def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) -> Panel:
     verdict, on_front, (across, up) = run.verdict, front_of(run, x, y), axes
     best, barred = rows[rows == verdict.best], _barred(run, x, y, rows)
-
-    def series(name: str, style: Style, part: Ints) -> Series:
-        places = marks.shown(run, x, part), marks.shown(run, y, part)
-        return Series(name, style, *places, hovers=marks.hovers(run, part, [x, y]))
-
-    def with_bars(one: Series, part: Ints) -> Series:
-        return replace(one, x_ends=marks.ends(run, x, part), y_ends=marks.ends(run, y, part))
-
+    series = partial(marks.points, run, x=x, y=y)
     few = next((p for p in (rows, np.intersect1d(on_front, rows)) if len(p) <= MOST_LABELLED), best)
     spots = across.shares(marks.shown(run, x, few)) + 1j * up.shares(marks.shown(run, y, few))
     # Of points that nearly touch, only the leftmost is named, or a label would be of either.
@@ -144,8 +138,7 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) ->
     for star_spot in spots[few == verdict.best]:
         apart = np.logical_and(apart, abs(spots - star_spot) > _BESIDE_BEST).tolist()
     named = {row: short_name(run, row, verdict.best) for row in np.compress(apart, few).tolist()}
-    others = np.setdiff1d(barred, best)
-    drawn = [with_bars(series("", Style(plot.GREY), others), others)]
+    drawn = [series("", Style(plot.GREY), np.setdiff1d(barred, best), bars=True)]
     standings = wording.statuses(run)[rows]
     for standing, name, style in marks.groups(run):
         part = rows[(standings == standing) & (rows != verdict.best)]
@@ -155,9 +148,8 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) ->
         dots = series(name, marks.crowded(style, len(rows)), part)
         drawn.append(replace(dots, labels=[text if len(text) <= 28 else "" for text in names]))
     for code, (chip, style) in enumerate(marks.chips(run)):
-        drawn.append(
-            series(chip, style, front_of(run, x, y, run.results.batch.codes[:, 0] == code))
-        )
+        own = front_of(run, x, y, run.results.batch.codes[:, 0] == code)
+        drawn.append(series(chip, style, own))
     if len(on_front) > 1 and not run.plan.chips:
         line = series("Pareto front", plot.FRONT, on_front)
         drawn.insert(0 if len(rows) <= 300 else len(drawn), line)
@@ -165,31 +157,23 @@ def _trade_off(run: Run, x: str, y: str, rows: Ints, axes: tuple[Axis, Axis]) ->
         amounts = " at ".join(show_figure(n, run.results.values(n)[best[0]]) for n in (y, x))
         name = short_name(run, best[0])
         text = f"{name}\n{amounts}" if len(name) <= 20 else amounts
-        star = series(wording.CHOICES[verdict.outcome], plot.BEST, best)
-        drawn.append(replace(with_bars(star, best), labels=[text]))
+        star = series(wording.CHOICES[verdict.outcome], plot.BEST, best, bars=True)
+        drawn.append(replace(star, labels=[text]))
     return Panel(across, up, [one for one in drawn if len(one.x)], *marks.budget(run, x, y))
 
 
 def _ranking(run: Run, figure: str, rows: Ints) -> Panel:
-    verdict = run.verdict
-    order = np.argsort(
-        (run.budget.sense(figure) or 1) * run.results.values(figure)[rows], kind="stable"
-    )
-    first = order[np.lexsort((~usable(run)[rows[order]], rows[order] != verdict.best))][
-        :MOST_RANKED
-    ]
-    rows = rows[order[np.isin(order, first)]]
-    standing = np.where(rows == verdict.best, -1, wording.statuses(run)[rows])
-    groups = (*marks.groups(run), (-1, wording.CHOICES[verdict.outcome], plot.BEST))
-    drawn = []
-    for code, name, style in groups:
-        places = np.flatnonzero(standing == code)
-        part = rows[places]
-        if len(part):
-            labels = [show_figure(figure, value) for value in run.results.values(figure)[part]]
-            at = marks.shown(run, figure, part), places.astype(float)
-            ends, hovers = marks.ends(run, figure, part), marks.hovers(run, part, [figure])
-            drawn.append(Series(name, style, *at, ends, labels=labels, hovers=hovers))
+    """List the first few trials by one figure. The best and the usable ones are kept first."""
+    best, values = run.verdict.best, run.results.values(figure)
+    rows = rows[np.argsort((run.budget.sense(figure) or 1) * values[rows], kind="stable")]
+    rows = rows[np.sort(np.lexsort((~usable(run)[rows], rows != best))[:MOST_RANKED])]
+    standing, drawn = np.where(rows == best, -1, wording.statuses(run)[rows]), []
+    star = -1, wording.CHOICES[run.verdict.outcome], plot.BEST
+    for code, name, style in (*marks.groups(run), star):
+        if len(places := np.flatnonzero(standing == code)):
+            labels = [show_figure(figure, value) for value in values[rows[places]]]
+            dots = marks.points(run, name, style, rows[places], figure, bars=True)
+            drawn.append(replace(dots, y=places.astype(float), labels=labels))
     across = marks.axis(run, figure, rows, rows, 0.15)
     return Panel(across, _listing(run, rows), drawn, *marks.budget(run, figure))
 
@@ -212,34 +196,24 @@ def overlay(old: Run, new: Run, figures: list[str], common: tuple[Ints, Ints]) -
 def _fronts(runs: tuple[Run, Run], names: list[str], x: str, y: str) -> Panel:
     lines, stars = [], []
     for run, name, style in zip(runs, names, _STYLES, strict=True):
-
-        def series(label: str, look: Style, rows: Ints, run: Run = run) -> Series:
-            bars = [marks.ends(run, n, rows) if len(rows) <= MOST_BARRED else None for n in (x, y)]
-            places = marks.shown(run, x, rows), marks.shown(run, y, rows)
-            hovers = marks.hovers(run, rows, [x, y])
-            return Series(label, look, *places, bars[0], bars[1], hovers=hovers)
-
         rows = front_of(run, x, y)
-        lines.append(series(name, replace(style, marker=None) if len(rows) > 60 else style, rows))
-        if run.verdict.best is not None:
+        look = replace(style, marker=None) if len(rows) > 60 else style
+        lines.append(marks.points(run, name, look, rows, x, y, bars=len(rows) <= MOST_BARRED))
+        if (best := run.verdict.best) is not None:
             look = replace(style, marker="star", size=2.2 * style.size + 6, line=None)
             label = f"{wording.CHOICES[run.verdict.outcome]} {name.partition(':')[0].lower()}"
-            stars.append(series(label, look, np.array([run.verdict.best])))
+            stars.append(marks.points(run, label, look, np.array([best]), x, y, bars=True))
     drawn, new = [one for one in (*lines, *stars) if len(one.x)], runs[1]
-    across, up = marks.rules(new, x, "x"), marks.rules(new, y, "y")
-    xs = [[r.value for r in across], *(v for s in drawn for v in (s.x, *(s.x_ends or ())))]
-    ys = [[r.value for r in up], *(v for s in drawn for v in (s.y, *(s.y_ends or ())))]
-    axes = Axis.around(wording.title(x), xs), Axis.around(wording.title(y), ys)
-    return Panel(*axes, drawn, *marks.budget(new, x, y))
+    across = marks.around(new, x, (v for s in drawn for v in (s.x, *(s.x_ends or ()))))
+    up = marks.around(new, y, (v for s in drawn for v in (s.y, *(s.y_ends or ()))))
+    return Panel(across, up, drawn, *marks.budget(new, x, y))
 
 
 def _listed(runs: tuple[Run, Run], names: list[str], x: str, common: tuple[Ints, Ints]) -> Panel:
     first = np.argsort(runs[1].results.values(x)[common[1]], kind="stable")[:MOST_RANKED]
-    places = np.arange(len(first), dtype=float)
     drawn = [
-        Series(name, replace(style, line=None), marks.shown(run, x, rows[first]), places)
+        marks.points(run, name, replace(style, line=None), rows[first], x)
         for run, name, style, rows in zip(runs, names, _STYLES, common, strict=True)
     ]
-    rules = marks.rules(runs[1], x, "x")
-    across = Axis.around(wording.title(x), [[r.value for r in rules], *(one.x for one in drawn)])
-    return Panel(across, _listing(runs[1], common[1][first]), drawn, rules)
+    across = marks.around(runs[1], x, (one.x for one in drawn))
+    return Panel(across, _listing(runs[1], common[1][first]), drawn, *marks.budget(runs[1], x))

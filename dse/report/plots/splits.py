@@ -23,14 +23,9 @@ def corners(run: Run) -> Plot | None:
         return None
     slack = {check.limit.figure: check.slack for check in run.verdict.checks}
     names = sorted(run.verdict.judged, key=lambda name: slack.get(name, np.inf))[:_MOST_PANELS]
-    unknown = run.lacking[:, best]
     short = abridged(map(show_config, run.plan.corners), 48)
-    rows = Axis.listing(
-        [
-            short[show_config(corner)] + (" (unknown)" if lacks else "")
-            for corner, lacks in zip(run.plan.corners, unknown, strict=True)
-        ]
-    )
+    each = zip(map(show_config, run.plan.corners), run.lacking[:, best], strict=True)
+    rows = Axis.listing([short[corner] + (" (unknown)" if lacks else "") for corner, lacks in each])
     subtitle = marks.subtitle(run, marks.source(run, names, np.array([best])))
     panels = [_at_corners(run, best, name, rows) for name in names]
     return Plot(wording.binding(run) or "At each corner", subtitle, panels, marks.best_of(run))
@@ -49,10 +44,7 @@ def _at_corners(run: Run, best: int, figure: str, rows: Axis) -> Panel:
         labels = [_margin(figure, value, limits) for value in found.value[own]]
         ends = shown.low[own], shown.high[own]
         drawn.append(Series(name, style, shown.value[own], own.astype(float), ends, labels=labels))
-    rules = marks.rules(run, figure, "x")
-    across = Axis.around(
-        wording.title(figure), [shown.low, shown.high, [r.value for r in rules]], 0.3
-    )
+    across = marks.around(run, figure, [shown.low, shown.high], 0.3)
     return Panel(across, rows, [one for one in drawn if len(one.x)], *marks.budget(run, figure))
 
 
@@ -64,10 +56,8 @@ def _margin(figure: str, value: float, limits: list[Limit]) -> str:
 
 
 def rails(run: Run) -> Plot | None:
-    best, names = (
-        run.verdict.best,
-        list(filter(None, dict.fromkeys(map(rail_of, run.results.columns)))),
-    )
+    best = run.verdict.best
+    names = list(filter(None, dict.fromkeys(map(rail_of, run.results.columns))))
     if best is None or not names:
         return None
     figures = run.results.result(best).figures
@@ -81,7 +71,6 @@ def rails(run: Run) -> Plot | None:
         bars = Series("", Style(plot.BLUE, bars=True), lengths, places, labels=labels)
         panels.append(Panel(Axis(wording.title(name), 0.0, 1.5 * lengths.max()), rows, [bars]))
     worst = "each rail at its own worst corner" if run.plan.corners else ""
-    subtitle = marks.subtitle(
-        run, marks.source(run, [on_rail(names[0], n) for n in shown], np.array([best])), worst
-    )
+    source = marks.source(run, [on_rail(names[0], n) for n in shown], np.array([best]))
+    subtitle = marks.subtitle(run, source, worst)
     return Plot("Power by rail", subtitle, panels, marks.best_of(run)) if panels else None

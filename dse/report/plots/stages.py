@@ -14,7 +14,6 @@ from targets.costs import OVERHEADS
 from targets.figures import is_part, label, unit_of
 from targets.result import Figure
 
-_MOST_PARTS = 24
 _CUT = 5
 _RESTING = ("wake", "sleep", "wake-up and sleep")
 _OVERHEADS = (*OVERHEADS, "rest of inference")
@@ -41,12 +40,6 @@ def stages(run: Run) -> Plot | None:
     if "inference" in figures and working > 1.02 * figures["inference"].value:
         subtitle += " · stages overlap in time"
     names = sorted({**time, **energy}, key=lambda n: (n != "wake", n in _RESTING, n in _OVERHEADS))
-    if len(names) > _MOST_PARTS:
-        by_time = sorted(set(time) - set(_RESTING), key=time.__getitem__)
-        small = by_time[: len(names) - _MOST_PARTS + 1]
-        names = [name for name in names if name not in small] + [f"{len(small)} smaller parts"]
-        for parts in filter(None, (time, energy)):
-            parts[names[-1]] = sum(parts.pop(name, 0.0) for name in small)
     caption = ""
     awake = run.results.batch.config(run.verdict.best).get("sleep") == "none"
     renamed = OVERHEADS | {"sleep": "idle"} if awake else OVERHEADS
