@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from dse.insights.caveats import blockers_of_best, caveats
-from dse.judging.verdict import OUTCOMES, standing_of
+from dse.judging.verdict import PASS, TOO_CLOSE, standing_of
 from dse.report import wording
 from dse.report.labels import aligned
 from dse.report.points import answer
@@ -14,7 +14,7 @@ from dse.verification.verify import Verification
 from dse.verification.writers import Line, State
 from power.text import counted, printable
 from targets.figures import key_of, label, show_figure, unit_of
-from targets.knobs import show_config
+from targets.knobs import Config, show_config
 
 
 def lines(found: Verification) -> Iterator[Line]:
@@ -23,20 +23,16 @@ def lines(found: Verification) -> Iterator[Line]:
     state: State = "pass" if verdict.outcome == "pass" else "fail"
     yield Line(state, "budget", "verdict", why or wording.OUTCOMES[verdict.outcome].lower())
     for corner, layer in zip(run.plan.each_corner, run.layers, strict=True):
-        for limit in (limit for limit in run.budget.limits if limit.figure in layer.columns):
-            if figure := layer.columns[limit.figure].figure(0):
-                outcome = OUTCOMES[
-                    standing_of(layer.columns[limit.figure], limit, run.budget.margin)[0]
-                ]
-                close = ", too close" if outcome == "too_close" else ""
-                text = (
-                    f"{show_figure(limit.figure, figure.value)}, {wording.show_limit(limit)}{close}"
-                )
-                name = _named(limit.figure, show_config(corner))
-                yield Line("pass" if outcome == "pass" else "fail", "budget", name, text)
+        for limit in run.budget.limits:
+            if figure := (column := layer.column(limit.figure)).figure(0):
+                standing = standing_of(column, limit, run.budget.margin)[0]
+                text = f"{show_figure(limit.figure, figure.value)}, {wording.show_limit(limit)}"
+                text += ", too close" if standing == TOO_CLOSE else ""
+                state = "pass" if standing == PASS else "fail"
+                yield Line(state, "budget", _named(limit.figure, corner), text)
     for change in found.changes:
         state = "fail" if change.is_regression(found.threshold) else "pass"
-        name = _named(change.figure, show_config(change.corner))
+        name = _named(change.figure, change.corner)
         yield Line("skipped" if change.before is None else state, "baseline", name, _told(change))
     if found.changes and not found.is_compared:
         yield Line("fail", "baseline", "comparison", "nothing can be compared; export a new one")
@@ -48,23 +44,21 @@ def lines(found: Verification) -> Iterator[Line]:
         yield Line("skipped", "corners", show_config(corner), "it needs an operator")
 
 
-def _named(figure: str, corner: str) -> str:
-    return f"{label(figure)} at {corner}" if corner else label(figure)
+def _named(figure: str, corner: Config) -> str:
+    return f"{label(figure)} at {show_config(corner)}" if corner else label(figure)
 
 
 def _told(change: Change) -> str:
     now = show_figure(change.figure, change.now)
     if change.before is None:
         return f"{now}; {change.skipped}"
-    before, way = (
-        show_figure(change.figure, change.before),
-        "worse" if change.harm > 0 else "better",
-    )
+    before = show_figure(change.figure, change.before)
+    way = "worse" if change.harm > 0 else "better"
     return f"{before} to {now}, {abs(change.harm):.1%} {way} (noise {change.noise:.1%})"
 
 
 def headline(found: Verification) -> str:
-    run, source = found.run, wording.provenance(found.run)
+    source = wording.provenance(found.run)
     mark = f" ({wording.SOURCES[source]})" if source else ""
     budget = {"pass": "meets", "too_close": "is not shown to meet", "fail": "misses"}
     count = counted(len(found.regressions), "regression")
@@ -80,18 +74,14 @@ def headline(found: Verification) -> str:
         against += ", but its output has changed"
     if found.too_weak:
         against += f", but {found.too_weak}"
-    stands = budget[run.verdict.outcome]
+    stands = budget[found.run.verdict.outcome]
     return f"{word}{mark}. The shipped configuration {stands} the budget, and {against}."
-
-
-def _notes(found: Verification) -> list[str]:
-    return [notice.text for notice in caveats(found.run)]
 
 
 def as_text(found: Verification) -> str:
     rows = [[printable(cell) for cell in asdict(line).values()] for line in lines(found)]
     table = [f"  {row}" for row in aligned([[row[0].upper(), *row[1:]] for row in rows])]
-    notes = (f"Note: {note}" for note in _notes(found))
+    notes = (f"Note: {note}" for note in caveats(found.run))
     top = [headline(found), printable(show_config(found.config)), ""]
     return "\n".join([*top, *table, "", *map(printable, notes), f"Run: {found.run.folder}"])
 
