@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from targets.bundle.manifest import aligned
 from targets.models.formats.flatbuffer import DamagedError, part_of
 from targets.models.products import Product
 from targets.models.program import MAX_OPERATORS, STAGE, Operator, Tensor
@@ -112,12 +113,12 @@ def _work(name: str, registers: dict[int, int], width: int) -> tuple[Product | N
     )
     window = tall * wide
     if name == "pool" and window == 1:  # a copy, or one slice of a transpose
-        return None, rows * columns * _up(depth, 2) // 2
+        return None, rows * columns * aligned(depth, 2) // 2
     block_rows, block_columns = 1 + (width >= 256), 1 + (width >= 128)
-    padded = _up(rows, block_rows) * _up(columns, block_columns) * _up(depth, 8)
+    padded = aligned(rows, block_rows) * aligned(columns, block_columns) * aligned(depth, 8)
     steps = {
-        "convolution": window * _up(inner, 8) // 8,
-        "depthwise": _up(window, 4),
+        "convolution": window * aligned(inner, 8) // 8,
+        "depthwise": aligned(window, 4),
         "pool": 4 * window,
     }.get(name, 0)
     computing = padded * max(steps, 8) * 8 / min(width, _MOST_MACS_FED) * _STALLS
@@ -129,17 +130,13 @@ def _work(name: str, registers: dict[int, int], width: int) -> tuple[Product | N
     return products.get(name), round(max(computing, decoding) + _CYCLES_PER_OPERATION)
 
 
-def _up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
 def vela_blocks(blob: memoryview) -> dict[str, memoryview]:
     """Return the named blocks in which ExecuTorch packs Vela's output."""
     blocks, at = {}, 0
     while at + 32 <= len(blob):
         name, size = struct.unpack_from("<16sI", blob, at)
         blocks[name.rstrip(b"\0").decode(errors="replace")] = part_of(blob, at + 32, size)
-        at += 32 + _up(size, 16)
+        at += 32 + aligned(size, 16)
     if not blocks.keys() >= {"cmd_data", "weight_data"}:
         raise DamagedError("an Ethos-U delegate has no command stream")
     return blocks

@@ -46,6 +46,10 @@ class FlatTable:
         at = self._place(field)
         return int(self._buffer.read(code, at)[0]) if at else default
 
+    def real(self, field: int) -> float:
+        at = self._place(field)
+        return float(self._buffer.read("d", at)[0]) if at else 0.0
+
     def numbers(self, field: int, code: str) -> tuple[int, ...]:
         return self._buffer.read(code, *self._vector(field))
 

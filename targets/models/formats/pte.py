@@ -6,7 +6,7 @@ Field numbers are those of its program.fbs, and for an XNNPACK delegate those of
 import math
 import re
 import struct
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from power.errors import InputError
@@ -33,9 +33,7 @@ from targets.models.program import (
 )
 
 ETHOS_BACKENDS = ("EthosUBackend", "ArmBackend")
-_INT, _BOOL, _TENSOR, _INTS, _TENSOR_LISTS = 2, 3, 5, 7, (10, 11)
-Values = list[tuple[int, FlatTable | None]]
-"""The kind and the table of each value of a plan."""
+INT, BOOL, DOUBLE, TENSOR, STRING, INTS, DOUBLES, BOOLS, TENSORS, OPTIONALS = range(2, 12)
 _KERNEL, _DELEGATE, _JUMP = 1, 2, 4
 ITEMSIZES = {2: 2, 3: 4, 4: 8, 5: 2, 6: 4, 7: 8, 14: 4, 15: 2, 22: 2, 27: 2, 28: 4, 29: 8}
 # By kind of XNNPACK node: its name, the fields of its inputs, and the field of its output.
@@ -62,110 +60,121 @@ _XNN_UNARY = ("unary", (0,), 1)
 _XNN_ITEMSIZES = {2: 2, 3: 1, 4: 1, 6: 1, 8: 1, 9: 1, 10: 1, 11: 1, 14: 2}
 
 
+@dataclass(frozen=True)
+class Call:
+    """An instruction. Only one that calls a kernel has a name."""
+
+    name: str = ""
+    delegate: FlatTable | None = None
+    arguments: tuple[int, ...] = ()
+
+
+class Plan:
+    """The main method of a program: its values, its instructions, and what they call."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer, plans = buffer, buffer.table().tables(1)
+        self.table = plan = (
+            next((one for one in plans if one.text(0) == "forward"), None) or plans[0]
+        )
+        self.values = [(value.number(0, "B"), value.table(1)) for value in plan.tables(2)]
+        self.steps = [step for chain in plan.tables(5) for step in chain.tables(2)]
+        self.kernels = tuple(f"{op.text(0)}.{op.text(1)}".rstrip(".") for op in plan.tables(6))
+        self.delegates = plan.tables(7)
+        self.planned = sum(max(size, 0) for size in plan.numbers(8, "q"))
+        ethos = (each for each in self.delegates if each.text(0) in ETHOS_BACKENDS)
+        self.npu_blocks = [vela_blocks(self.blob(delegate)) for delegate in ethos]
+        self.npu_scratch = 0
+        """The most scratch memory that one call to an Ethos-U takes."""
+        for blocks in self.npu_blocks:
+            stated = int.from_bytes(blocks.get("scratch_size", b"")[:4], "little")
+            self.npu_scratch = max(self.npu_scratch, stated, len(blocks.get("scratch_data", b"")))
+
+    def call(self, step: FlatTable) -> Call:
+        kind, call = step.number(0, "B"), step.table(1)
+        if call is None or kind not in (_KERNEL, _DELEGATE):
+            return Call()
+        index, arguments = call.number(0, "i"), call.numbers(1, "i")
+        if kind == _KERNEL:
+            return Call(self.table.table_at(6, index).text(0), None, arguments)
+        return Call("", self.delegates[index], arguments)
+
+    def blob(self, delegate: FlatTable) -> memoryview:
+        if (reference := delegate.table(1)) is None:
+            raise DamagedError("a delegate has no data")
+        root, data, index = self.buffer.table(), self.buffer.data, reference.number(1, "I")
+        if reference.number(0, "b") == 0:
+            return root.table_at(3, index).blob(0)
+        segment = root.table_at(4, index)
+        (base,) = struct.unpack_from("<Q", data, 24)  # in the extended header
+        return part_of(data, base + segment.number(0, "Q"), segment.number(1, "Q"))
+
+    def integers(self, index: int) -> tuple[int, ...]:
+        """Return a list's integers, or none if the value is something else."""
+        kind, listed = self.values[index]
+        items = [self.values[n] for n in listed.numbers(0, "q")] if listed and kind == INTS else []
+        return tuple(item.number(0, "q") if item and of == INT else 0 for of, item in items)
+
+
 def read_pte(path: Path) -> Program:
     with opened(path, b"ET12", "an ExecuTorch program") as buffer:
-        plan = main_plan(buffer)
-        steps = [step for chain in plan.tables(5) for step in chain.tables(2)]
-        reader = _PlanReader(buffer, plan)
-        for step in steps:
-            reader.add(step)
-            if len(reader.operators) > MAX_OPERATORS:
+        plan = _Operators(buffer)
+        for step in plan.steps:
+            plan.add(plan.call(step))
+            if len(plan.operators) > MAX_OPERATORS:
                 raise InputError(f"{path}: more than the {MAX_OPERATORS:,} operators allowed")
-        if not reader.operators:
+        if not plan.operators:
             raise InputError(f"{path}: the program has no operators; export it again")
         return Program(
             (Stage(STAGE),),
-            tuple(reader.operators),
-            arena=sum(max(size, 0) for size in plan.numbers(8, "q")),
-            overhead=max(len(buffer.data) - weight_bytes(reader.operators), 0),
-            kernels=tuple(f"{op.text(0)}.{op.text(1)}".rstrip(".") for op in plan.tables(6)),
-            scratch=npu_scratch(buffer, plan),
-            notes=(COARSE,) if reader.npus else (),
-            compiled_for=frozenset(reader.npus),
-            opaque=frozenset(reader.opaque),
-            branches=any(step.number(0, "B") == _JUMP for step in steps),
+            tuple(plan.operators),
+            arena=plan.planned,
+            overhead=max(len(buffer.data) - weight_bytes(plan.operators), 0),
+            kernels=plan.kernels,
+            scratch=plan.npu_scratch,
+            notes=(COARSE,) if plan.npus else (),
+            compiled_for=frozenset(plan.npus),
+            opaque=frozenset(plan.opaque),
+            branches=any(step.number(0, "B") == _JUMP for step in plan.steps),
         )
 
 
-def main_plan(buffer: Buffer) -> FlatTable:
-    plans = buffer.table().tables(1)
-    return next((plan for plan in plans if plan.text(0) == "forward"), None) or plans[0]
+class _Operators(Plan):
+    """A plan that lists the operators of each call that is added."""
 
-
-def npu_blocks(buffer: Buffer, plan: FlatTable) -> list[dict[str, memoryview]]:
-    delegates = [each for each in plan.tables(7) if each.text(0) in ETHOS_BACKENDS]
-    return [vela_blocks(_blob(buffer, delegate)) for delegate in delegates]
-
-
-def npu_scratch(buffer: Buffer, plan: FlatTable) -> int:
-    """Return the most scratch memory that one call to an Ethos-U takes."""
-    sizes = [0]
-    for blocks in npu_blocks(buffer, plan):
-        sizes.append(int.from_bytes(blocks.get("scratch_size", b"")[:4], "little"))
-        sizes.append(len(blocks.get("scratch_data", b"")))
-    return max(sizes)
-
-
-def _blob(buffer: Buffer, delegate: FlatTable) -> memoryview:
-    if (reference := delegate.table(1)) is None:
-        raise DamagedError("a delegate has no data")
-    root, index = buffer.table(), reference.number(1, "I")
-    if reference.number(0, "b") == 0:
-        return root.table_at(3, index).blob(0)
-    segment = root.table_at(4, index)
-    (base,) = struct.unpack_from("<Q", buffer.data, 24)  # in the extended header
-    return part_of(buffer.data, base + segment.number(0, "Q"), segment.number(1, "Q"))
-
-
-def values_of(plan: FlatTable) -> Values:
-    return [(value.number(0, "B"), value.table(1)) for value in plan.tables(2)]
-
-
-def integers(values: Values, index: int) -> tuple[int, ...]:
-    """Return a list's integers, or none if the value is something else."""
-    kind, listed = values[index]
-    items = [values[item] for item in listed.numbers(0, "q")] if listed and kind == _INTS else []
-    return tuple(item.number(0, "q") if item and of == _INT else 0 for of, item in items)
-
-
-class _PlanReader:
-    def __init__(self, buffer: Buffer, plan: FlatTable) -> None:
-        self._buffer, self._values = buffer, values_of(plan)
-        self._kernels, self._delegates = plan.tables(6), plan.tables(7)
-        self._written = {str(index) for index in plan.numbers(3, "i")}
+    def __init__(self, buffer: Buffer) -> None:
+        super().__init__(buffer)
+        self._written = {str(index) for index in self.table.numbers(3, "i")}
         self._calls = 0
         self.operators: list[Operator] = []
         self.npus: set[str] = set()
         self.opaque: set[str] = set()
 
-    def add(self, step: FlatTable) -> None:
-        kind, call = step.number(0, "B"), step.table(1)
-        if call is None or kind not in (_KERNEL, _DELEGATE):
+    def add(self, call: Call) -> None:
+        if not (call.name or call.delegate):
             return
-        index, arguments = call.number(0, "i"), call.numbers(1, "i")
-        tensors = list(dict.fromkeys(t for value in arguments for t in self._tensors(value)))
-        if kind == _KERNEL:  # whose last argument is what it returns
-            outputs = self._tensors(arguments[-1])
-        else:
+        tensors = list(dict.fromkeys(t for value in call.arguments for t in self._tensors(value)))
+        if call.delegate:
             outputs = [t for t in tensors if not t.constant and t.name not in self._written]
+        else:  # A kernel's last argument is what it returns.
+            outputs = self._tensors(call.arguments[-1])
         self._written |= {tensor.name for tensor in outputs}
-        inputs = tuple(tensor for tensor in tensors if tensor not in outputs)
-        op = Operator("", STAGE, "", inputs, tuple(outputs))
-        if kind == _KERNEL:
-            self._add_kernel(self._kernels[index].text(0), op, arguments)
+        op = Operator("", STAGE, "", tuple(t for t in tensors if t not in outputs), tuple(outputs))
+        if call.delegate:
+            self._add_delegate(call.delegate, op)
         else:
-            self._add_delegate(self._delegates[index], op)
+            self._add_kernel(call.name, op, call.arguments)
 
     def _add_kernel(self, name: str, op: Operator, arguments: tuple[int, ...]) -> None:
         transposed = False
         if name == "aten::convolution":
-            kind, flag = self._values[arguments[6]]
-            transposed = bool(kind == _BOOL and flag and flag.number(0, "B"))
+            kind, flag = self.values[arguments[6]]
+            transposed = bool(kind == BOOL and flag and flag.number(0, "B"))
         # ATen's, Cadence's and the Cortex-M backend's kernels have these in the same places.
         slides = re.search(r"::(convolution|quantized_(depthwise_)?conv\dd)", name)
-        dilation = integers(self._values, arguments[5]) if slides else ()
+        dilation = self.integers(arguments[5]) if slides else ()
         if re.search(r"(avg|max)_pool", name) and "adaptive" not in name:
-            op = replace(op, window=math.prod(integers(self._values, arguments[1])))
+            op = replace(op, window=math.prod(self.integers(arguments[1])))
         product = find_product(name, op.inputs, op.outputs, transposed, dilation)
         backend = "portable" if kernel_backend(name) == IO else kernel_backend(name)
         self.operators.append(replace(op, name=name, backend=backend, product=product))
@@ -173,7 +182,7 @@ class _PlanReader:
     def _add_delegate(self, delegate: FlatTable, call: Operator) -> None:
         name, partition = delegate.text(0), self._calls
         self._calls += 1
-        blob = _blob(self._buffer, delegate)
+        blob = self.blob(delegate)
         call = replace(call, name=name, backend="npu", partition=partition)
         if name == "XnnpackBackend":
             self.operators += _read_xnnpack(blob, partition)
@@ -188,11 +197,11 @@ class _PlanReader:
             self.operators.append(call)
 
     def _tensors(self, index: int, nested: bool = False) -> list[Tensor]:
-        kind, value = self._values[index]
-        if value and kind in _TENSOR_LISTS and not nested:
+        kind, value = self.values[index]
+        if value and kind in (TENSORS, OPTIONALS) and not nested:
             items = [item for item in value.numbers(0, "i") if item >= 0]
             return [tensor for item in items for tensor in self._tensors(item, nested=True)]
-        if value is None or kind != _TENSOR:
+        if value is None or kind != TENSOR:
             return []
         extra = value.table(9)
         stored = value.number(5, "I") or (extra and extra.number(2, "b"))

@@ -4,29 +4,17 @@ Sizes follow what ExecuTorch 1.4's `Method::init` allocates, in its order.
 """
 
 import math
-import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from power.errors import InputError
 from targets.bundle.manifest import NUMBERS, Arenas, Argument, Feedback, Manifest, aligned
-from targets.models.formats import cmsis_nn
+from targets.models.formats import cmsis_nn, pte
 from targets.models.formats.command_stream import least_cache
-from targets.models.formats.flatbuffer import Buffer, FlatTable, checked_shape, opened
-from targets.models.formats.pte import (
-    ETHOS_BACKENDS,
-    ITEMSIZES,
-    integers,
-    main_plan,
-    npu_blocks,
-    npu_scratch,
-    values_of,
-)
+from targets.models.formats.flatbuffer import Buffer, checked_shape, opened
 from targets.models.program import State
 
-_INT, _DOUBLE, _TENSOR, _STRING, _INTS, _DOUBLES, _BOOLS, _TENSORS, _OPTIONALS = 2, *range(4, 12)
-_KERNEL, _DELEGATE = 1, 2
 _DTYPES = dict(enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32")))
 _DTYPES |= {7: "float64", 11: "bool", 15: "bfloat16"}
 _VALUE_BYTES = 16
@@ -39,26 +27,15 @@ _Block = tuple[int, int]
 """A size and an alignment."""
 
 
-@dataclass(frozen=True)
-class Call:
-    """An instruction. Only one that calls a kernel has a name."""
-
-    name: str
-    is_delegate: bool
-    arguments: tuple[int, ...]
-
-
 def read_needs(path: Path, state: State = ()) -> "Needs":
     with opened(path, b"ET12", "an ExecuTorch program") as buffer:
         return Needs(buffer, state)
 
 
-class Needs:
+class Needs(pte.Plan):
     def __init__(self, buffer: Buffer, state: State = ()) -> None:
-        self._buffer, self._plan = buffer, main_plan(buffer)
-        self._values = values_of(self._plan)
-        self._chains = [list(map(self._call, c.tables(2))) for c in self._plan.tables(5)]
-        self.calls = [call for chain in self._chains for call in chain]
+        super().__init__(buffer)
+        self.calls = list(map(self.call, self.steps))
         self.manifest = self._manifest(state)
         """It says what the file alone can. Of the cache it has only a lower bound."""
         self.instruction_sets = set(cmsis_nn.EVERY)
@@ -69,21 +46,20 @@ class Needs:
             self.instruction_sets &= cmsis_nn.suited(call.name, arguments)
             self.fails_with_helium |= cmsis_nn.fails_with_helium(call.name, arguments)
         arenas = self.manifest.arenas
-        self.records = arenas.total - arenas.cache_bytes - sum(self._plan.numbers(8, "q"))
+        self.records = arenas.total - arenas.cache_bytes - self.planned - self.npu_scratch
         """Bytes of RAM beyond the plan's tensors and the NPU's memory."""
-        self.records -= npu_scratch(buffer, self._plan)
 
     def _manifest(self, state: State) -> Manifest:
-        plan, inputs = self._plan, self._arguments("input", 3)
+        plan, inputs = self.table, self._arguments("input", 3)
         outputs = self._arguments("output", 4)
         for pair in state:
             _check_feedback(Feedback(*pair), inputs, outputs)
         kept = sum(aligned(inputs[index].size) for _, index in state)
         return Manifest(
-            tuple(sorted(f"{op.text(0)}.{op.text(1)}".rstrip(".") for op in plan.tables(6))),
+            tuple(sorted(self.kernels)),
             replace(self._arenas(4), state_bytes=kept),
             replace(self._arenas(8), state_bytes=kept),
-            tuple(sorted({delegate.text(0) for delegate in plan.tables(7)})),
+            tuple(sorted({delegate.text(0) for delegate in self.delegates})),
             plan.text(0),
             max(plan.length(8) - 1, 0),
             inputs,
@@ -91,67 +67,54 @@ class Needs:
             tuple(Feedback(*pair) for pair in state),
         )
 
-    def _call(self, step: FlatTable) -> Call:
-        kind, call = step.number(0, "B"), step.table(1)
-        if call is None or kind not in (_KERNEL, _DELEGATE):
-            return Call("", False, ())
-        kernel = self._plan.table_at(6, call.number(0, "i")).text(0) if kind == _KERNEL else ""
-        return Call(kernel, kind == _DELEGATE, call.numbers(1, "i"))
-
     def _numbers(self, index: int) -> tuple[int, ...] | None:
         """Return a tensor's shape or a list's integers."""
-        kind, value = self._values[index]
-        if value and kind == _INTS:
-            return integers(self._values, index)
-        return checked_shape(value.numbers(2, "i")) if value and kind == _TENSOR else None
-
-    @staticmethod
-    def _scalar(kind: int, value: FlatTable | None) -> float | None:
-        if value is None or kind not in (_INT, _DOUBLE):
-            return None
-        bits = value.number(0, "q")
-        return bits if kind == _INT else float(*struct.unpack("<d", struct.pack("<q", bits)))
+        kind, value = self.values[index]
+        if value and kind == pte.INTS:
+            return self.integers(index)
+        return checked_shape(value.numbers(2, "i")) if value and kind == pte.TENSOR else None
 
     def _argument(self, index: int) -> Argument:
-        kind, value = self._values[index]
-        if value is None or kind != _TENSOR:
+        kind, value = self.values[index]
+        if value is None or kind != pte.TENSOR:
             return Argument()
         code, shape = value.number(0, "b"), checked_shape(value.numbers(2, "i"))
-        size = math.prod(shape) * ITEMSIZES.get(code, 1)
+        size = math.prod(shape) * pte.ITEMSIZES.get(code, 1)
         return Argument(_DTYPES.get(code, f"type {code}"), shape, value.numbers(3, "B"), size)
 
     def _arguments(self, side: str, field: int) -> tuple[Argument, ...]:
         """Scales are in methods of their own, such as `input0_scale`, which return a constant."""
         constants = {}
-        for plan in self._buffer.table().tables(1):
-            if plan.length(2) == 1:
-                value = plan.table_at(2, 0)
-                constants[plan.text(0)] = self._scalar(value.number(0, "B"), value.table(1))
+        for plan in self.buffer.table().tables(1):
+            value = plan.table_at(2, 0) if plan.length(2) == 1 else None
+            if value and (held := value.table(1)) and value.number(0, "B") in (pte.INT, pte.DOUBLE):
+                is_whole = value.number(0, "B") == pte.INT
+                constants[plan.text(0)] = held.number(0, "q") if is_whole else held.real(0)
         return tuple(
             replace(
                 self._argument(index),
                 scale=constants.get(f"{side}{n}_scale") or 1.0,
                 zero_point=int(constants.get(f"{side}{n}_zp") or 0),
             )
-            for n, index in enumerate(self._plan.numbers(field, "i"))
+            for n, index in enumerate(self.table.numbers(field, "i"))
         )
 
     def _arenas(self, pointer: int) -> Arenas:
-        sizes = [max(size, 0) for size in self._plan.numbers(8, "q")[1:]]
-        for index in {*self._plan.numbers(3, "i"), *self._plan.numbers(4, "i")}:
-            kind, value = self._values[index]
-            if value and kind == _TENSOR and not (value.table(6) or value.number(5, "I")):
+        sizes = [max(size, 0) for size in self.table.numbers(8, "q")[1:]]
+        for index in {*self.table.numbers(3, "i"), *self.table.numbers(4, "i")}:
+            kind, value = self.values[index]
+            if value and kind == pte.TENSOR and not (value.table(6) or value.number(5, "I")):
                 sizes.append(self._argument(index).size)  # which the plan leaves to the caller
         method = 0
         for size, alignment in self._blocks(pointer):
             method = aligned(method, alignment) + size
         scratch = max((self._scratch(call, pointer) for call in self.calls), default=0)
-        scratch = max(scratch, npu_scratch(self._buffer, self._plan), 1)
-        streams = [bytes(each["cmd_data"]) for each in npu_blocks(self._buffer, self._plan)]
+        scratch = max(scratch, self.npu_scratch, 1)
+        streams = [bytes(each["cmd_data"]) for each in self.npu_blocks]
         cache = max(map(least_cache, streams), default=0)
         return Arenas(sum(map(aligned, sizes)), aligned(method), aligned(scratch), cache)
 
-    def _scratch(self, call: Call, pointer: int) -> int:
+    def _scratch(self, call: pte.Call, pointer: int) -> int:
         """A kernel is looked up by the type and order of each tensor, which are listed here."""
         shapes = [self._argument(index).shape for index in call.arguments if call.name]
         sorting = _SORTED_BYTES * max(shapes[0], default=1) if call.name == "aten::topk" else 0
@@ -161,24 +124,26 @@ class Needs:
         def pointers(count: int) -> _Block:
             return count * pointer, pointer
 
-        yield from ((len(self._values) * _VALUE_BYTES, 8), (self._plan.length(3), 1))
-        for kind, value in self._values:
-            count = value.length(2 if kind == _TENSOR else 0) if value and kind >= _TENSOR else 0
-            if value and kind == _TENSOR:
+        yield from ((len(self.values) * _VALUE_BYTES, 8), (self.table.length(3), 1))
+        for kind, value in self.values:
+            count = (
+                value.length(2 if kind == pte.TENSOR else 0) if value and kind >= pte.TENSOR else 0
+            )
+            if value and kind == pte.TENSOR:
                 is_dynamic = value.number(8, "b")
                 yield from [(4 * count, 4), (count, 1)] if is_dynamic else []
                 yield from ((4 * count, 4), pointers(8))
-            elif kind == _INTS:
+            elif kind == pte.INTS:
                 yield from (pointers(count), (8 * count, 8), pointers(3))
-            elif kind in (_TENSORS, _OPTIONALS):
-                yield pointers((2 if kind == _TENSORS else 3) * count + 3)
-            elif kind in (_STRING, _DOUBLES, _BOOLS):
+            elif kind in (pte.TENSORS, pte.OPTIONALS):
+                yield pointers((2 if kind == pte.TENSORS else 3) * count + 3)
+            elif kind in (pte.STRING, pte.DOUBLES, pte.BOOLS):
                 yield pointers(2)
-        yield (24 + 4 * pointer) * self._plan.length(7), 8
-        for delegate in self._plan.tables(7):
+        yield (24 + 4 * pointer) * self.table.length(7), 8
+        for delegate in self.delegates:
             yield pointers(3 * delegate.length(2))
-            yield (0 if delegate.text(0) in ETHOS_BACKENDS else _HANDLE_BYTES), pointer
-        yield pointers(4 * len(self._chains))
+            yield (0 if delegate.text(0) in pte.ETHOS_BACKENDS else _HANDLE_BYTES), pointer
+        yield pointers(4 * self.table.length(5))
         yield pointers(sum(3 + len(call.arguments) for call in self.calls))
 
 
@@ -192,7 +157,6 @@ def _check_feedback(
     given, taken = outputs[fed.output], inputs[fed.input]
     if not given.size or given.layout != taken.layout:
         raise InputError(f"{where}: their shapes or layouts differ; name another pair")
-    if given != replace(taken, dim_order=given.dim_order) and {given.dtype, taken.dtype} - {
-        *NUMBERS
-    }:
+    is_same = given == replace(taken, dim_order=given.dim_order)
+    if not is_same and {given.dtype, taken.dtype} - NUMBERS.keys():
         raise InputError(f"{where}: {given.dtype} cannot be made {taken.dtype}; name another pair")

@@ -62,8 +62,7 @@ def lower(request: Request, folder: Path) -> Program:
     manager = EdgeProgramManager(stitched.program(), scales or None, backends.UNCHECKED)
     with blaming(request.backends):
         built = manager.to_executorch(ExecutorchBackendConfig(extract_delegate_segments=False))
-    plans = built.executorch_program.execution_plan
-    plan = next(plan for plan in plans if plan.name == "forward")
+    needs = Needs(Buffer(memoryview(built.buffer)), model.state)
     outside = [op for op in operators if op.backend != "npu" or not graphs]
     if not simulated:
         (folder / PTE).write_bytes(built.buffer)
@@ -74,12 +73,12 @@ def lower(request: Request, folder: Path) -> Program:
     return Program(
         edges_between(model.stages)[0],
         tuple(operators),
-        arena=sum(plan.non_const_buffer_sizes),
+        arena=needs.planned,
         overhead=max(len(built.buffer) - delegated - weight_bytes(outside), 0),
         graphs=graphs,
-        kernels=tuple(f"{op.name}.{op.overload}".rstrip(".") for op in plan.operators),
+        kernels=needs.kernels,
         notes=npu.notes,
         sqnr_db=sqnr,
         state=model.state,
-        records=Needs(Buffer(memoryview(built.buffer)), model.state).records,
+        records=needs.records,
     )

@@ -13,7 +13,8 @@ from targets.device import Device
 from targets.knobs import Config
 from targets.models.cache import tool_versions
 from targets.models.formats.cmsis_nn import EVERY
-from targets.models.formats.pte_needs import Call, read_needs
+from targets.models.formats.pte import Call
+from targets.models.formats.pte_needs import read_needs
 from targets.models.formats.tflite_needs import tflite_manifest
 from targets.models.npus.base import NpuCompiler
 from targets.models.program import Operator, Program
@@ -81,7 +82,7 @@ def _marks(calls: Sequence[Call], operators: Sequence[Operator]) -> tuple[Mark, 
         if found is not None:
             op, at = operators[found], found + 1
             part = "conversion" if op.converts else "io" if op.is_glue else op.stage
-            if call.is_delegate:  # One call may do the work of several stages.
+            if call.delegate:  # One call may do the work of several stages.
                 inside = [each for each in operators if each.partition == op.partition]
                 part = "+".join(dict.fromkeys(each.stage for each in inside))
                 at = found + len(inside)
@@ -95,4 +96,4 @@ def _marks(calls: Sequence[Call], operators: Sequence[Operator]) -> tuple[Mark, 
 
 
 def _is_for(call: Call, op: Operator) -> bool:
-    return call.is_delegate if op.partition is not None else call.name == op.name
+    return bool(call.delegate) if op.partition is not None else call.name == op.name
