@@ -96,7 +96,7 @@ class Plan:
             return Call()
         index, arguments = call.number(0, "i"), call.numbers(1, "i")
         if kind == _KERNEL:
-            return Call(self.table.table_at(6, index).text(0), None, arguments)
+            return Call(self.table.table_at(6, index).text(0) or "unnamed", None, arguments)
         return Call("", self.delegates[index], arguments)
 
     def blob(self, delegate: FlatTable) -> memoryview:

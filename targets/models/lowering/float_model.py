@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from targets.models.lowering import backends
 from targets.models.lowering.blame import blaming
-from targets.models.lowering.source import Sample, load, streamed
+from targets.models.lowering.source import Sample, interpreted, load, streamed
 from targets.models.lowering.stages import cut, mark_stages
 from targets.models.lowering.stitch import Part, Stitched, arranged
 from targets.models.request import Request, Source, is_channels_last
@@ -39,8 +39,7 @@ class FloatModel:
         found = []
         for sample in samples:
             interpreter = Interpreter(self.loaded.graph, garbage_collect_values=False)
-            with torch.no_grad():
-                interpreter.run(*(t.clone() for t in sample), enable_io_processing=False)
+            interpreted(interpreter, *sample)
             found.append(tuple(interpreter.env[node] for node in nodes))
         return found
 

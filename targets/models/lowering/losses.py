@@ -3,15 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from torch.fx import Interpreter, Node
-from torch.utils import _pytree as pytree
 
 from targets.models.lowering.blame import layer_of
 from targets.models.lowering.float_model import FloatModel
-from targets.models.lowering.source import Sample
+from targets.models.lowering.source import interpreted
 from targets.models.request import Loss, Request
 
 _CALLS = 300_000
@@ -25,11 +25,6 @@ class _Rounding(Interpreter):
     def __init__(self, model: FloatModel, ranges: Mapping[Node, Range], weights: Collection[Node]):
         super().__init__(model.loaded.graph)
         self._ranges, self._weights = ranges, weights
-
-    def __call__(self, *inputs: torch.Tensor) -> Sample:
-        with torch.no_grad():
-            outputs = self.run(*(t.clone() for t in inputs), enable_io_processing=False)
-        return tuple(pytree.tree_leaves(outputs))
 
     def run_node(self, node: Node) -> Any:
         value = super().run_node(node)
@@ -66,7 +61,8 @@ def losses(model: FloatModel, request: Request) -> list[Loss]:
         bits = 16 if stage in request.int16 else 8
         own = {node: (*ranges[node], bits) for node in members if node in ranges}
         rounding = _Rounding(model, own, list(filter(_is_float, members)) if weights else ())
-        found.append(Loss(layer, stage, weights, model.sqnr_db(rounding, frames)))
+        sqnr = model.sqnr_db(partial(interpreted, rounding), frames)
+        found.append(Loss(layer, stage, weights, sqnr))
     return sorted(found, key=lambda loss: loss.sqnr_db)
 
 

@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,13 @@ def users_code(file: str, failure: str) -> Iterator[None]:
         if "DataDependent" in problem:
             problem += "; a branch or a shape depends on a tensor's values, so use torch.where"
         raise InputError(f"{file}: {line}{failure}: {problem}") from error
+
+
+def interpreted(interpreter: Interpreter, *inputs: torch.Tensor) -> Sample:
+    """Run a graph on copies of its inputs, and return its outputs, flat."""
+    with torch.no_grad():
+        outputs = interpreter.run(*(t.clone() for t in inputs), enable_io_processing=False)
+    return tuple(pytree.tree_leaves(outputs))
 
 
 def streamed(
@@ -145,13 +153,7 @@ def _stream(
     graph: GraphModule, samples: list[Sample], example: Sample, state: State
 ) -> list[Sample]:
     """Give each sample the state that the float model has by then, starting from the example's."""
-
-    def call(*inputs: torch.Tensor) -> Sample:
-        with torch.no_grad():
-            return tuple(
-                pytree.tree_leaves(Interpreter(graph).run(*inputs, enable_io_processing=False))
-            )
-
+    call = partial(interpreted, Interpreter(graph))
     start = {index: example[index] for _, index in state}
     first = tuple(start.get(index, tensor) for index, tensor in enumerate(samples[0]))
     stream = [inputs for inputs, _ in streamed(call, [first, *samples[1:]], state)]
