@@ -84,7 +84,8 @@ def _panel(
     title = "Current (mA)" if first.power is None else "Power (mW)"
     average = show(mean or 0.0, "current" if first.power is None else "power")
     rules = [] if mean is None else [Rule("y", 1e3 * mean, f"average {average}", plot.INK)]
-    up = Axis(title, 1e3 * np.nanmin(signal, initial=0), 1120 * np.nanmax(signal, initial=1e-12))
+    least, most = float(np.nanmin(signal, initial=0)), float(np.nanmax(signal, initial=1e-12))
+    up = Axis(title, 1e3 * least, 1e3 * 1.12 * most)
     line = Series("", _LINE, placed(time), 1e3 * signal)
     return Panel(Axis(f"Time ({unit})", *placed(span)), up, [line], rules, areas)
 
