@@ -39,19 +39,13 @@ class _Matcher:
         self._columns = [k for k, knob in enumerate(knobs) if knob.name in conditions[0]]
         used = [knobs[k] for k in self._columns]
         self._strides = np.cumprod([1, *(len(knob.values) for knob in used)])[:-1]
-        keys = self._key(Batch.of(conditions, used).codes)
+        keys = Batch.of(conditions, used).codes @ self._strides
         self._keys, self.slots = np.unique(keys, return_inverse=True)
         self.size = len(self._keys) + 1
 
-    def _key(self, codes: Ints) -> Ints:
-        key = np.zeros(len(codes), dtype=np.int64)
-        for column, stride in zip(codes.T, self._strides, strict=True):
-            key += column.astype(np.int64) * stride
-        return key
-
     def find(self, batch: Batch) -> Ints:
         """Return each row's slot, which is the last one where it meets no condition."""
-        key = self._key(batch.codes[:, self._columns])
+        key = batch.codes[:, self._columns] @ self._strides
         slot = np.searchsorted(self._keys, key)
         return np.where(self._keys[np.minimum(slot, self.size - 2)] == key, slot, self.size - 1)
 
