@@ -25,9 +25,11 @@ class Firmware(Endpoint):
 
     ends = b"\r\n"
     banner = "\r\nbooting the simulated board\r\n"
+    energy_mode = runs_freely = False
 
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
+        chip.pulses_marker, chip.runs_freely = self.energy_mode, self.runs_freely
         self._line = bytearray()
         self._outbox: deque[tuple[float, bytes]] = deque()
         self._busy_until = 0.0
@@ -176,7 +178,6 @@ class Shell(Firmware):
 class Mlperf(Firmware):
     ends = b"%"
     banner = "m-init-done\r\nm-ready\r\n"
-    energy_mode = False
     _expected = 0
 
     def answer(self, words: list[str], now: float) -> str:
@@ -210,15 +211,9 @@ class Mlperf(Firmware):
 class MlperfEnergy(Mlperf):
     energy_mode = True
 
-    def __init__(self, chip: Chip) -> None:
-        super().__init__(chip)
-        chip.pulses_marker = True
-
 
 class Silent(Firmware):
-    def __init__(self, chip: Chip) -> None:
-        super().__init__(chip)
-        chip.runs_freely = True
+    runs_freely = True
 
     def answer(self, words: list[str], now: float) -> str:
         return ""
