@@ -1,7 +1,7 @@
 """Chooses the next trial, and says when more are unlikely to change the answer."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,14 +58,14 @@ class Planner:
 
     def __init__(self, problem: Problem, seed: int, memory: Memory | None = None) -> None:
         self._problem, self._space, self._seed, self._memory = problem, problem.space, seed, memory
-        self._priors: dict[tuple[bool, bool], Prior | None] = {}
+        self._prior = cache(partial(Prior.of, problem))
         self._tally = Tally(problem.costs, self._space.knobs) if problem.costs else None
         # Less of the objective is better whatever its limit, so that limit bounds nothing.
         self._limits = [x for x in problem.budget.limits if x.floor or x.figure != problem.loss]
 
     @cached_property
     def combinations(self) -> Combinations:
-        prior = self._prior(True)
+        prior = self._prior(True, False)
         knobs = self._space.knobs
         # Physics knows nothing of a backend that no profile has.
         foreign = {k.name for k in knobs if stage_of(k.name) and set(k.values) - set(BACKENDS)}
@@ -147,7 +147,7 @@ class Planner:
             list(map(results.batch.config, rows))
             for rows in (order[:5], order, np.flatnonzero(~results.ok))
         )
-        doubts = prior is not self._prior(counts_wake(results))
+        doubts = prior is not self._prior(counts_wake(results), False)
         return Memory(unknowns, posterior.theta, root @ root.T, doubts, leaders, worked, failed)
 
     def lower_bounds(self, results: Results) -> Floats:
@@ -185,11 +185,6 @@ class Planner:
         buildable = partial(self._buildable, tallied=self._tallied_limits(results))
         return Turn(problem, outlook, failures, candidates, mine, buildable), pool, best
 
-    def _prior(self, counts_wake: bool, doubts_steps: bool = False) -> Prior | None:
-        if (key := (counts_wake, doubts_steps)) not in self._priors:
-            self._priors[key] = Prior.of(self._problem, counts_wake, doubts_steps=doubts_steps)
-        return self._priors[key]
-
     def _misfit(self, posterior: Posterior) -> float:
         prior = posterior.prior
         physical = filter(prior.knows, posterior.figures) if prior else ()
@@ -225,7 +220,7 @@ class Planner:
     def _least_trials(self) -> int:
         """Fewer trials than this could not show that the prior is wrong."""
         least = min(sum(size > 1 for size in self._space.shape) + 2, 12)
-        return least if self._prior(True) else max(2 * least, 12)
+        return least if self._prior(True, False) else max(2 * least, 12)
 
 
 def _fitted(results: Results, order: Ints) -> Ints:

@@ -73,8 +73,8 @@ class Prior:
         cls,
         problem: Problem,
         counts_wake: bool,
+        doubts_steps: bool,
         profile_only: bool = False,
-        doubts_steps: bool = False,
     ) -> Self | None:
         """Return None where physics has nothing to say about the knobs."""
         knobs = problem.space.knobs
