@@ -43,6 +43,7 @@ def answered(read):
             words = shlex.split(lines[min(option, len(lines) - 1)])
             for flag, value in zip(words[::2], words[1::2], strict=True):
                 flags[flag.removeprefix("--")].append(value)
+        flags["sheet"] = flags.pop("table")
         column, cell = flags.pop("column"), flags.pop("cell")
         keys = table_keys(column, cell, **{name: one[0] for name, one in flags.items() if one})
         return read(content, **more, **keys)
