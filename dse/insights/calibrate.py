@@ -49,7 +49,7 @@ def calibrate(run: Run) -> Calibration:
     problem, results = as_problem(run, run.plan.knobs)
     rng = np.random.default_rng(0)
     results = results.take(rng.permutation(np.flatnonzero(results.ok))[:MOST_FITTED])
-    prior = Prior.of(problem, counts_wake(results), doubts_steps=False, profile_only=True)
+    prior = Prior.of(problem, counts_wake(results), profile_only=True)
     if prior is None or len(results) < 2 or not results.columns.keys() & set(HEADLINE):
         raise InputError(
             f"{run.folder}: a fit needs two good trials with latency or power, and a knob that "

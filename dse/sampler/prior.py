@@ -73,7 +73,7 @@ class Prior:
         cls,
         problem: Problem,
         counts_wake: bool,
-        doubts_steps: bool,
+        doubts_steps: bool = False,
         profile_only: bool = False,
     ) -> Self | None:
         """Return None where physics has nothing to say about the knobs."""
