@@ -54,11 +54,6 @@ class _Notice(Stored):
     text: str
     line: str = ""
 
-    @field_validator("code")
-    @classmethod
-    def _retired_is_a_note(cls, code: str) -> str:
-        return "note" if code in ("idle_knob", "knob_like_corner", "workload_not_added") else code
-
 
 class _Knob(Stored):
     name: str

@@ -245,7 +245,11 @@ def test_records_of_a_stored_database(runs, data):
 COMMON = """
 format = 1
 budget = { latency = "3 ms", ram = "1 MiB", margin = "5 %", metrics.a = { min = 1 } }
-workload = { period = "4 ms", other_work = "100 cycles", always_on = "1 mW", peak_window = "1 ms" }
+workload.period = "4 ms"
+workload.other_work = "100 cycles"
+workload.always_on = "1 mW"
+workload.included = ["other_work"]
+workload.peak_window = "1 ms"
 search = { aim = "best", repeats = 1 }
 battery = { capacity = "200 mAh", voltage = "3 V" }
 [space]
