@@ -7,7 +7,7 @@ import numpy as np
 _RISE, _LATE_RISE = 0.01, 0.005
 """The least rise that counts, as a share: over a whole series, and over its later half."""
 _FEWEST_TO_LEVEL = 6
-_SUSPECT, _SURE = 1.5, 4.0
+_SUSPECT, _SURE = 1.2, 4.0
 """A slope of so many standard errors calls for more readings, or is beyond doubt."""
 
 
@@ -34,10 +34,12 @@ def keeps_rising(values: Sequence[float], *, surely: bool = False, suspected: bo
         return suspected
     errors = _SURE if surely else _SUSPECT
     rise, error = _fit(values)
-    rises = suspected or rise > max(_RISE, errors * error)
+    rises = rise > max(_RISE, errors * error)
     if len(values) < _FEWEST_TO_LEVEL:
-        return rises
+        return rises or suspected
     later = values[-max(len(values) // 2, 4) :]
     late, late_error = _fit(later)
-    keeps_pace = rises and late / (len(later) - 1) > rise / (len(values) - 1) / 3
-    return late > _LATE_RISE and (keeps_pace or late > max(_RISE, errors * late_error))
+    # A steady rise does half of its way in the later half, so a sixth is a third of its pace.
+    total = max(rise, float((np.mean(later) - values[0]) / (np.mean(np.abs(values)) or 1.0)))
+    may_keep_pace = rises and late + late_error > max(_LATE_RISE, total / 6)
+    return may_keep_pace or late > max(_LATE_RISE if suspected else _RISE, errors * late_error)

@@ -119,7 +119,7 @@ def test_a_search_maximizes_and_then_finds_the_least_power_of_that_quality(dse, 
         ({"max": "ram=12"}, "has no unit"),
         ({"latency": "1ms", "max": "latency=3ms"}, "two different limits"),
         ({"min": ["metrics.sisdr=9", "metrics.sisdr=none"]}, "two different limits"),
-        ({"max": "metrics.sisdr=high"}, "plain number"),
+        ({"max": "metrics.sisdr=high"}, "is no limit"),
         ({"maximize": "metrics.pesq"}, "needs metrics.pesq"),
     ],
 )
@@ -145,7 +145,7 @@ def test_the_period_follows_the_hop_and_a_frame_must_end_within_it(estimate, tmp
     frame = api.trials(tmp_path / "run")
     assert list(frame["average_power_mw"]) == pytest.approx([10, 5, 2.5])
     assert list(frame["period_ms"]) == [1, 4, 8]
-    assert re.search(r"DSE_PERIOD_US +8000", header(load_run(tmp_path / "run")))
+    assert re.search(r"DSE_PERIOD_US +8000", header(load_run(tmp_path / "run"), ""))
     only_short = estimate(HOPS.format(work="").replace("16, 64, 128", "8, 16"))
     assert only_short["verdict"] == "fail"
 

@@ -17,7 +17,7 @@ def sweep(run_of, knob, times):
 
 
 def test_the_published_cliff(cliff):
-    found = {finding.code: finding for finding in findings(cliff)}
+    found = {finding.code: finding.text for finding in findings(cliff)}
     assert "from input=224x224 to 320x320" in found["cliff"]
     assert "from 82 of 88 to 22 of 88" in found["cliff"]
     assert "at input=320x320: 87.38 ms with backend=npu, against 76.08" in found["npu_slower"]
@@ -36,7 +36,7 @@ def test_a_jump_in_latency_alone_is_a_cliff(run_of):
         side: (side / 100) ** 2 * (8 if side > 230 else 1) for side in (160, 192, 224, 256, 288)
     }
     [found] = findings(sweep(run_of, "resolution", times))
-    assert found.startswith("A cliff from resolution=224 to 256")
+    assert found.text.startswith("A cliff from resolution=224 to 256")
 
 
 def test_a_loss_of_delegation_alone_is_a_cliff(run_of):
@@ -65,7 +65,7 @@ def test_a_wrong_output_in_a_table(run_of):
     table = "model,status,latency_ms\na,ok,3\nb,failed: wrong output,2\n"
     [found] = findings(run_of(table))
     assert found.code == "wrong_output"
-    assert found.startswith("Not in the best configuration") and "model=b" in found
+    assert found.text.startswith("Not in the best configuration") and "model=b" in found.text
 
 
 def test_the_winners_own_symptom_is_not_hidden_behind_anothers(run_of):
@@ -75,7 +75,7 @@ def test_the_winners_own_symptom_is_not_hidden_behind_anothers(run_of):
         for name in ("slow", "fast")
     ]
     [found] = findings(replace(run, records=records))
-    assert found == "In the best configuration: fast differs (1 more like it)."
+    assert found.text == "In the best configuration: fast differs (1 more like it)."
 
 
 def test_sound_runs_have_no_findings(talk, bench, sixty):

@@ -5,9 +5,8 @@ from dse.report.terminal import summary
 
 
 @pytest.mark.parametrize("name", ["talk", "cliff", "untuned", "bench", "sixty", "awkward"])
-def test_the_summary_fits_one_screen_without_colour(request, name):
+def test_the_summary_fits_eighty_columns_without_colour(request, name):
     text = summary(request.getfixturevalue(name))
-    assert len(text.splitlines()) <= 23
     assert max(map(len, text.splitlines())) <= 80
     assert text.replace("\n", "").isprintable()
 

@@ -92,7 +92,7 @@ def test_a_run_is_not_overwritten_by_another_study(dse, study, tmp_path):
 def test_heating_is_reported_as_drift(dse, study):
     hot = study("[meter]", 'sim.heating = "1 %"\n[meter]')
     done = dse("run", hot, "--trials", 8)
-    assert "Drift" in done.stdout
+    assert done.returncode == 1 and "has not levelled off" in " ".join(done.stdout.split())
     # Up to 100 repeats would only average the cold board with the hot one.
     assert done.stderr.count("sign-off") < 30
 

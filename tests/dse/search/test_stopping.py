@@ -116,7 +116,7 @@ def test_rivals_within_the_noise_are_measured_until_they_are_told_apart(stated):
     runs = [replay(course, seed)[0] for seed in range(6)]
     # One reading of each would pick b three times in five.
     assert [winner(run)["variant"] for run in runs].count("b") >= 5
-    assert all(len(run.records_of({"variant": "d"})) <= 3 for run in runs)
+    assert all(len(run.history_of({"variant": "d"}).records) <= 3 for run in runs)
 
 
 def test_a_boundary_of_failures_is_bisected_and_stated():
