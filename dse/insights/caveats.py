@@ -47,9 +47,6 @@ def _about_best(run: Run, row: int) -> Iterator[Notice]:
         yield Notice("achieved_clock", f"Asked for {name}={asked}, the board runs at {real}.")
     if earlier := [r.result.failure for r in run.history_of(config).trials if r.result.failure]:
         yield Notice("failed_before", f"It was tried again after it had failed: {earlier[-1]}")
-    wakes = not run.plan.kind.runs_programs and config.get("sleep") != "none"
-    if wakes and "latency" in result.figures and "wake" not in result.figures:
-        yield Notice("wake_unknown", "Wake-up time is unknown, so the latency does not count it.")
     if any(limit.is_period and limit.figure == "latency" for limit in verdict.budget.limits):
         period = show_figure("latency", verdict.budget.ceiling("latency") or 0.0)
         text = f"Each frame must end within the period of {period}; --period changes it."
