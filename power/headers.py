@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from power.errors import InputError, choices_hint
@@ -32,11 +32,6 @@ _COUNT = re.compile(r"(inf\.?|inferences|frames|images|samples|ops|tokens)$", re
 _CHANNEL = re.compile(r"(ch|chan|channel|c|analog) ?(\d|[a-h])( ?v)?|\d|ampl|math\d?|volts?", re.I)
 _ARDUINO = {"millis": "ms", "micros": "us"}
 _ASIDE = {"min", "max", "minimum", "maximum", "std", "peak", "range", "limit", "set", "delta", "dt"}
-_MEASURED = re.compile(
-    r"time|latency|duration|elapsed|period|interval|window|wake|infer|total|power|pwr|energy"
-    r"|current|size|ram|flash|(?<![a-z])([tpie]|avg|mean|max|peak|idle|active|sleep)(?![a-z])",
-    re.IGNORECASE,
-)
 _PREFERRED = ("main", "load", "bus")
 
 
@@ -122,16 +117,6 @@ def header_of(index: int, text: str) -> Header:
     if role == "voltage" and "shunt" in words:
         role = "shunt"
     return Header(index, text, name, None if _ASIDE & words else role, unit)
-
-
-def without_false_unit(header: Header) -> Header:
-    """Drop a unit that could be a name, as in `pa` or `input_w`, unless a quantity goes with it."""
-    symbol = re.split(r"[\s/,_]", header.text)[-1]
-    if header.words:
-        is_name = len(symbol) == 1 and symbol not in "vV%" and not _MEASURED.search(header.name)
-    else:
-        is_name = bool(re.fullmatch(r"[a-zA-UW-Z]|[MU]A|[mu]a|DB|db|kb|mb", symbol))
-    return replace(header, name=header.text, unit=None) if header.unit and is_name else header
 
 
 def named(headers: Sequence[Header], wanted: str, flag: str) -> Header:

@@ -134,7 +134,7 @@ def analyze(
     unit: Annotated[Texts, flag("SYMBOL", "For a column without one, like mA.")] = None,
     column: Annotated[Texts, flag("HEADER=MEANING", 'Like "2=current [mA]". Repeatable.')] = None,
     rail: Annotated[
-        Texts, flag("NAME=COLUMN", 'One of several to add up: "io=I2 at 3.3V". Repeatable.')
+        Texts, flag("[NAME=]RAIL", 'Which to read. Repeat to add up, like "io=I2 at 3.3V".')
     ] = None,
     rate: Annotated[Text, flag("F", "For a log without times, like 10kHz.")] = None,
     decimal: Annotated[Text, flag("MARK", "point or comma, where either fits.")] = None,
@@ -158,7 +158,10 @@ def analyze(
     if last is not None and last <= (first or 0):
         raise InputError(f"--to: {end} is not after --from {start}")
     analyser = _analyser(warm_up, peak_window, allowed_loss, plot, capture)
-    if rail and shunt:
+    only = (
+        rail[0] if rail and len(rail) == 1 and not ("=" in rail[0] or " at " in rail[0]) else None
+    )
+    if rail and shunt and not only:
         raise InputError("--rail: takes columns of current or power; leave --shunt out")
     read = partial(
         read_capture,
@@ -176,10 +179,11 @@ def analyze(
         zeros=zeros,  # type: ignore[arg-type]
     )
     try:
-        if not rail:
-            samples = read(voltage=amount(voltage, "voltage", "--voltage"))
+        if not rail or only:
+            samples = read(rail=only, voltage=amount(voltage, "voltage", "--voltage"))
             return print_analysis(analyze_log(capture) or analyser(samples), json)
-        traces, named = {}, pairs(rail, "--rail")
+        traces = {}
+        named = pairs([r if "=" in r else f"{r.partition(' at ')[0]}={r}" for r in rail], "--rail")
         for name, text in named.items():
             header, _, volts = text.partition(" at ")
             supply = amount(volts or voltage, "voltage", f"--rail {name}")

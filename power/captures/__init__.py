@@ -15,7 +15,17 @@ from power.errors import InputError
 from power.notice import Notice
 from power.trace import Capture, Trace
 
-_FORMATS = ("trace_file", "ppk2", "mcu_link", "jls", "energyrunner", "mlperf_runner", "text_log")
+_LOGS = ("line_log", "text_log")
+_FORMATS = (
+    "trace_file",
+    "ppk2",
+    "mcu_link",
+    "stpm",
+    "jls",
+    "energyrunner",
+    "mlperf_runner",
+    *_LOGS,
+)
 """Each has `recognizes(candidate)` and `read(path, hints)`. The first that recognizes it reads."""
 _IN_FOLDERS = ("*-energy.bin", "results.json")
 _OWN_VOLTAGE = Notice("own_voltage", "the capture's own voltage is used, not the one given")
@@ -41,7 +51,7 @@ def read_capture(
     """Open a capture of any known format. Its faults are raised as InputError once it is read.
 
     `start` and `end` are seconds from its first sample. The other arguments tell what the file
-    does not, as the flags of `dse analyze` do. `rail` names the one column of a log to read.
+    does not, as the flags of `dse analyze` do. `rail` names the one rail of a log to read.
     """
     hints = Hints(
         marker, rate, tuple(units), columns or {}, decimal, gaps, inferences, shunt, zeros, rail
@@ -80,25 +90,25 @@ def _blocks(path: Path, hints: Hints) -> Iterator[Trace]:
     if not path.is_file():
         raise InputError("a capture is read more than once, so save the stream to a file first")
     with path.open("rb") as file:
-        candidate = Candidate(path, file.read(4096))
+        candidate = Candidate(path, file.read(16384))
     if candidate.head.startswith(b"PK\x03\x04") or zipfile.is_zipfile(path):
         with open_archive(path) as archive:
             candidate = replace(candidate, members=frozenset(archive.namelist()))
     for name in _FORMATS:
         module = import_module(f"{__name__}.{name}")
-        if not module.recognizes(candidate):
+        if not module.recognizes(candidate) or (name == "line_log" and hints.columns):
             continue
-        if hints.shunt and name != "text_log":
+        if hints.shunt and name not in _LOGS:
             raise InputError("it holds a current or a power already; leave --shunt out")
-        if hints.rail and name != "text_log":
+        if hints.rail and name not in _LOGS:
             raise InputError("only a text log can have a column for each rail; leave --rail out")
         # The meter's driver has already judged the zeros in a trace of our own.
         real = hints.zeros == "real" or (name == "trace_file" and not hints.zeros)
         blocks: Iterator[Trace] = module.read(path, hints)
         return blocks if real else without_zeros(blocks, always=hints.zeros == "lost")
     raise InputError(
-        "it is no capture of a known format (.ppk2, .jls, .trace, MCU-Link, EnergyRunner, the "
-        "MLPerf runner, or delimited text); export it as CSV"
+        "it is no capture of a known format (.ppk2, .jls, .stpm, .trace, MCU-Link, "
+        "EnergyRunner, the MLPerf runner, or text); export it as CSV"
     )
 
 

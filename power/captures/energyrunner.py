@@ -14,7 +14,7 @@ from power.notice import Notice
 from power.trace import BLOCK_SAMPLES, Floats, Trace
 
 _SUFFIX = "-energy.bin"
-_NO_WINDOWS = Notice("no_marker", "no timestamps are beside it, so its windows are unknown")
+_NO_WINDOWS = Notice("no_marker", "it has no timestamps, so each burst is taken for a window")
 
 
 def recognizes(candidate: Candidate) -> bool:
@@ -42,7 +42,7 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
     counts = {int(n) for n in re.findall(r"(?:m-infer-start-|# Inferences : +)(\d{1,9})", log)}
     millivolts = re.search(r"m-voltage-mv\[([1-9]\d{2,4})\]", log)
     edges = _edges(path)
-    if len(edges) and not hints.inferences and (len(counts) != 1 or 0 in counts):
+    if not hints.inferences and (len(counts) != 1 or 0 in counts):
         raise InputError("no log beside it tells the inferences in a window; give --inferences")
     with path.open("rb") as file:
         rate = float(np.frombuffer(file.read(5)[1:].ljust(4, b"\0"), "<f4")[0])
@@ -59,7 +59,7 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
                 count,
                 power=power * 1e-6 * rate,
                 marker=inside if len(edges) else None,
-                inferences=max(counts, default=1) if len(edges) else 1,
+                inferences=max(counts, default=1),
                 notices=() if len(edges) else (_NO_WINDOWS,),
             ).supplied_at(int(millivolts[1]) / 1000 if millivolts else None)
             count += len(power)

@@ -33,7 +33,7 @@ class Hints:
     shunt: float | None = None
     zeros: str | None = None
     rail: str | None = None
-    """This column is read, and no other current, power, voltage or energy."""
+    """Only this column or label is read. `none` says that the labels are no rails."""
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

@@ -1,7 +1,7 @@
 """What the programs of particular meters and oscilloscopes leave out of a log, or get wrong."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from power.cells import number, numeral, read_cell
 from power.delimited import Row, is_sample
@@ -14,6 +14,12 @@ _SI = {"time": "s", "current": "A", "power": "W", "voltage": "V"}
 _MOST_VOLTS = 10
 _OTII_FILE = re.compile(r"(.+) - .+")
 _PYMONSOON = Notice("unit_corrected", "PyMonsoon's Time(ms) is read as the seconds it holds")
+RAW_FILE = re.compile(r"rawfile_\d+$")
+CUBE_MONITOR = Notice(
+    "unit_corrected",
+    "STM32CubeMonitor-Power names no units, so ms and uA are taken; compare with its own figures",
+)
+_KEITHLEY_UNITS = {"amp dc": "A", "volt dc": "V", "watt dc": "W"}
 _STATED = re.compile(
     rf"(?:(sampl\w*[ _]?(?:rate|freq\w*))|increment|tinc|(?:sampl\w*|time)[ _]?(?:interval|period))"
     rf'[\s"]*[:=,;\t][\s",]*({NUMBER} ?(?:[kMG]?Hz|[munµ]?s\b)?)(?=[\s",;]*(?:$|[,;\t]))',
@@ -28,12 +34,17 @@ def as_units(row: Row) -> Row:
     return [cell if bare_unit(cell) else "" for cell in row]
 
 
-def missing_header(rows: list[Row], are_named: bool) -> tuple[Row, int] | None:
-    """Return the columns' names and the first sample's row, for a program that writes no header."""
+def missing_header(rows: list[Row], stem: str, are_named: bool) -> tuple[Row, int] | None:
+    """Return the columns' names and the first sample's row, where no header says it all."""
     if rows[0][:1] == ["Record Length"] and len(rows[0]) > 4 and all(map(numeral, rows[0][3:5])):
         # Tektronix puts its settings beside the first samples.
         units = (row[1] for row in rows if row[:1] == ["Vertical Units"] and len(row) > 1)
         return ["", "", "", "time [s]", f"CH1 [{next(units, 'V')}]"], 0
+    if RAW_FILE.search(stem) and rows[0] and is_sample(rows[0]):
+        return ["time [ms]", "current [uA]"], 0
+    for n, (names, cells) in enumerate(pairwise(rows)):
+        if ("Reading", "Unit") in pairwise(names) and len(cells) > names.index("Unit"):
+            return _keithley(names, cells), n + 1
     first = next((n for n, row in enumerate(rows) if row and is_sample(row)), 0)
     by_energytrace_util = any("MSP430_" in row[0] for row in rows[:first] if row)
     if not by_energytrace_util or len(rows[first]) != 4:
@@ -49,6 +60,17 @@ def missing_header(rows: list[Row], are_named: bool) -> tuple[Row, int] | None:
     )
 
 
+def _keithley(names: Row, cells: Row) -> Row:
+    """Name the columns of a Keithley's buffer, in which a unit follows each value."""
+    found = []
+    for name, after in zip_longest(names, cells[1 : len(names)], fillvalue=""):
+        if name in ("Reading", "Value") and (symbol := _KEITHLEY_UNITS.get(after.lower())):
+            found.append(f"{name} [{symbol}]")
+        else:
+            found.append("Relative Time [s]" if name == "Relative Time" else name)
+    return found
+
+
 def with_units(
     cells: Row, sample: Row, stem: str, commented: bool, shunt: bool
 ) -> tuple[Row, list[Notice]]:
@@ -56,6 +78,8 @@ def with_units(
     names = [cell.lower() for cell in cells if cell]
     if names[:1] == ["time(ms)"] and any(re.fullmatch(r"(main|usb|aux)\(ma\)", n) for n in names):
         return ["time [s]", *cells[1:]], [_PYMONSOON]
+    if RAW_FILE.search(stem) and names == ["time [ms]", "current [ua]"]:
+        return cells, [CUBE_MONITOR]
     if names == ["timestamp", "value"] and (otii := _OTII_FILE.fullmatch(stem)):
         role = header_of(0, otii[1]).role
         if role == "voltage" and not shunt:

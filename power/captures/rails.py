@@ -1,4 +1,4 @@
-"""A log with a column for each rail: each of them and their sum, over the same frames."""
+"""A log of several rails: choosing one, and each of them with their sum, over the same frames."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,7 +7,28 @@ import numpy as np
 
 from power.analysis import Analysis
 from power.errors import InputError
+from power.lines.channels import channel_named
+from power.notice import Notice
 from power.trace import Trace
+
+UNTIMED = Notice(
+    "no_time_base",
+    "it has no times, so only means are given, of samples taken to be even; give --rate",
+)
+
+
+def rail_named(names: list[str], wanted: str | None, may_be_one: bool) -> str:
+    """Return the rail that the user chose among these, or the only one, or else ask."""
+    if len(names) == 1 and wanted in (None, "none"):
+        return names[0]
+    if wanted and (name := channel_named(names, wanted)):
+        return name
+    each = " or ".join(f'--rail "{name[:40]}"' for name in names[:8])
+    escape = "; if all its readings are of one load, give --rail none" if may_be_one else ""
+    raise InputError(
+        f"{f'it has no rail {wanted}' if wanted else f'it holds {len(names)} rails'}; choose one "
+        f"with {each}, or give several to add them up, unless one feeds the others{escape}"
+    )
 
 
 def total_of(rails: Mapping[str, Trace]) -> Trace:
@@ -18,10 +39,13 @@ def total_of(rails: Mapping[str, Trace]) -> Trace:
             raise InputError(f'--rail {name}: is a current; end it in its supply, like " at 1.8V"')
         if np.nanmean(trace.power) <= 0:
             raise InputError(f"--rail {name}: draws nothing, or less; check its shunt's polarity")
-        if not np.array_equal(trace.time, first.time):
+        if abs(len(trace) - len(first)) > 2 + len(first) / 100:
             raise InputError(f"--rail {name}: has samples at other times; analyse it alone")
     notices = dict.fromkeys(notice for trace in rails.values() for notice in trace.notices)
-    power = np.sum([trace.signal for trace in rails.values()], axis=0)
+    # Rails that take turns are read at nearly the same times.
+    middles = (first.time[:-1] + first.time[1:]) / 2
+    held = (one.signal[np.searchsorted(one.time[1:-1], middles)] for one in rails.values())
+    power = np.sum(list(held), axis=0)
     return replace(first, current=None, power=power, notices=tuple(notices))
 
 

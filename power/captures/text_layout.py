@@ -3,10 +3,12 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from power.captures import counters, makers
 from power.captures.hints import Hints
-from power.cells import CLOCK_TIME, numeral, read_cell
+from power.captures.rails import rail_named
+from power.cells import CLOCK_TIME, is_value, numeral, read_cell
 from power.delimited import (
     HEADER_WITHIN,
     Row,
@@ -23,6 +25,7 @@ from power.quantities import find_unit
 
 _COMMENT = re.compile(r"^\s*(#+|//|%)\s*")
 _PPK2_PINS = "d0-d7"
+_RAIL = re.compile(r"(ch|chan|channel|rail|sensor|addr|address|domain)([ _]?(id|name|no))?", re.I)
 _MOST_ACROSS_A_SHUNT = 1.0
 
 
@@ -43,6 +46,8 @@ class Layout:
     """A log without times has this rate, by the user's word or by its own."""
     per_sample: bool = False
     """Its energy or charge is that of each sample, and no running total."""
+    label: str = ""
+    """Only the rows with this label in the column `rail` are read."""
 
 
 def _row(line: str, separator: str) -> Row:
@@ -76,8 +81,11 @@ def _with_units(headers: list[Header], sample: list[Row], hints: Hints) -> list[
     """Take missing units from the cells, as in `5.2 mA`, or else from the user."""
     headers = list(headers)
     given = {named(headers, wanted, "--column").index for wanted in hints.columns}
+    # Beside a stated current, a mode like `15W` or `2W` (two-wire) is no reading.
+    is_stated = any(h.unit and h.role in ("current", "power") for h in headers)
     for header, cell in zip(headers, sample[0], strict=False):
-        if header.unit is None and (parts := numeral(cell)) and find_unit(parts.unit):
+        parts = None if header.unit or (is_stated and not header.role) else numeral(cell)
+        if parts and find_unit(parts.unit):
             told = header_of(header.index, f"{header.text} [{parts.unit}]")
             role = header.role if header.index in given else told.role
             headers[header.index] = replace(header, role=role, unit=told.unit)
@@ -209,23 +217,43 @@ def _roles(headers: list[Header], sample: list[Row], hints: Hints) -> dict[str, 
     if signals and not columns.keys() & {"current", "power", "shunt"}:
         example = _likely_unit(signals[0], sample, "A" if signals[0].role == "current" else "W")
         raise InputError(f'"{signals[0].text}" has no unit; give it, like --unit {example}')
-    if (times := [h for h in headers if h.role == "time"]) and not hints.rate:
+    times = [h for h in headers if h.role == "time"] if not hints.rate else []
+    fractions = [h for h in times if "fractional" in h.words]
+    if times := [h for h in times if h not in fractions]:
 
         def fineness(header: Header) -> tuple[bool, int]:
             cells = {row[header.index] for row in sample if len(row) > header.index}
             return header.unit is not None, len(cells)
 
         columns["time"] = max(times, key=fineness)
+        if fractions and "relative" not in columns["time"].words:
+            columns["fraction"] = fractions[0]
     return columns
+
+
+def _rail_column(
+    headers: list[Header], sample: list[Row], hints: Hints
+) -> tuple[Header, str] | None:
+    """Find a column that names each row's rail, by its header or since its words take turns."""
+    told = {named(headers, wanted, "--column").index for wanted in hints.columns}
+    for header in (h for h in headers if not (h.role or h.unit or h.index in told)):
+        cells = [row[header.index] for row in sample if len(row) > header.index]
+        labels = list(dict.fromkeys(cells))
+        changes = sum(one != after for one, after in pairwise(cells))
+        take_turns = changes > 0.8 * len(cells) and not any(map(numeral, labels))
+        if 1 < len(labels) <= len(cells) / 2 and (take_turns or _RAIL.fullmatch(header.name)):
+            return header, rail_named(labels, hints.rail, may_be_one=True)
+    return None
 
 
 def layout_of(head: str, stem: str, hints: Hints) -> Layout:
     lines = head.split("\n")[:HEADER_WITHIN]
     separator = separator_of("\n".join(lines))
     rows = [_row(line, separator) for line in lines]
-    known = makers.missing_header(rows, bool(hints.columns))
+    known = makers.missing_header(rows, stem, bool(hints.columns))
     cells, below = known or find_header(list(map(makers.as_units, rows)), lambda one: one.role)
     places = [n for n in range(below, len(rows)) if is_sample(rows[n]) or (known and n == below)]
+    places = places or [n for n, row in enumerate(rows) if sum(map(is_value, row)) > 1][1:]
     if not places:
         raise InputError("it has no rows of numbers, so it is no capture; name a meter's log")
     first, sample = places[0], [rows[n] for n in places]
@@ -254,7 +282,9 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
         index = named(originals, hints.marker if pin is None else _PPK2_PINS, "--marker").index
         headers = [h for h in headers if h.role != "marker" and h.index != index]
         headers.append(replace(originals[index], role="marker", unit=None))
-    columns, rate = _roles(headers, sample, hints), hints.rate
+    rail = None if hints.rail == "none" else _rail_column(headers, sample, hints)
+    hints = replace(hints, rail=None) if rail or hints.rail == "none" else hints
+    columns, rate = _roles(headers, sample, hints) | ({"rail": rail[0]} if rail else {}), hints.rate
     if not (rate or ("time" in columns and columns["time"].unit)):
         rate = makers.stated_rate([row for row in rows[:first] if any(row)], lines[:first])
     if rate:
@@ -263,4 +293,7 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
         said = f'"{columns["shunt"].text}" is read as the volts across the shunt'
         warnings.append(Notice("shunt_channel", said))
     per_sample = any(counters.PER_SAMPLE in text.lower() for text in hints.columns.values())
-    return Layout(separator, first, columns, sample, pin, even, tuple(warnings), rate, per_sample)
+    label = rail[1] if rail else ""
+    return Layout(
+        separator, first, columns, sample, pin, even, tuple(warnings), rate, per_sample, label
+    )

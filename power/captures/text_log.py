@@ -1,6 +1,7 @@
 """Any delimited log of current or power: the CSV of a PPK2, Joulescope, Otii, Monsoon or sketch."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +11,13 @@ import pandas as pd
 
 from power.captures import counters, mending
 from power.captures.hints import Candidate, Hints
+from power.captures.rails import UNTIMED
 from power.captures.text_layout import Layout, layout_of
 from power.cells import CLOCK_TIME, MARKS, WHICH_MARK, decimal_mark, read_cell
 from power.delimited import decoded, text_of
 from power.errors import InputError
 from power.headers import Header
+from power.lines.records import SIGNALS
 from power.notice import Notice
 from power.timeline import Readings, evenly, timed
 from power.trace import Floats, Trace
@@ -26,8 +29,12 @@ _OVER_RANGE = 9.9e37
 _DAY = 86_400.0
 _TIME_OF_DAY = r"(?:(\d{1,4}):)?(\d{1,2}):(\d\d(?:[.,]\d+)?)(?::(\d{3}))?\s*([AaPp][Mm])?"
 _LEVELS = {"true": 1.0, "high": 1.0, "on": 1.0, "x": 1.0, "false": 0.0, "low": 0.0, "off": 0.0}
-_UNTIMED = "it has no times, so only means are given, of samples taken to be even; give --rate"
-_UNITLESS = "the unit of its times is unknown, so only means are given; give it, like --unit ms"
+_UNITLESS = replace(
+    UNTIMED,
+    text="its times have no unit, so only means are given; give it, like --unit ms",
+)
+_MONITOR = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> (?=.*[,;\t])", re.MULTILINE)
+"""Arduino's serial monitor puts this before each row."""
 
 
 def recognizes(candidate: Candidate) -> bool:
@@ -45,7 +52,9 @@ class _Cells:
         self._origin: pd.Timestamp | None = None
         self._days, self._latest = 0, -np.inf
         self._mark = MARKS.get(hints.decimal)
-        used = [header.index for role, header in layout.columns.items() if role != "marker"]
+        used = [
+            header.index for role, header in layout.columns.items() if header.unit or role == "time"
+        ]
         self._learn_mark([row[n] for row in layout.sample for n in used if n < len(row)])
         time = layout.columns.get("time")
         self._first_stamp = "".join(layout.sample[0][time.index :][:1]) if time else ""
@@ -101,7 +110,7 @@ class _Cells:
     def _table(self, text: str) -> pd.DataFrame:
         layout, columns = self._layout, self._layout.columns
         width = max(header.index for header in columns.values()) + 1
-        is_text = {"marker": layout.pin is not None, "time": self._has_clock}
+        is_text = {"marker": layout.pin is not None, "time": self._has_clock, "rail": True}
         names = layout.separator.join(map(str, range(width)))
         try:
             return pd.read_csv(
@@ -121,8 +130,10 @@ class _Cells:
     def read(self, text: str) -> Readings:
         if "∞" in text:
             raise InputError("a reading is ∞, which means over range; measure again")
-        table, readings = self._table(text), {}
-        for role, header in self._layout.columns.items():
+        table, readings, columns = self._table(text), {}, dict(self._layout.columns)
+        if rail := columns.pop("rail", None):
+            table = table[table[str(rail.index)].str.strip() == self._layout.label]
+        for role, header in columns.items():
             cells = table[str(header.index)]
             if role == "time" and self._has_clock:
                 values = self._clock(cells)
@@ -133,6 +144,7 @@ class _Cells:
                 raise InputError("a reading is 9.9E+37, which means over range; measure again")
             readings[role] = np.where(np.abs(values) < 1e19, values, np.nan)
         if "time" in readings:
+            readings["time"] += readings.pop("fraction", 0.0)
             kept = ~np.isnan(readings["time"])
             signal = readings.get("current", readings.get("power", readings.get("shunt", kept)))
             self.skipped += int(np.sum(~kept & ~np.isnan(signal)))
@@ -151,7 +163,8 @@ def _pieces(path: Path, encoding: str, layout: Layout, cells: _Cells) -> Iterato
             whole, _, unended = text.rpartition("\n")
             if len(unended.split(layout.separator.strip(" ") or None)) <= last_column:
                 text = whole  # a logger that is killed leaves half a line
-            yield cells.read(text.lstrip("\ufeff"))
+            text = text.lstrip("\ufeff")
+            yield cells.read(_MONITOR.sub("", text) if " -> " in text else text)
 
 
 def _stamped(pieces: Iterable[Readings], rate: float) -> Iterator[Readings]:
@@ -164,7 +177,7 @@ def _stamped(pieces: Iterable[Readings], rate: float) -> Iterator[Readings]:
 def read(path: Path, hints: Hints) -> Iterator[Trace]:
     with path.open("rb") as raw:
         head = raw.read(_HEAD_CHARACTERS).rstrip(bytes(range(128, 256)))  # not half a character
-    layout = layout_of(text_of(head), path.stem, hints)
+    layout = layout_of(_MONITOR.sub("", text_of(head)), path.stem, hints)
     if max(header.index for header in layout.columns.values()) >= _MAX_COLUMNS:
         raise InputError(f"it has over {_MAX_COLUMNS} columns; save a sample on each row")
     cells, time = _Cells(layout, hints), layout.columns.get("time")
@@ -181,20 +194,15 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
             count = mending.rows_a_sample(first)
             pieces = mending.by_energy(pieces, count, counters.flow_of(energy))
             warnings = (*warnings, mending.BY_ENERGY)
-    if mending.BY_ENERGY not in warnings and not layout.columns.keys() & {
-        "current",
-        "power",
-        "shunt",
-    }:
+    if mending.BY_ENERGY not in warnings and not layout.columns.keys() & {*SIGNALS, "shunt"}:
         raise InputError(
             "it has no current or power, and its energy is no running total over known times; "
             'if a column holds either, name it, like --column "HEADER=power [mW]"'
         )
     gaps = hints.gaps or ("lost" if layout.even else None)
-    untimed = _UNITLESS if time else _UNTIMED
     for block in timed(pieces, gaps) if is_timed else evenly(pieces, layout.rate or 1.0):
         if not (time.unit if time else layout.rate):
-            block = replace(block, clock="none").warned(Notice("no_time_base", untimed))
+            block = replace(block, clock="none").warned(_UNITLESS if time else UNTIMED)
         if cells.skipped:
             block = block.warned(
                 Notice("rows_left_out", "rows with a reading but no time are left out")

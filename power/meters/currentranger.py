@@ -1,9 +1,9 @@
 """LowPowerLab's CurrentRanger (CurrentRanger_R3.ino). Any letter sent is a command."""
 
 from power.errors import BenchError, MeasurementError, OverRangeError
-from power.meters.line_channels import Channel
+from power.lines.channels import Channel
+from power.lines.records import numbers
 from power.meters.lines import LineMeter
-from power.meters.readings import numbers
 from power.trace import Trace
 
 _ASK_LOGGING, _TOGGLE_LOGGING, _NEXT_FORMAT = b"U", b"u", b"f"

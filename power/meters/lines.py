@@ -9,8 +9,9 @@ from contextlib import suppress
 import numpy as np
 
 from power.errors import Error, InputError, MeasurementError, OverRangeError
-from power.meters.line_channels import Channel, LineOptions, Sketch, signal_of, summed
-from power.meters.line_records import SIGNALS, Column, Record
+from power.lines.channels import NO_SIGNAL, Channel, Sketch, signal_of
+from power.lines.records import OVER_RANGE, SIGNALS, Column, Record, Wiring, described
+from power.meters.line_options import LineOptions, chosen, summed
 from power.meters.link import PATIENCE
 from power.meters.meter import SerialMeter
 from power.meters.readings import timed_trace
@@ -18,11 +19,6 @@ from power.settings import read_section
 from power.timeline import Readings, arrays_of
 from power.trace import Trace
 
-_OVERFLOW = re.compile(
-    r"(?<!no )(overflow|overload|\bovf\b|over.?range|out of range|saturated)"
-    r"(?!\s*[:=]\s*(0|no|false)\b)|(^|[:=,;\t])\s*[-+]?(inf|OL)\b(?!:)",
-    re.IGNORECASE,
-)
 _MAX_LINES = 5_000_000
 _MAX_LINE = 1000
 _FIRST_READINGS = 100
@@ -54,7 +50,11 @@ class LineMeter(SerialMeter):
         given = self.preset | self.settings.options
         self._options = read_section(LineOptions, given, "", "options")
         self.baud, self._partial = self._options.baud, b""
-        self._sketch = Sketch(self.settings, self._options)
+        wiring = Wiring(self.settings.marker or "marker", self.settings.shunt)
+        self._sketch = Sketch(wiring, self._options.columns, self._options.channels)
+        self._shape: list[tuple[str, list[str]]] = []
+        if columns := [described(text, wiring) for text in self._options.columns]:
+            self._require({c.role for c, unit in columns if unit or c.role == "marker"})
 
     def _receive(self, since: float = -math.inf) -> list[tuple[float, str]]:
         """Return whole lines, with their times of arrival."""
@@ -70,16 +70,35 @@ class LineMeter(SerialMeter):
             self.identity = f"simulated {self.identity}"
         ignored = self._options.ignore
         lines = [pair for pair in lines if not any(text in pair[1] for text in ignored)]
-        if over := next((line for _, line in lines if _OVERFLOW.search(line)), None):
+        if over := next((line for _, line in lines if OVER_RANGE.search(line)), None):
             raise OverRangeError(f'{self.identity}: it went over range: "{over[:60]}"')
         return lines
 
-    def _read(self, lines: list[Record]) -> list[Channel]:
+    def _require(self, roles: set[str | None]) -> None:
+        if not roles & set(SIGNALS):
+            raise InputError(NO_SIGNAL)
+        if not roles & {"voltage", "power"}:
+            self.settings.required_voltage()
+        if self.settings.marker and "marker" not in roles:
+            raise InputError(f"the marker {self.settings.marker} is not among options.columns")
+
+    def _read(self, lines: list[Record], allowed_loss: float = 1.0) -> list[Channel]:
+        """Return the chosen channels, which must have the values that they had at first."""
         self._sketch.is_simulated = self.simulated
         try:
-            return self._sketch.read(lines)
+            found = self._sketch.read(lines, allowed_loss)
+            channels = chosen(found, self._sketch.cycle, self._options)
+            for channel in channels:
+                if np.isnan(signal_of(channel.readings)).all() and not self._shape:
+                    raise InputError(f'"{channel.name}" has no value with a unit: {NO_SIGNAL}')
+                self._require(set(channel.readings))
+            shape = sorted((channel.name, sorted(channel.readings)) for channel in channels)
+            self._shape = self._shape or shape
+            if shape != self._shape:
+                raise MeasurementError("it no longer prints the values that it did at first")
         except (InputError, MeasurementError) as error:
             raise type(error)(f"{self.identity}: {error}") from None
+        return channels
 
     def greet(self) -> bool:
         """Listen for readings, and write nothing. Opening the port may restart a sketch."""
@@ -154,10 +173,10 @@ class LineMeter(SerialMeter):
         lines = self._lines_until(self._began + duration if duration else time.perf_counter())
         records = [self._sketch.parse(line) for line in lines]
         try:
-            channels = self._read(records)
+            channels = self._read(records, self.settings.allowed_loss)
         except MeasurementError:
             with suppress(Error):
-                left = self._sketch.read(list(map(self._sketch.parse, lines)), any_loss=True)
+                left = self._read(list(map(self._sketch.parse, lines)))
                 voltage = self.settings.voltage
                 self.partial = self._timed(summed(left, voltage)).supplied_at(voltage)
             raise

@@ -1,30 +1,12 @@
-"""Readings that an instrument printed as text, on a line with no checksum."""
+"""Places in time the readings that an instrument printed, on a line with no checksum."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from power.errors import InputError
-from power.quantities import NUMBER
 from power.timeline import Readings, timed
-from power.trace import Floats, Trace, join
-
-READING = rf"(?![-+]?\.){NUMBER}"
-"""A number that starts with its point has lost a digit on the line."""
-_READING = re.compile(READING)
-
-
-def numbers(texts: Sequence[str]) -> Floats:
-    """Give NaN for a text that is unreadable, or has other decimals than nearly all the rest."""
-    values = np.array([float(text) if _READING.fullmatch(text) else np.nan for text in texts])
-    tails = [len(text.partition(".")[2]) for text in texts]
-    usual, count = Counter(tails).most_common(1)[0] if tails else (0, 0)
-    if len(texts) - count <= 1 + len(texts) // 50 < count / 4:
-        values[np.array(tails) != usual] = np.nan
-    return values
+from power.trace import Trace, join
 
 
 def timed_trace(readings: Readings) -> Trace | None:

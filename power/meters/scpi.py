@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from power.errors import BenchError, MeasurementError, OverRangeError
+from power.lines.records import numbers
 from power.meters.meter import SerialMeter
-from power.meters.readings import numbers, timed_trace
+from power.meters.readings import timed_trace
 from power.meters.scpi_presets import PRESETS, Description, keithley_offset
 from power.process import fill
 from power.settings import read_section

@@ -67,8 +67,16 @@ def analyze_log(path: Path) -> Analysis | None:
     log = path / "log.txt" if path.is_dir() else path
     if not log.is_file() or log.suffix not in (".txt", ".log") or log.stat().st_size > _MAX_LOG:
         return None
+    text = text_of(log.read_bytes())
+    if "m-lap" not in text and path.is_dir() and any(path.glob("*-energy.bin")):
+        return None
+    if "m-lap" not in text and "m-timestamp-mode-energy" in text:
+        raise InputError(
+            f"{log}: the firmware is in energy mode, which prints no times; analyse the folder "
+            "that has the meter's trace too, or build it with EE_CFG_ENERGY_MODE set to 0"
+        )
     try:
-        windows = sorted(parse_log(text_of(log.read_bytes())), key=lambda timing: timing.mean)
+        windows = sorted(parse_log(text), key=lambda timing: timing.mean)
     except MeasurementError as error:
         raise InputError(f"{log}: {error}; run the benchmark again") from None
     if not windows:

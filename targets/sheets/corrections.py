@@ -10,7 +10,7 @@ import numpy as np
 
 from power.cells import FOOTNOTE_MARK, is_blank, number, numeral
 from power.errors import InputError
-from power.headers import header_of, named, reference, without_false_unit
+from power.headers import Header, header_of, named, reference
 from power.quantities import find_unit
 from power.text import printable
 from targets.sheets.fields import Field, says_failed
@@ -25,6 +25,11 @@ _NO_RESULT = re.compile(
     r"|(sub)?total|std?\.? ?dev|deviation)s?|required|std|sd|geomean)"
     r"([ _](values?|max|latency|power|energy|time))?"
     r"( ?[(\[].*[)\]]| ?[:<≤@].*| for .*)?[ *†=.]*|.*:",
+    re.IGNORECASE,
+)
+_MEASURED = re.compile(
+    r"time|latency|duration|elapsed|period|interval|window|wake|infer|total|power|pwr|energy"
+    r"|current|size|ram|flash|(?<![a-z])([tpie]|avg|mean|max|peak|idle|active|sleep)(?![a-z])",
     re.IGNORECASE,
 )
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
@@ -80,8 +85,18 @@ def _spelt_out(field: Field, footnotes: Mapping[str, str]) -> Field:
     text = FOOTNOTE_MARK.sub(remark, field.header.text)
     cells = [FOOTNOTE_MARK.sub(remark, cell) for cell in field.cells] if footnotes else field.cells
     return replace(
-        field, header=without_false_unit(header_of(field.header.index, text)), cells=cells
+        field, header=_without_false_unit(header_of(field.header.index, text)), cells=cells
     )
+
+
+def _without_false_unit(header: Header) -> Header:
+    """Drop a unit that could be a name, as in `pa` or `input_w`, unless a quantity goes with it."""
+    symbol = re.split(r"[\s/,_]", header.text)[-1]
+    if header.words:
+        is_name = len(symbol) == 1 and symbol not in "vV%" and not _MEASURED.search(header.name)
+    else:
+        is_name = bool(re.fullmatch(r"[a-zA-UW-Z]|[MU]A|[mu]a|DB|db|kb|mb", symbol))
+    return replace(header, name=header.text, unit=None) if header.unit and is_name else header
 
 
 def _cells_named(fields: list[Field], key: str) -> list[tuple[Field, set[str]]]:
@@ -181,6 +196,6 @@ def stated_meanings(told: dict[Field, str], columns: Mapping[str, str]) -> dict[
         text = texts.get(field.header, columns.get("*", known))
         first, _, rest = text.partition(",")
         if first.strip().lower() == "fill":
-            field, text = field.filled(), rest.strip()
+            field, text = replace(field.filled(), is_filled=True), rest.strip()
         stated[field] = text
     return stated

@@ -48,6 +48,8 @@ class Field:
     """It stands to the right of the last header."""
     alias: str = ""
     """Flags name the column so."""
+    is_filled: bool = False
+    """The user said that its blanks stand for the cell above, so further flags must too."""
 
     @cached_property
     def distinct(self) -> list[str]:
@@ -98,7 +100,7 @@ class Field:
         return InputError(f"{self.place(cell)} {problem}")
 
     def means(self, meaning: str) -> Answer:
-        return Answer("column", self.alias, meaning)
+        return Answer("column", self.alias, f"fill,{meaning}" if self.is_filled else meaning)
 
     def reads(self, cell: str, text: str) -> Answer:
         return Answer("cell", f"{self.alias}:{printable(cell[:200])}", text)
@@ -106,6 +108,7 @@ class Field:
     def question(self, problem: str, *meanings: str, is_example: bool = False) -> Question:
         """Ask which of these meanings the column has."""
         options = [[self.means(meaning)] for meaning in dict.fromkeys(meanings)]
+        problem += " (fill takes each blank for the cell above)" if self.is_filled else ""
         return Question(f'column "{self.header.text or self.alias}"', problem, options, is_example)
 
     def question_on(self, cell: str, problem: str, *texts: str) -> Question:

@@ -30,7 +30,7 @@ _FAULTS = word_set(
 )
 _OF_A_TEST = word_set(
     "test check output outputs run build deadline deadlines budget is out message msg reason "
-    "count code status"
+    "count code status n num number of total"
 )
 
 
@@ -45,7 +45,8 @@ def _word(cell: str) -> str:
 def outcome_of(field: Field) -> Literal["status", "failure"] | None:
     """Tell whether a column says that a row worked, or that it did not, or neither."""
     said, cells = set(field.header.words), {_word(cell) for cell in field.distinct[:2000] if cell}
-    if said & _FAULTS and said <= _FAULTS | _OF_A_TEST:
+    is_count = field.numerals and said & word_set("failed failures crashed crashes timeouts")
+    if is_count or (said & _FAULTS and said <= _FAULTS | _OF_A_TEST):
         is_measure = said == {"error"} and any("." in parts.digits for parts in field.numerals)
         return None if is_measure else "failure"
     is_flag = not field.numerals or cells <= {"0", "1"} or "status" in said

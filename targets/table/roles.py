@@ -66,7 +66,7 @@ _SETTINGS = word_set(
 _RESULTS = word_set(
     "accuracy acc top top1 top5 recall f1 auc map map50 miou iou wer cer loss error err score pesq "
     "stoi mos snr sdr sisdr psnr ssim mse rmse mae perplexity throughput utilization utilisation "
-    "efficiency speedup usage"
+    "efficiency speedup usage reduction"
 )
 _EXTRAS = word_set("duty params macs flops deadline budget margin slack headroom inferences")
 _ONCE = word_set("load init boot setup compile training epoch")
@@ -215,7 +215,7 @@ def _of_numbers(field: Field, phrase: Phrase, said: set[str]) -> Meaning:
     ends_so = not phrase.further or parse(header_of(0, name[-1]), None).figure
     if is_named or (phrase.figure and (phrase.unit or ends_so)):
         return _figure(phrase)
-    if said & _RESULTS:
+    if said & _RESULTS or ("precision" in said and dimension == "share"):
         return metric(field)
     if phrase.statistic or dimension in ("size", "charge"):
         return replace(metric(field, "extra"), statistic="" if phrase.further else phrase.statistic)

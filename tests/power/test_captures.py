@@ -283,7 +283,7 @@ def test_a_trace_file_keeps_everything(tmp_path):
         0.1,
         BUSY.tolist(),
     )
-    assert (back.warnings, back.warnings[0].code) == (("slow", "plain"), "slow_meter")
+    assert (back.warnings, back.notices[0].code) == (("slow", "plain"), "slow_meter")
     assert (back.time, back.current) == (pytest.approx(trace.time), pytest.approx(AMPERES))
 
 

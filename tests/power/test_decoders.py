@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from power import MeasurementError
+from power.lines.records import numbers
 from power.meters.ppk2_decoder import Decoder, calibration_table, parse_metadata
-from power.meters.readings import numbers
 from power.meters.st_decoder import BinaryDecoder, TextDecoder
 from power.simulators import Faults, pulses
 from power.simulators.powershield import PowerShield, StlinkV3pwr

@@ -84,7 +84,7 @@ def test_an_energy_column_overrules_a_held_current(figures, monkeypatch, piece):
     monkeypatch.setattr(text_log, "_PIECE_CHARACTERS", piece)
     found = figures(energy_log(held=25))
     assert (found.latency.value, found.energy.value) == pytest.approx((0.6e-3, 36e-6))
-    assert [text.code for text in found.warnings] == ["energy_column"]
+    assert [notice.code for notice in found.notices] == ["energy_column"]
 
 
 def test_a_coarse_energy_column_does_not_overrule_a_true_current(figures):
@@ -130,7 +130,7 @@ def test_lone_zeros_far_below_idle_are_lost(figures):
 
 def test_zeros_between_bursts_are_an_idle_that_the_meter_cannot_resolve(figures):
     found = figures(content := current_log(np.where(BUSY, 20e-3, 0)))
-    assert (found.mean_current, found.warnings[0].code) == (pytest.approx(8e-3), "zero_idle")
+    assert (found.mean_current, found.notices[0].code) == (pytest.approx(8e-3), "zero_idle")
     with pytest.raises(MeasurementError, match="540 samples were lost"):
         figures(content, zeros="lost")
 
@@ -206,7 +206,7 @@ def test_a_trace_file_knows_its_markers_name(tmp_path):
     with pytest.raises(InputError, match="no pin D5, only the one of --marker D0"):
         analyze(read_capture(path, marker="D5"))
     save_trace(trace, path)
-    assert analyze(read_capture(path, marker="D5")).warnings[0].code == "marker_unnamed"
+    assert analyze(read_capture(path, marker="D5")).notices[0].code == "marker_unnamed"
 
 
 @pytest.mark.parametrize("fault", ["os.abort()", "while True: print('flood')"])

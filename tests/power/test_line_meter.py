@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from power import Error, InputError, MeasurementError, MeterSettings
+from power.lines.cycles import size_by_level
 from power.meters import driver_of
-from power.meters.line_cycles import size_by_level
 from power.meters.link import Link
 
 CORE, IO = 2.7, 0.4
@@ -90,11 +90,12 @@ TWO_CHANNELS = [
 
 @pytest.mark.parametrize(("text", "columns", "name"), TWO_CHANNELS)
 def test_two_channels_are_asked_about_then_summed_or_picked(text, columns, name):
-    with pytest.raises(InputError, match=r'options\.channel = "sum", or pick one'):
+    with pytest.raises(InputError, match=r'options\.channel = "sum", or pick one') as question:
         captured(template(text), columns=columns)
-    both = captured(template(text), columns=columns, channel="sum")
+    count = {"channels": 2} if "say options.channels = 2" in str(question.value) else {}
+    both = captured(template(text), columns=columns, channel="sum", **count)
     assert both.power * 1e3 == pytest.approx(3.3 * (CORE + IO))
-    one = captured(template(text), columns=columns, channel=name)
+    one = captured(template(text), columns=columns, channel=name, **count)
     assert one.power * 1e3 == pytest.approx(3.3 * CORE)
 
 
@@ -114,7 +115,8 @@ def test_each_channel_is_summed_at_its_own_voltage(text, skipped):
     def joined_late(n):
         return template(text)(n).split("\n", 0 if n else skipped)[-1]
 
-    trace = captured(joined_late, settings={"voltage": None}, channel="sum")
+    count = {"channels": 2} if "Bus" in text else {}
+    trace = captured(joined_late, settings={"voltage": None}, channel="sum", **count)
     assert milliwatts(trace) == pytest.approx(0.9 * CORE + 1.8 * IO)
 
 
@@ -138,6 +140,17 @@ def test_what_cannot_be_told_is_asked_about(text, options, message):
         captured(template(text), **options)
 
 
+def test_levels_alone_never_set_the_number_of_channels():
+    with pytest.raises(InputError, match=r"say options\.channels = 2"):
+        captured(template("Current: {a} mA\nCurrent: {b} mA\n"), channel="sum")
+
+
+def test_tegrastats_is_read_as_it_is():
+    line = "RAM 9/40MB CPU [2%@900] cpu@41.5C VDD_IN 4000mW/7mW VDD_SOC 900mW/7mW\n"
+    trace = captured(lambda n: line, settings={"voltage": None}, channel="VDD_IN")
+    assert milliwatts(trace) == pytest.approx(4000)
+
+
 def bursts(n):
     return 9.0 if n % 20 < 5 else IO
 
@@ -149,7 +162,7 @@ def test_channels_that_differ_only_during_frames_are_found_in_the_capture():
     both = captured(idle, busy, columns=["current [mA]"], channels=2, channel="sum")
     assert milliwatts(both) == pytest.approx(3.3 * (0.25 * 9 + 1.75 * IO), rel=0.02)
     with pytest.raises(InputError, match="none can be picked"):
-        captured(busy, columns=["current [mA]"], channel=1)
+        captured(busy, columns=["current [mA]"], channels=2, channel=1)
 
 
 def test_channels_in_no_fixed_order_are_asked_about():

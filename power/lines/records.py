@@ -11,11 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from power.headers import header_of
-from power.meters.readings import READING, numbers
-from power.quantities import Unit, find_unit
+from power.quantities import NUMBER, Unit, find_unit
 from power.trace import Floats
 
 SIGNALS = ("current", "power")
+READING = rf"(?![-+]?\.){NUMBER}"
+"""A number that starts with its point has lost a digit on the line."""
+OVER_RANGE = re.compile(
+    r"(?<!no )(overflow|overload|\bovf\b|over.?range|out of range|saturated)"
+    r"(?!\s*[:=]\s*(0|no|false)\b)|(^|[:=,;\t])\s*[-+]?(inf|OL)\b(?!:)",
+    re.IGNORECASE,
+)
+_READING = re.compile(READING)
+_TEGRASTATS = re.compile(r"\bRAM \d+/\d+MB")
+_TEGRA_RAIL = re.compile(r"\b([A-Z]\w*) (\d+)(?:mW)?/\d+(?:mW)?(?![\w.])")
+"""A rail's power is followed by its running average."""
 _UNIT = r"(?:[munpµμ]?[AVWs]|(?i:[munp][avws]))\b"
 _QUANTITY = re.compile(rf"(?<![\w.])({READING})(?!\.?\d|x)(?:\s*({_UNIT})(?!\s*[:=]|\[))?")
 _CELL = re.compile(rf"({READING})({_UNIT})?")
@@ -61,6 +71,8 @@ class Record:
     remarks: tuple[str, ...] = ()
     """These lines held no value."""
     is_lost: bool = False
+    stamp: float = np.nan
+    """The program that saved the line received it at this second of the day."""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -128,6 +140,8 @@ def _numbered(values: list[tuple[Column, Value]]) -> dict[Column, Value]:
 
 def labelled_line(line: str, wiring: Wiring) -> Record:
     """Read a line such as `Bus Voltage: 3.3 V, Current[mA]: 12`."""
+    if _TEGRASTATS.search(line):
+        line = ", ".join(f"{rail}: {power} mW" for rail, power in _TEGRA_RAIL.findall(line))
     found, between = _labelled_values(line)
     values, rest = [], between[0]
     for (label, text, symbol), after in zip(found, between[1:], strict=True):
@@ -187,8 +201,8 @@ def opener_of(lines: Sequence[Record]) -> Column | None:
     return usual[0] if usual and following.total() > 1 else None
 
 
-def records_of(lines: Iterable[Record], opener: Column | None) -> list[Record]:
-    """Join lines until a label repeats. Drop the first and last record, which may be parts."""
+def records_of(lines: Iterable[Record], opener: Column | None, is_saved: bool) -> list[Record]:
+    """Join lines until a label repeats. Drop the first and last record, unless they are whole."""
     records, waiting = [Record()], []
     for line in lines:
         waiting.append(line)
@@ -200,8 +214,14 @@ def records_of(lines: Iterable[Record], opener: Column | None) -> list[Record]:
                 records[-1].words |= part.words
                 records[-1].tag += part.tag
                 records[-1].remarks += part.remarks
-            waiting = []
-    return records[1:-1]
+            waiting, records[-1].stamp = [], line.stamp
+    if not is_saved or len(records := [record for record in records if record.values]) < 3:
+        return records[1:-1]
+    records[0].remarks = ()  # This is the sketch's greeting.
+    start, end = (
+        records[n].values.keys() != records[m].values.keys() for n, m in ((0, 1), (-1, -2))
+    )
+    return records[start : len(records) - end]
 
 
 def recurring(counts: Counter[Column]) -> list[Column]:
@@ -242,6 +262,16 @@ def mark_unread(records: Sequence[Record], known: Sequence[Column], cycle: int) 
         record.is_lost = bool(found)
         unread += found[:1]
     return unread
+
+
+def numbers(texts: Sequence[str]) -> Floats:
+    """Give NaN for a text that is unreadable, or has other decimals than nearly all the rest."""
+    values = np.array([float(text) if _READING.fullmatch(text) else np.nan for text in texts])
+    tails = [len(text.partition(".")[2]) for text in texts]
+    usual, count = Counter(tails).most_common(1)[0] if tails else (0, 0)
+    if len(texts) - count <= 1 + len(texts) // 50 < count / 4:
+        values[np.array(tails) != usual] = np.nan
+    return values
 
 
 def in_si(records: Sequence[Record], column: Column) -> Floats:

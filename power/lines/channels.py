@@ -1,20 +1,17 @@
-"""From a sketch's lines to the readings of one channel, or of the sum of all."""
+"""From a sketch's lines to the readings of each of its channels."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NoReturn
 
 import numpy as np
-from pydantic import Field
 
 from power.errors import InputError, MeasurementError
-from power.meters import line_cycles, line_records
-from power.meters.line_cycles import Cycle
-from power.meters.line_records import SIGNALS, Column, Record, in_si
-from power.meters.settings import MeterSettings
-from power.settings import Amperes, Section
+from power.lines import cycles
+from power.lines import records as line_records
+from power.lines.cycles import Cycle
+from power.lines.records import SIGNALS, Column, Record, Wiring, in_si
 from power.timeline import Readings
 from power.trace import Floats
 
@@ -26,24 +23,11 @@ _COMMON_WORDS = {
     *("power", "pwr", "p"),
     *("voltage", "volt", "u", "v", "vdd", "vcc", "vbus", "shunt", "vshunt"),
 }
-_NO_SIGNAL = (
+NO_SIGNAL = (
     "no column is a current or a power with its unit; name each of a line's values, "
     'like options.columns = ["time [ms]", "voltage [V]", "current [mA]"]'
 )
-_ONE_CHANNEL = "if it is one channel, say options.channels = 1"
-
-
-class LineOptions(Section):
-    baud: int = Field(115200, ge=50, le=20_000_000)
-    columns: tuple[str, ...] = ()
-    """These name the values of a line. Without them, values have labels: `Current: 1 mA`."""
-    current_limit: Amperes | None = None
-    channel: str | int | None = None
-    """This names the channel to use, or is `sum`."""
-    channels: int | None = Field(None, ge=1, le=line_cycles.MAX_CHANNELS)
-    """So many channels take turns under the same labels."""
-    ignore: tuple[str, ...] = ()
-    """A line that holds one of these texts is no reading."""
+ONE_CHANNEL = "if it is one channel, say options.channels = 1"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +38,13 @@ class Channel:
 
 def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+|\d+", name.lower()))
+
+
+def channel_named(names: Sequence[str], wanted: str) -> str | None:
+    """Return the one name that is this text, or else has all of its words."""
+    found = [name for name in names if name.lower() == wanted.lower()]
+    found = found or [name for name in names if _words(wanted) <= _words(name)]
+    return found[0] if len(found) == 1 else None
 
 
 def _own_words(column: Column) -> set[str]:
@@ -97,48 +88,46 @@ def _signals(columns: Sequence[Column]) -> list[Column]:
 class Sketch:
     """It learns how a sketch prints from the first lines, and holds each capture to that."""
 
-    def __init__(self, settings: MeterSettings, options: LineOptions) -> None:
-        self._settings, self._options = settings, options
-        self._wiring = line_records.Wiring(settings.marker or "marker", settings.shunt)
+    def __init__(
+        self,
+        wiring: Wiring,
+        columns: Sequence[str] = (),
+        channels: int | None = None,
+        is_saved: bool = False,
+    ) -> None:
+        """`columns` name the values of a line, and so many `channels` take turns."""
+        self._wiring, self._columns, self._stated, self._is_saved = (
+            wiring,
+            columns,
+            channels,
+            is_saved,
+        )
         self._first_counts = Counter[Column]()
         self._opener: Column | None = None
-        self._first: list[tuple[str, list[str]]] | None = None
         self._was_steady = False
         self.cycle = Cycle()
         self.is_simulated = False
         """Our simulator has one channel, whatever its levels look like."""
-        if options.columns:
-            described = [line_records.described(text, self._wiring) for text in options.columns]
-            self._require({c.role for c, unit in described if unit or c.role == "marker"})
-
-    def _require(self, roles: set[str | None]) -> None:
-        if not roles & set(SIGNALS):
-            raise InputError(_NO_SIGNAL)
-        if not roles & {"voltage", "power"}:
-            self._settings.required_voltage()
-        if self._settings.marker and "marker" not in roles:
-            raise InputError(f"the marker {self._settings.marker} is not among options.columns")
 
     def parse(self, line: str) -> Record:
-        if self._options.columns:
-            return line_records.line_in_columns(line, self._options.columns, self._wiring)
+        if self._columns:
+            return line_records.line_in_columns(line, self._columns, self._wiring)
         return line_records.labelled_line(line, self._wiring)
 
-    def read(self, lines: Sequence[Record], *, any_loss: bool = False) -> list[Channel]:
-        """Return the channels that the options choose. The first call is the greeting."""
-        is_first = self._first is None
+    def read(self, lines: Sequence[Record], allowed_loss: float = 1.0) -> list[Channel]:
+        """Return each channel's readings. The first call learns how the sketch prints."""
+        is_first = not self._first_counts
         counts = Counter(column for line in lines for column in line.values) + self._first_counts
         if is_first:
-            self._opener, self._first_counts = line_records.opener_of(lines), counts
-        records = line_records.records_of(lines, self._opener)
+            self._opener = line_records.opener_of(lines)
+        records = line_records.records_of(lines, self._opener, self._is_saved)
         known = line_records.recurring(counts)
         if not _signals(known):
-            raise InputError(_NO_SIGNAL)
+            raise InputError(NO_SIGNAL)
         self._find_cycle(records, known)
+        self._first_counts = self._first_counts or counts
         unread = line_records.mark_unread(records, known, self.cycle.size)
-        if len(unread) > 1 + self._settings.allowed_loss * len(records) and not (
-            is_first or any_loss
-        ):
+        if len(unread) > 1 + allowed_loss * len(records) and not is_first:
             raise MeasurementError(
                 f'{len(unread):,} readings were lost to lines like "{unread[-1][:60]}"; check '
                 "options.columns, or list a text of those lines in options.ignore"
@@ -153,41 +142,36 @@ class Sketch:
             raise MeasurementError("it printed no whole reading; capture for longer")
         if self.cycle.size > 1:
             self._check_pairing(channels, lines)
-        chosen = self._chosen(channels)
-        shape = sorted((channel.name, sorted(channel.readings)) for channel in chosen)
-        self._first = self._first or shape
-        if shape != self._first:
-            raise MeasurementError("it no longer prints the values that it did at first")
-        return chosen
+        return channels
 
     def _find_cycle(self, records: Sequence[Record], known: Sequence[Column]) -> None:
-        stated = self._options.channels
+        stated = self._stated
         if stated == 1:
             return
         times = [column for column in known if column.role == "time"]
-        line_cycles.mark_steps(records, in_si(records, times[0] if times else Column("", "time")))
+        cycles.mark_steps(records, in_si(records, times[0] if times else Column("", "time")))
         if self.cycle.size > 1:
             return
-        cycle = line_cycles.marked_cycle(records)
+        cycle = cycles.marked_cycle(records)
         if cycle is None:
             tags = [tag for tag, count in Counter(r.tag for r in records).items() if count > 2]
             if len(tags) > 1:
                 raise InputError(
                     f'its readings are marked "{tags[0]}" or "{tags[1]}" in no fixed order; have '
-                    f"the sketch print its channels in turn, for options.channel; {_ONE_CHANNEL}"
+                    f"the sketch print its channels in turn, for options.channel; {ONE_CHANNEL}"
                 )
-            cycle = line_cycles.unnamed_cycle(stated or self._size_by_level(records, known))
+            cycle = cycles.unnamed_cycle(stated or self._size_by_level(records, known))
         if stated and stated != cycle.size:
             raise InputError(f"options.channels is {stated}, but {cycle.size} take turns")
         self.cycle = cycle
 
     def _size_by_level(self, records: Sequence[Record], known: Sequence[Column]) -> int:
-        if self.is_simulated:
+        if self.is_simulated or len(_signals(known)) > 1:
             return 1
         levels = np.nansum([in_si(records, column) for column in _signals(known)], axis=0)
-        size = line_cycles.size_by_level(levels, self._was_steady)
-        if self._first is None:
-            self._was_steady = line_cycles.is_steady(levels)
+        size = cycles.size_by_level(levels, self._was_steady)
+        if not self._first_counts:
+            self._was_steady = cycles.is_steady(levels)
         return size
 
     def _channels(
@@ -213,6 +197,8 @@ class Sketch:
                     readings[role] = values[partner]
             for role in readings.keys() & set(SIGNALS):
                 readings[role] = np.where(is_lost, np.nan, readings[role])
+            if self._is_saved:
+                readings["stamp"] = np.array([record.stamp for record in records])
             name = f"{prefix} {signal.name}" if len(signals) > 1 or not prefix else prefix
             channels.append(Channel(name.strip(), readings))
         return channels
@@ -228,65 +214,6 @@ class Sketch:
                 "each channel on one line, or a blank line after each"
             )
 
-    def _ask(self, problem: str, channels: Sequence[Channel]) -> NoReturn:
-        names = " or ".join(f'"{channel.name[:40]}"' for channel in channels)
-        escape = f"; {_ONE_CHANNEL}" if self.cycle.size > 1 else ""
-        raise InputError(
-            f'{problem}; add them up with options.channel = "sum", or pick one with '
-            f"options.channel = {names}{escape}"
-        )
-
-    def _chosen(self, channels: list[Channel]) -> list[Channel]:
-        wanted = None if self._options.channel is None else str(self._options.channel)
-        if wanted is None and len(channels) > 1:
-            self._ask(f"it seems to print {len(channels)} channels", channels)
-        if wanted == "sum" and len(channels) == 1:
-            raise InputError(
-                "only one channel is seen; if several take turns, give their number as "
-                "options.channels, or else leave options.channel out"
-            )
-        if wanted not in (None, "sum"):
-            if self.cycle.size > 1 and not self.cycle.anchor:
-                channels = _by_level(channels)
-            found = [channel for channel in channels if channel.name.lower() == wanted.lower()]
-            found = found or [c for c in channels if _words(wanted) <= _words(c.name)]
-            if len(found) != 1:
-                self._ask(f'"{wanted}" is not the name of one channel', channels)
-            channels = found
-        for channel in channels:
-            if np.isnan(signal_of(channel.readings)).all() and self._first is None:
-                raise InputError(f'"{channel.name}" has no value with a unit: {_NO_SIGNAL}')
-            self._require(set(channel.readings))
-        return channels
-
 
 def signal_of(readings: Readings) -> Floats:
     return readings["current" if "current" in readings else "power"]
-
-
-def _by_level(channels: list[Channel]) -> list[Channel]:
-    """Number channels from the highest down, since nothing else shows which one is which."""
-    ranked = sorted(channels, key=lambda channel: -np.nansum(signal_of(channel.readings)))
-    if (np.diff([signal_of(channel.readings) for channel in ranked], axis=0) >= 0).any():
-        raise InputError(
-            "its channels have no labels and their levels meet, so none can be picked; have the "
-            'sketch label them, or say options.channel = "sum"'
-        )
-    return [Channel(str(n + 1), channel.readings) for n, channel in enumerate(ranked)]
-
-
-def summed(channels: Sequence[Channel], voltage: float | None) -> Readings:
-    """Add up the channels' watts, each at its own voltage or else at the board's."""
-    first = channels[0].readings
-    if len(channels) == 1:
-        return first
-    found: Readings = {role: first[role] for role in ("time", "marker") if role in first}
-    each = [channel.readings for channel in channels]
-    watts = [
-        one["power"] if "power" in one else one["current"] * one.get("voltage", voltage or np.nan)
-        for one in each
-    ]
-    found["power"] = np.sum(watts, axis=0)
-    if all("current" in one for one in each):
-        found["current"] = np.sum([one["current"] for one in each], axis=0)
-    return found

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from power.meters.line_records import Record
+from power.lines.records import Record
 from power.trace import Floats
 
 Word = tuple[int, str]

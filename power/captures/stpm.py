@@ -1,0 +1,32 @@
+"""STM32CubeMonitor-Power's .stpm: a ZIP of numbered CSV files of time and current."""
+
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from power.captures.archive import open_archive, read_member
+from power.captures.hints import Candidate, Hints
+from power.captures.makers import CUBE_MONITOR, RAW_FILE
+from power.timeline import Readings, timed
+from power.trace import Trace
+
+
+def recognizes(candidate: Candidate) -> bool:
+    return any(RAW_FILE.search(Path(name).stem) for name in candidate.members)
+
+
+def _pieces(path: Path) -> Iterator[Readings]:
+    with open_archive(path) as archive:
+        names = [name for name in archive.namelist() if RAW_FILE.search(Path(name).stem)]
+        for name in sorted(names, key=lambda name: int(re.findall(r"\d+", name)[-1])):
+            if data := read_member(archive, name).replace(b",", b".").strip():
+                rows = np.loadtxt(io.BytesIO(data), delimiter=";", usecols=(0, 1), ndmin=2)
+                yield {"time": 1e-3 * rows[:, 0], "current": 1e-6 * rows[:, 1]}
+
+
+def read(path: Path, hints: Hints) -> Iterator[Trace]:
+    hints.refuse_marker("a file of STM32CubeMonitor-Power")
+    return (block.warned(CUBE_MONITOR) for block in timed(_pieces(path), hints.gaps))
