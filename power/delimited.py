@@ -162,7 +162,9 @@ def find_header(top: list[Row], knows: Vocabulary) -> tuple[Row, int]:
         filled = [cell for cell in row if not is_blank(cell)]
         words = [cell for cell in filled if index in ends or not is_value(cell)]
         values = len(filled) - len(words)
-        if len(words) < max(values + 1, min(len(usual), 2)):
+        is_indexed = len(row) == 2 and not row[0]  # pandas gives its index no name.
+        is_long = any(is_value(one) and bare_unit(after) for one, after in pairwise(row))
+        if len(words) + is_indexed < max(values + 1, min(len(usual), 2)) or is_long:
             continue
         rows[index] = [_COMMENT.sub("", row[0]), *row[1:]]
         known[index] = count = sum(bool(knows(header_of(0, cell))) for cell in words[:300])

@@ -1,6 +1,7 @@
 """Prepares a table's cells: the user's corrections, dittos, footnotes, and rows of summaries."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -45,7 +46,7 @@ def as_told(
     sheet: Sheet, cells: Mapping[str, str], columns: Mapping[str, str]
 ) -> tuple[list[Field], list[str]]:
     """Return the columns with the user's corrections, and a line for each row that is left out."""
-    fields = [*sheet.fields, *filter(None, [sheet.sections])]
+    fields = _widened([*sheet.fields, *filter(None, [sheet.sections])])
     lines = fields[0].lines
     if ROW in columns and ROW not in (field.header.text.lower() for field in fields):
         fields.append(Field(header_of(999, ROW), [str(n + 1) for n in range(len(lines))], lines))
@@ -71,6 +72,36 @@ def as_told(
         fields = [replace(f, cells=list(compress(f.cells, is_kept)), lines=rest) for f in fields]
     readings = [f"row {lines[row]} is left out, as no result" for row in sorted(ignored)[:8]]
     return _with_unit_columns(fields), readings
+
+
+def _widened(fields: list[Field]) -> list[Field]:
+    """Give each quantity a column, where a column `metric` names what a column `value` holds."""
+    by_name = {field.header.text.lower(): field for field in fields}
+    names = by_name.get("metric") or by_name.get("quantity")
+    values, units = by_name.get("value"), by_name.get("unit")
+    if not (names and values) or len(names.distinct) > 100:
+        return fields
+    others = [field for field in fields if field not in (names, values, units)]
+    seen, rows = Counter[tuple[str, ...]](), defaultdict[tuple[object, ...], dict[str, int]](dict)
+    for row, name in enumerate(names.cells):
+        key = tuple(field.cells[row] for field in others)
+        seen[*key, name] += 1  # A quantity that is given again is of a repeat.
+        rows[*key, seen[*key, name]][name] = row
+    firsts = [min(own.values()) for own in rows.values()]
+    lines = [values.lines[row] for row in firsts]
+    wide = [replace(one, cells=[one.cells[row] for row in firsts], lines=lines) for one in others]
+    texts = _with_unit(values, units).cells if units else values.cells
+    for index, name in enumerate(names.distinct, len(fields)):
+        cells = [texts[own[name]] if name in own else "" for own in rows.values()]
+        wide.append(Field(header_of(index, name), cells, lines))
+    return wide
+
+
+def _with_unit(field: Field, units: Field) -> Field:
+    pairs = zip(field.cells, units.cells, strict=True)
+    return replace(
+        field, cells=[f"{n} {s}" if numeral(n) and not is_blank(s) else n for n, s in pairs]
+    )
 
 
 def _spelt_out(field: Field, footnotes: Mapping[str, str]) -> Field:
@@ -129,11 +160,23 @@ def _summaries(fields: list[Field], settled: set[int]) -> set[int]:
             is_whole = not field.numerals and all(one.cells[row] for one in fields if one.cells[0])
             if summary and any(_sums_up(fields, row, summary, block) for block in blocks):
                 found.add(row)
+                if summary is np.sum and _could_be_parts(fields):
+                    parts = [field.reads(c, "ignore") for c in field.distinct if c != label]
+                    options = [[field.reads(label, "keep"), *parts], [field.reads(label, "ignore")]]
+                    problem = "could be one inference, of which the rows above are the parts"
+                    questions[field, label] = Question(field.place(label), problem, options)
             elif not (summary and is_whole) or _NO_RESULT.fullmatch(label):
                 problem = "could be a goal or a summary, or name a result"
                 questions[field, label] = field.question_on(label, problem, "ignore", "keep")
     ask(questions.values())
     return found
+
+
+def _could_be_parts(fields: list[Field]) -> bool:
+    """Tell whether a short table has one column of names, and nothing that does not add up."""
+    dimensions = {field.unit.dimension for field in fields if field.unit}
+    is_named_once = sum(not field.numerals for field in fields) == 1
+    return is_named_once and not dimensions & {"power", "frequency"} and len(fields[0].cells) < 50
 
 
 def _labelled(field: Field) -> set[int]:
@@ -178,9 +221,7 @@ def _with_unit_columns(fields: list[Field]) -> list[Field]:
             field.header.words[-1:] in (["unit"], ["units"]) and len(kinds) == 1 and all(kinds)
         )
         if is_units and left.numerals:
-            pairs = zip(left.cells, field.cells, strict=True)
-            cells = [f"{n} {s}" if numeral(n) and not is_blank(s) else n for n, s in pairs]
-            joined[-1] = replace(left, cells=cells)
+            joined[-1] = _with_unit(left, field)
         else:
             joined.append(field)
     return joined

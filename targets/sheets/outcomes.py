@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 
@@ -39,7 +40,9 @@ def failure(text: str) -> Notice:
 
 
 def _word(cell: str) -> str:
-    return re.sub(r"^[✓✔✅]\ufe0f? (?=\w)", "", cell.casefold().replace("_", " ")).strip(" .!")
+    return re.sub(
+        r"^[✓✔✅]\ufe0f? (?=\w)", "", normalize("NFKC", cell).casefold().replace("_", " ")
+    ).strip(" .!")
 
 
 def outcome_of(field: Field) -> Literal["status", "failure"] | None:

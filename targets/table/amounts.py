@@ -42,12 +42,15 @@ class Amounts:
     settings: TableSettings
     provenance: Provenance
 
+    def figures(self, variant: tuple[str, str]) -> Meanings:
+        """Return the columns of figures that one backend, variant or repeat has."""
+        own = (variant, ("", ""))
+        return {f: m for f, m in self.meanings.items() if m.role == "figure" and m.variant in own}
+
     def statistics(self, variant: tuple[str, str]) -> dict[str, Statistics]:
         """Return what the columns of one backend, variant or repeat give of each figure."""
         found: dict[str, Statistics] = defaultdict(dict)
-        for field, meaning in self.meanings.items():
-            if meaning.role != "figure" or meaning.variant not in (variant, ("", "")):
-                continue
+        for field, meaning in self.figures(variant).items():
             if meaning.name == DELEGATED:  # Its cells may be like `82 of 88`.
                 pairs = [m.groups() if (m := _SHARE.fullmatch(c)) else (c, "") for c in field.cells]
                 part, whole = (replace(field, cells=one) for one in zip(*pairs, strict=True))

@@ -16,6 +16,8 @@ from targets.sheets.questions import Answer, Question, ask
 from targets.table.roles import REPEATS, Meanings, knob, metric
 
 _SCATTER, _SUPPLY_SCATTER, _DEGREES_SCATTER = 0.1, 0.05, 3.0
+_NUMBERED = re.compile(r"(unit|board|dut|chip|sn)[ _#-]*(\d+|\b[a-z])|#\d+", re.IGNORECASE)
+_MAY_COUNT = word_set("i step pass round loop take try test measurement reading")
 _PARTS = re.compile(r"(stage|layer|op|operator|phase)(_name)?")
 
 
@@ -61,6 +63,8 @@ def condition_of(field: Field) -> str | None:
     if field.unit:  # Firmware does choose a core's voltage.
         is_own = re.search(r"core|npu|cpu|ldo|dcdc", field.header.text, re.IGNORECASE)
         return "supply" if field.unit.dimension == "voltage" and not is_own else None
+    if len(field.sample) > 1 and all(map(_NUMBERED.fullmatch, field.sample)):
+        return "specimen"
     is_in_degrees = field.sample and all(celsius(cell) is not None for cell in field.sample)
     return "temperature" if is_in_degrees else condition_named(field.header.text)
 
@@ -107,15 +111,16 @@ def _others(meanings: Meanings, mark: DecimalMark) -> Iterator[Question]:
                 "in a study's [model]; only if each row is a whole build, say"
             )
             yield field.question(problem, "knob", is_example=True)
+        elif meanings[field].name in _MAY_COUNT and field.numerals and len(field.distinct) > 1:
+            yield field.question("could count the rows, or be a setting", "ignore", "knob")
         elif field in unique and _splits(field, groups := _groups(rest, field)):
             values = field.numbers(field.unit, mark)[0]
             widths = _widths(values, groups)
+            scatters = ((widths > 0) & (widths < _SCATTER)).any()
             is_counter = len(values) > 4 and values[0] <= 1 and (np.diff(values) == 1).all()
             if is_counter and not word_set("threads cores batch level") & set(field.header.words):
                 yield field.question("could count the rows, or be a setting", "ignore", "knob")
-            elif ((widths > 0) & (widths < _SCATTER)).any() or (
-                np.nan_to_num(values % 0.25).any() and not is_alone
-            ):
+            elif scatters or (np.nan_to_num(values % 0.25).any() and not is_alone):
                 yield field.question("could be a result of repeats, or a setting", "metric", "knob")
 
 
@@ -138,9 +143,8 @@ def _repeats(meanings: Meanings, mark: DecimalMark) -> Iterator[Question]:
             meanings[field], otherwise = replace(meaning, role="figure", statistic=""), "metric"
             differs = _widths(field.numbers(field.unit, mark)[0], groups).max() > _SCATTER
         if differs:
-            is_label = (all(field.distinct) or field.alias == "section") and not word_set(
-                "file log"
-            ) & set(field.header.words)
+            is_label = all(field.distinct) or field.alias == "section"
+            is_label &= not (REPEATS | word_set("file log time")) & {*field.header.words}
             problem = "differs between rows that would otherwise be repeats, and could be a setting"
             yield field.question(problem, *["knob", otherwise][:: 1 if is_label else -1])
 

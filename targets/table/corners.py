@@ -1,7 +1,7 @@
 """A table whose columns include corners, as one set of results for each corner."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -34,13 +34,8 @@ def by_corner(
 ) -> tuple[tuple[Config, ...], list[Results]]:
     """Return the stated corners and all others in the table. An absent row has no figures."""
     batch, is_corner = results.batch, np.isin(results.batch.names, list(names))
-    conditions, settings = (
-        Batch(
-            tuple(k for k, kept in zip(batch.knobs, mask, strict=True) if kept),
-            batch.codes[:, mask],
-        )
-        for mask in (is_corner, ~is_corner)
-    )
+    conditions = Batch(tuple(compress(batch.knobs, is_corner)), batch.codes[:, is_corner])
+    settings = Batch(tuple(compress(batch.knobs, ~is_corner)), batch.codes[:, ~is_corner])
     if not settings.knobs:
         settings = Batch((ONLY,), np.zeros((len(batch), 1), dtype=int))
     seen = grouped(list(conditions.codes.T), len(batch))[0]
@@ -63,7 +58,5 @@ def by_corner(
         layer = results.take(rows)
         columns = {name: column.patched(rows < 0, blank) for name, column in layer.columns.items()}
         codes = np.where(rows < 0, -1, layer.failure_codes)
-        layers.append(
-            replace(layer, batch=settings.take(first), columns=columns, failure_codes=codes)
-        )
+        layers.append(Results(settings.take(first), columns, codes, layer.failures))
     return tuple(corners), layers

@@ -86,6 +86,10 @@ class Phrase:
     inferences: int = 0
     """The figure is of so many inferences, if the header says."""
 
+    @property
+    def dimension(self) -> str:
+        return CONVERTED.get(self.unit.dimension, self.unit.dimension) if self.unit else ""
+
 
 def statistic_of(word: str) -> str:
     """Return the statistic that a word names, or nothing. A percentile is like `p95`."""

@@ -2,22 +2,15 @@
 
 from collections.abc import Iterator
 
-from power.headers import header_of
+from power.headers import header_of, word_set
 from targets.knobs import CLOCKS
 from targets.sheets.fields import Field, grouped
 
 VELA = "this is a summary by Vela: its figures are estimates, and leave out work on the CPU"
-_VELAS_SETTINGS = [
-    "experiment",
-    "network",
-    "accelerator_configuration",
-    "system_config",
-    "memory_mode",
-    "arena_cache_size",
-    "weights_storage_area",
-    "feature_map_storage_area",
-    "batch_size",
-]
+_VELAS_SETTINGS = word_set(
+    "experiment network accelerator_configuration system_config memory_mode arena_cache_size "
+    "weights_storage_area feature_map_storage_area batch_size"
+)
 _VELAS = {
     **dict.fromkeys(_VELAS_SETTINGS, "knob"),
     "core_clock": "core_clock [Hz]",

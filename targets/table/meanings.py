@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from power.errors import InputError
 from power.headers import word_set
+from power.quantities import find_unit
 from targets.figures import FIGURES, base_of, is_metric, kind_of, unit_of
 from targets.knobs import CLOCKS
 from targets.sheets.fields import Field
@@ -18,12 +19,18 @@ _TIMES = {"latency", "inference"}
 _ALIKE = (_TIMES, {"active_power", "average_power"})
 _SPREADS = ("min", "sd", "spread")
 _STAGE = re.compile(r"(pre|post)(proc|process|processing)?|nms|mfcc|features?")
+_COUNTS = COUNTS | word_set("frames samples images")
 _TOTALS = word_set("total end e2e overall")
 
 
 def settle_figures(meanings: Meanings, needed: Collection[str]) -> None:
     """Give each column that is or could be a figure its meaning. `needed` are the budget's."""
     _pair_ends(meanings)
+    timed = {m.variant for m in meanings.values() if m.name in (*_TIMES, "time")}
+    for field, meaning in meanings.items():
+        # Unless each has a time of its own, processors may be parts of one whole.
+        if meaning.variant[0] == "backend" and not meaning.stated and len(timed - {("", "")}) < 2:
+            meanings[field] = replace(meaning, role="unclear", variant=("", ""))
     _lone_statistics(meanings)
     ask([*_totals(meanings), *_unnamed(meanings)])
     _lone_statistics(meanings)
@@ -65,15 +72,17 @@ def _lone_statistics(meanings: Meanings) -> None:
 
 def _totals(meanings: Meanings) -> Iterator[Question]:
     """Ask about a time or an energy that could be that of a whole run."""
-    counts = [f for f, m in meanings.items() if COUNTS & {*f.header.words} and m.role == "extra"]
+    bare = [field for field, meaning in meanings.items() if not (meaning.unit or meaning.stated)]
+    counts = [field for field in bare if _COUNTS & {*field.header.words}]
     is_timed, is_run = _given(meanings) & _TIMES, any(one.per for one in meanings.values())
     for field, meaning in meanings.items():
         said, name = {*field.header.words}, meaning.name
         is_of_one = meaning.statistic or parse(field.header, field.unit).inferences
-        if meaning.role != "figure" or meaning.stated or is_of_one or not meaning.unit:
+        is_total = name in ("latency", "energy") and "total" in said
+        is_total |= name == "energy" and is_run
+        if not (meaning.role == "figure" or is_total) or meaning.stated or is_of_one:
             continue
-        is_long = said & word_set("duration elapsed total") or meaning.unit.symbol == "s"
-        is_total = (name == "energy" and is_run) or (name == "latency" and "total" in said)
+        is_long = said & word_set("duration elapsed total") or meaning.unit == find_unit("s")
         if (counts and is_total) or (name == "time" and not is_timed and (counts or is_long)):
             name = "latency" if name == "time" else name
             options = [*(f"{name} per {one.alias}" for one in counts[:1]), name]
@@ -87,11 +96,10 @@ def _unnamed(meanings: Meanings) -> Iterator[Question]:
     for field, meaning in meanings.items():
         if meaning.role != "figure" or meaning.name not in ("time", "power"):
             continue
-        if meaning.name == "time":
-            is_further = is_timed and not meaning.statistic
-            meanings[field] = (
-                replace(meaning, role="unclear") if is_further else replace(meaning, name="latency")
-            )
+        if meaning.name == "time" and is_timed and not meaning.statistic:
+            meanings[field] = replace(meaning, role="unclear")
+        elif meaning.name == "time":
+            meanings[field] = replace(meaning, name="latency")
         elif len(left) < 2:
             meanings[field] = replace(meaning, name=left[0]) if left else metric(field)
         elif meaning.statistic not in _SPREADS:
@@ -101,7 +109,7 @@ def _unnamed(meanings: Meanings) -> Iterator[Question]:
 
 def _unclear(meanings: Meanings, needed: Collection[str]) -> Iterator[Question]:
     """Ask about each header that lacks a unit, or has words that could change its figure."""
-    given, offered = _given(meanings), set()
+    given, further = _given(meanings), defaultdict(list)
     has_total = given >= _TIMES or any(
         m.role == "figure" and m.name == "latency" and _TOTALS & {*f.header.words}
         for f, m in meanings.items()
@@ -120,15 +128,17 @@ def _unclear(meanings: Meanings, needed: Collection[str]) -> Iterator[Question]:
             else:
                 yield field.question("is a time that the latency may leave out", "add", "metric")
         else:
-            told = f"{meaning.statistic} {name}" if meaning.statistic in _SPREADS else name
-            options = [told, "metric", "knob"]
-            if (name, meaning.statistic) in offered or (name in given and not meaning.statistic):
-                options = ["metric", told, "knob"]
-            if {"tx", "power"} <= {*field.header.words}:
-                options.reverse()
-            offered.add((name, meaning.statistic))
-            problem = f"could be the {name.replace('_', ' ')}, but has further words"
-            yield field.question(problem, *options)
+            further[name, meaning.statistic].append(field)
+    for (name, statistic), fields in further.items():
+        if len(fields) > 1 and name not in given and statistic not in _SPREADS:
+            yield _which_of(fields, name)
+            continue
+        options = [f"{statistic} {name}" if statistic in _SPREADS else name, "metric"]
+        options = options[:: -1 if name in given and not statistic else 1]
+        problem = f"could be the {name.replace('_', ' ')}, but has further words"
+        for field in fields:
+            first = ["knob"] if {"tx", "power"} <= {*field.header.words} else []
+            yield field.question(problem, *first, *options, "knob")
 
 
 def _lacking_unit(field: Field, meanings: Meanings, name: str) -> Question:
@@ -168,10 +178,10 @@ def _rivals(meanings: Meanings) -> Iterator[Question]:
 
 
 def _rank(field: Field, meanings: Meanings) -> tuple[bool, ...]:
-    """Put the user's word first, then a total, then a time before cycles, then a whole."""
+    """Put the user's word first, then a total, then a time before cycles."""
     meaning = meanings[field]
     is_converted = meaning.converts("cycles") or meaning.converts("current")
-    return meaning.stated, "total" in field.header.words, not is_converted, not meaning.variant[0]
+    return meaning.stated, "total" in field.header.words, not is_converted
 
 
 def _which_of(fields: list[Field], name: str) -> Question:
@@ -179,10 +189,10 @@ def _which_of(fields: list[Field], name: str) -> Question:
         return [field.means(text) for field, text in zip(fields, texts, strict=False)]
 
     options = [each(*["variant"] * len(fields)), each(name, *["metric"] * len(fields))]
-    problem = f"each could be the {name.replace('_', ' ')} of a build, or only one may be it"
+    problem = f"each could be the {name.replace('_', ' ')} of a build, or only one is"
     if kind_of(name).source == "meter":
         rails = each(*(f"rails.{'_'.join(f.header.words)[:40] or 'rail'}.{name}" for f in fields))
-        options, problem = [*options[::-1], rails], f"{problem}, or they are rails that add up"
+        options, problem = [rails, *options[::-1]], f"they could be rails that add up, or {problem}"
     subject = "columns " + ", ".join(f'"{field.header.text}"' for field in fields)
     return Question(subject, problem, options)
 
@@ -199,13 +209,11 @@ def _missing_latency(meanings: Meanings, needed: Collection[str]) -> Iterator[Qu
         meanings[rates[0]] = replace(meanings[rates[0]], role="figure", use="rate")
     elif not given & _TIMES and ("latency" in needed or not given):
         taken = (*FIGURES, *CLOCKS, "")
-        free = [
-            f for f, m in meanings.items() if f.numerals and not m.stated and m.name not in taken
-        ]
+        free = [f for f, m in meanings.items() if not m.stated and m.name not in taken]
+        free = [field for field in free if field.numerals]
         times = [f for f in free if f.unit and f.unit.dimension in ("time", "cycles")]
-        rates += [
-            f for f in free if word_set("throughput speed") & {*f.header.words} or seconds_of(f)
-        ]
+        times = [f for f in times if parse(f.header, f.unit).statistic not in _SPREADS]
+        rates += [f for f in free if {"throughput", "speed"} & {*f.header.words} or seconds_of(f)]
         options = [[field.means("variant") for field in times]] if len(times) > 1 else []
         options += [[field.means("latency")] for field in times]
         options += [[field.means("rate")] for field in dict.fromkeys(rates)]

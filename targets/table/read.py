@@ -3,12 +3,14 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from power.cells import MARKS
 from power.digests import digest_of_bytes
 from power.errors import InputError
+from power.headers import named
 from power.provenance import Provenance
 from power.quantities import show
 from power.text import printable
@@ -61,16 +63,11 @@ class Table:
         return digest_of_bytes(b"".join([described, *data]))
 
 
-@dataclass(frozen=True)
-class Purpose:
-    """What the study asks of its table."""
-
+class Purpose(NamedTuple):
     period: float | None = None
     sample_rate: float | None = None
-    """This, or the period, gives an average from active and sleep power."""
     corners: Sequence[str] = ()
     needed: Collection[str] = ()
-    """The budget speaks of these figures."""
 
 
 def read_table(
@@ -80,7 +77,11 @@ def read_table(
     corners: Sequence[str] = (),
     needed: Collection[str] = (),
 ) -> Table:
-    """Read a table, or ask at once about all that is in doubt."""
+    """Read a table, or ask at once about all that is in doubt.
+
+    The study's period, or its sample rate, gives an average from active and sleep power. `corners`
+    are the names of the study's, and `needed` are the figures that its budget speaks of.
+    """
     table, questions = read_on_trust(settings, Purpose(period, sample_rate, corners, needed))
     if questions or not table:
         raise InputError(
@@ -101,9 +102,8 @@ def read_on_trust(settings: TableSettings, purpose: Purpose) -> tuple[Table | No
             return _read(sheet, settings, purpose), [*asked.values()]
         except UnclearError as error:
             new: dict[object, Question] = {one.options[0][0][:2]: one for one in error.questions}
-            if any(
-                key in asked and (asked[key].is_example or asked[key] == new[key]) for key in new
-            ):
+            again = [key for key in new if key in asked]
+            if any(asked[key].is_example or asked[key] == new[key] for key in again):
                 break
             asked |= new  # A later question about the same column has the fuller answer.
             answers = [answer for one in error.questions for answer in one.options[0]]
@@ -125,6 +125,9 @@ def _read(sheet: Sheet, settings: TableSettings, purpose: Purpose) -> Table:
     told = stated_meanings(told | dict(layouts.meanings_by(maker, fields)), settings.columns)
     told |= {corner_column([*told], name): f"corner.{name}" for name in purpose.corners}
     meanings = {one: as_stated(one, text) if text else by_header(one) for one, text in told.items()}
+    headers = [one.header for one in told]
+    counts = [named(headers, m.per, "--column") for m in meanings.values() if m.per]
+    meanings |= {one: as_stated(one, "metric") for one in told if one.header in counts}
     settle_figures(meanings, purpose.needed)
     mark = MARKS.get(settings.decimal) or sheet.mark([one for one in told if meanings[one].name])
     own = periods_of(meanings, mark, purpose.sample_rate)

@@ -51,7 +51,7 @@ _NOTES = word_set("note notes comment comments remark remarks description url li
 _RECORDS = word_set("source file filename log logfile commit hash git")
 _WHO_OR_WHEN = word_set("author who tester engineer by date timestamp datetime")
 REPEATS = word_set(
-    "trial run repeat repetition rep iteration iter sample frame attempt stat statistic"
+    "trial run repeat repetition rep iteration iter sample frame attempt stat statistic metric"
 )
 _COUNTERS = REPEATS | word_set("no nr num number id idx index seq row unnamed 0 seed")
 _OF_A_RECORD = word_set(
@@ -150,9 +150,8 @@ def by_header(field: Field) -> Meaning:
         return Meaning(role)
     phrase = parse(field.header, field.unit)
     # A `power limit` is a setting, and the `latency without cache` is not.
-    if (
-        _SETTINGS & set(field.header.words[-1:]) if phrase.figure else _SETTINGS & said
-    ) or "dBm" in field.symbols:
+    naming = set(field.header.words[-1:]) if phrase.figure else said
+    if naming & _SETTINGS or "dBm" in field.symbols:
         return knob(field)
     if not (phrase.figure and phrase.unit) and (seconds := seconds_of(field)):
         return replace(metric(field, "extra"), use="rate" if seconds == 1 else "")
@@ -194,7 +193,7 @@ def _is_of_operators(said: set[str]) -> bool:
 
 
 def _of_numbers(field: Field, phrase: Phrase, said: set[str]) -> Meaning:
-    dimension = phrase.unit and CONVERTED.get(phrase.unit.dimension, phrase.unit.dimension)
+    dimension = phrase.dimension
     if _is_of_operators(said) or said - {"total"} in ({"operators"}, {"ops"}, {"nodes"}):
         return Meaning("figure", DELEGATED if _is_of_operators(said) else OPERATORS)
     if said == {"unproven"}:
@@ -223,12 +222,10 @@ def _of_numbers(field: Field, phrase: Phrase, said: set[str]) -> Meaning:
 
 
 def _figure(phrase: Phrase) -> Meaning:
-    dimension = phrase.unit and CONVERTED.get(phrase.unit.dimension, phrase.unit.dimension)
     role: Role = "period" if phrase.figure == "period" else "figure"
     role = "unclear" if phrase.further or not phrase.unit else role
-    return Meaning(
-        role, phrase.figure or dimension or "", phrase.unit, phrase.statistic, phrase.variant
-    )
+    name = phrase.figure or phrase.dimension
+    return Meaning(role, name, phrase.unit, phrase.statistic, phrase.variant)
 
 
 def as_stated(field: Field, text: str) -> Meaning:
@@ -253,9 +250,8 @@ def _stated(field: Field, said: str, own: Meaning) -> Meaning:
     plain = {role: Meaning(role) for role in get_args(OfTheRecord)}
     plain |= {"knob": knob(field), "corner": knob(field, "corner"), "metric": metric(field)}
     plain["rate"] = replace(metric(field), use="rate")
-    name = (
-        "rate" if name in ("latency", "inference") and not own.unit and seconds_of(field) else name
-    )
+    if name in ("latency", "inference") and not own.unit and seconds_of(field):
+        name = "rate"
     if name in plain:
         return plain[name]
     if name == "add":
@@ -274,7 +270,8 @@ def _stated(field: Field, said: str, own: Meaning) -> Meaning:
     elif name not in FIGURES:
         statistic = "".join(map(statistic_of, said.lower().split()))
         name = "_".join(word for word in said.split() if not statistic_of(word.lower()))
-        name = name if name.startswith("rails.") else name.lower()
+        is_rail = name.startswith("rails.")
+        name, own = (name, replace(own, variant=("", ""))) if is_rail else (name.lower(), own)
     if base_of(name) not in (*FIGURES, "period"):
         hint = choices_hint(name, [*FIGURES, "period", *KNOBS, *plain, "add", "variant", "fill"])
         raise InputError(f'--column "{field.header.text}": {said} is no meaning; {hint}')

@@ -39,12 +39,7 @@ def results_of(
     failures: dict[int, Notice] = {}
     parts = []
     for number, variant in enumerate(variants or [("", "")]):
-        figures = (
-            f
-            for f, m in meanings.items()
-            if m.role == "figure" and m.variant in (variant, ("", ""))
-        )
-        failed = failed_cells(figures) | stated
+        failed = failed_cells(amounts.figures(variant)) | stated
         ask(_doubts(amounts, set(failed)))
         columns, times, readings = _figures(amounts, variant, own, period)
         if is_checked:

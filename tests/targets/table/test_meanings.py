@@ -179,7 +179,7 @@ QUESTIONS = {
     "a header said twice": (f"Small\n{TWO}\nLarge\n{TWO.replace(',2', ',8')}", 0, [2, 1, 8, 1]),
     "notes that differ": ("m,notes,latency_ms\na,cache,2\na,no cache,9\n", 0, [2, 9]),
     "notes on repeats": ("m,notes,latency_ms\na,,2\na,again,3\n", 0, [3]),
-    "samples": ("m,sample,latency_ms\na,16000,2\na,48000,9\n", 0, [2, 9]),
+    "samples": ("m,sample,latency_ms\na,16000,2\na,48000,9\n", 1, [2, 9]),
     "sizes of the model": ("m,model size [kB],latency_ms\na,20,2\na,400,9\n", 0, [2, 9]),
     "sizes on repeats": ("m,flash [kB],latency_ms\na,20,2\na,21,3\n", 1, [3]),
     "log files": ("m,log file,latency_ms\na,1.txt,2\na,2.txt,3\n", 0, [3]),
@@ -215,6 +215,11 @@ QUESTIONS = {
         0,
         [1, 2, 3, 4],
     ),
+    "parts and their total": ("name,latency_ms\nconv,2\nfc,7\nTotal,9\n", 0, [9]),
+    "a step": ("step,latency_ms\n0,2\n1,4\n", 0, [4]),
+    "pandas' index": (",latency_ms\n0,2\n1,4\n", 0, [4]),
+    "frames of a run": ("m,time_s,frames\na,10,4000\na,10,2000\n", 0, [5]),
+    "one processor's time": ("m,NPU latency [ms]\na,2\n", 0, [2]),
     "a ditto for a clock": ("clock_mhz,m,latency_ms\n100,a,1\n,b,2\n", 0, [1, 2]),
     "further words": ("m,latency per window [ms]\na,3\n", 0, [3]),
     "further words beside a plain one": ("m,latency_ms,cold latency [ms]\na,2,3\n", 1, [3]),
@@ -273,6 +278,7 @@ def test_a_counter_is_never_chosen(read, header):
         ("DUT", "1", "2"),
         ("Chip ID", "7", "9"),
         ("serial", "SN01", "SN02"),
+        ("device", "unit 1", "unit 2"),
         ("Vbat [mV]", "3000", "3600"),
         ("supply", "1.8 V", "3.3 V"),
         ("Voltage (V)", "1.8", "3.3"),
@@ -363,6 +369,26 @@ def test_a_table_may_lie_sideways(read, text):
     assert (ms(table), list(table.results.values("ram"))) == ([4], [96 * 1024])
 
 
+def test_a_table_may_have_a_row_for_each_value(read):
+    rows = "a,latency,2,ms\na,energy,20,uJ\nb,latency,3000,us\nb,energy,9,uJ\na,latency,4,ms\n"
+    table = read(f"m,metric,value,unit\n{rows}")
+    assert (ms(table), list(table.results.values("energy"))) == (
+        [4, 3],
+        pytest.approx([2e-5, 9e-6]),
+    )
+
+
+@pytest.mark.parametrize("parts", [("cpu", "npu"), ("core", "io")])
+def test_the_powers_of_parts_are_first_offered_as_rails(answered, parts):
+    head = ",".join(f"{part} avg power [mW]" for part in parts)
+    table = answered(f"m,latency_ms,{head}\na,2,3,4\n")
+    assert table.results.values("average_power") == pytest.approx([7e-3])
+
+
+def test_a_best_case_is_never_offered_as_the_latency(read):
+    assert "latency" not in read("m,min latency [ms]\na,2\n", needed=["latency"]).results.columns
+
+
 def test_a_table_is_chosen_by_any_heading_above_it(read):
     parts = (
         f"## {name}\n\n### int8\n\n{markdown('m,latency_ms', f'a,{n}')}"
@@ -411,6 +437,22 @@ def test_the_flags_reach_the_reader_and_an_export_reads_back(dse, tmp_path):
     dse("export", "first", "--all", "-o", "all.csv")
     for done in (first, dse("run", "all.csv", *flags)):
         assert json.loads(done.stdout)["best"]["config"] == {"build": "b", "pa": 2}
+
+
+@pytest.mark.parametrize("deadline", ["2.2ms", "2.5ms"])
+def test_an_export_of_means_and_odd_settings_reads_back_to_the_same_verdict(
+    dse, tmp_path, deadline
+):
+    head = "board,window [ms],pooling,run,mean latency [ms],energy [uJ],accuracy"
+    (tmp_path / "t.csv").write_text(
+        f"{head}\nA,10,avg,1,2,20,88%\nB,20,max,1,3,9,90%\nB,20,x,1,oom,,\n"
+    )
+    flags = ["--latency", deadline, "--json"]
+    first = json.loads(dse("run", "t.csv", "--column", "board=knob", *flags).stdout)
+    dse("export", "runs/t", "--all", "-o", "all.csv")
+    again = json.loads(dse("run", "all.csv", *flags).stdout)
+    assert again["verdict"] == first["verdict"] == ("pass" if deadline == "2.5ms" else "too_close")
+    assert again["best"]["config"] == {"board": "A", "window_ms": 10, "pooling": "avg"}
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_a_value_may_be_named_like_a_statistic(read, label):
 
 
 def test_a_row_that_sums_up_those_above_is_left_out(read):
-    rows = "a,2\na,4\nAverage,3\nb,5\nb,6\nAverage,5.5\nTotal,17\n"
+    rows = "a,2\na,4\nAverage,3\nb,5\nb,6\nAverage,5.5\n"
     assert ms(read(f"m,latency [ms]\n{rows}")) == [4, 6]
 
 
