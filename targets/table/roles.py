@@ -143,7 +143,7 @@ def by_header(field: Field) -> Meaning:
         return replace(metric(field), stated=True)
     if rail := re.fullmatch(r"rails\.([\w-]+)\.(.+)", text, re.IGNORECASE):
         found = _figure(parse(own := header_of(0, rail[2]), own.unit or field.unit))
-        name = f"rails.{rail[1]}.{found.name}"
+        name = f"rails.{rail[1] if rail[0].startswith('rails') else rail[1].lower()}.{found.name}"
         is_known = base_of(name) != name
         return replace(found, name=name) if is_known else replace(found, role="unclear")
     if role := _of_the_record(field, said):

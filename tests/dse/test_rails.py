@@ -54,7 +54,7 @@ def test_a_rail_whose_column_is_blank_leaves_the_sum_unknown(tmp_path):
 
 def test_two_columns_of_power_are_asked_about_with_the_way_to_add_them(tmp_path):
     (tmp_path / "t.csv").write_text("mode,core average power [mW],io average power [mW]\na,5,1\n")
-    with pytest.raises(InputError, match="if each is a rail"):
+    with pytest.raises(InputError, match="rails that add up"):
         api.run(tmp_path / "t.csv", out=tmp_path / "run")
 
 
