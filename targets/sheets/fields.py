@@ -4,9 +4,10 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from power.cells import DecimalMark, Numeral, is_blank, number, numeral, read_cell
 from power.errors import InputError
 from power.headers import Header
-from power.quantities import Unit, find_unit
+from power.quantities import NUMBER, Unit, find_unit
 from power.text import printable
 from targets.knobs import BACKENDS, CLOCKS, LAYOUTS, Floats, Ints, Knob, Mask, Value, is_own
 from targets.sheets.questions import Answer, Question
@@ -29,6 +30,7 @@ _FAILED = re.compile(
     r"|mismatch|wrong|incorrect|broken|bad\b|ko\b|dnf\b|garbage|corrupt|unstable|unreliable)",
     re.IGNORECASE,
 )
+_PLAIN = re.compile(NUMBER)
 _MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
 _SETTINGS = (*BACKENDS, *LAYOUTS, "sram", "flash", "none", "sleep", "deep_sleep", "on", "off")
 _SAMPLE = 2000
@@ -52,14 +54,21 @@ class Field:
     """The user said that its blanks stand for the cell above, so further flags must too."""
 
     @cached_property
-    def distinct(self) -> list[str]:
-        return list(dict.fromkeys(self.cells))
+    def _coded(self) -> tuple[list[str], Ints]:
+        """One pass gives each row the first row with its text, and those are then numbered."""
+        firsts: dict[str, int] = {}
+        rows = np.fromiter(map(firsts.setdefault, self.cells, count()), np.int32, len(self.cells))
+        numbers = np.cumsum(rows == np.arange(len(rows)), dtype=np.int32) - 1
+        return list(firsts), numbers[rows]
 
-    @cached_property
+    @property
+    def distinct(self) -> list[str]:
+        return self._coded[0]
+
+    @property
     def codes(self) -> Ints:
         """Each row has an index into `distinct`."""
-        index = {cell: code for code, cell in enumerate(self.distinct)}
-        return np.fromiter(map(index.__getitem__, self.cells), np.int32, len(self.cells))
+        return self._coded[1]
 
     def each(self, read: Callable[[str], Any]) -> NDArray[Any]:
         """Apply a function to every row's cell, calling it once for each text."""
@@ -132,13 +141,10 @@ class Field:
     def _plain(self, mark: DecimalMark) -> list[float]:
         """Read the distinct cells that are nothing but a number, which is far quicker."""
         swap = str.maketrans(",.", ".,") if mark == "," else None
-        found = []
-        for cell in self.distinct:
-            try:
-                found.append(float(cell.translate(swap) if swap else cell))
-            except ValueError:
-                found.append(math.nan)
-        return found
+        texts = [cell.translate(swap) for cell in self.distinct] if swap else self.distinct
+        with suppress(ValueError):
+            return list(map(float, texts))
+        return [float(text) if _PLAIN.fullmatch(text) else math.nan for text in texts]
 
     def _number(self, cell: str, unit: Unit | None, mark: DecimalMark, scale: float) -> list[float]:
         parts = numeral(cell)

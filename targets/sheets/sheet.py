@@ -247,7 +247,8 @@ def _fields(names: Row, body: list[Row], lines: list[int]) -> list[Field]:
     _check_size({"columns": width, "cells": width * len(body)})
     names = names or [f"column {n + 1}" for n in range(width)]
     named = max(n for n, name in enumerate(["#", *names]) if name)
-    body = [row if len(row) == width else row + [""] * (width - len(row)) for row in body]
+    if min(map(len, body), default=width) < width:
+        body = [row + [""] * (width - len(row)) for row in body]
     fields = []
     for n, name in enumerate(names + [""] * (width - len(names))):
         cells = list(map(itemgetter(n), body))
