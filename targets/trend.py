@@ -43,3 +43,18 @@ def keeps_rising(values: Sequence[float], *, surely: bool = False, suspected: bo
     total = max(rise, float((np.mean(later) - values[0]) / (np.mean(np.abs(values)) or 1.0)))
     may_keep_pace = rises and late + late_error > max(_LATE_RISE, total / 6)
     return may_keep_pace or late > max(_LATE_RISE if suspected else _RISE, errors * late_error)
+
+
+def may_rise_by(values: Sequence[float], headroom: float, steps: int) -> bool:
+    """Tell whether readings leave it open that they rise by `headroom` in so many more steps.
+
+    A long series is judged by its later half too, so that warming which has ended is left behind.
+    """
+
+    def could(part: Sequence[float]) -> bool:
+        rise, error = _fit(part)
+        pace = (rise + _SUSPECT * error) * float(np.mean(np.abs(part))) / (len(part) - 1)
+        return pace * steps > headroom
+
+    later = values[len(values) // 2 :] if len(values) >= 2 * _FEWEST_TO_LEVEL else values
+    return len(values) > 2 and could(values) and could(later)

@@ -120,7 +120,13 @@ def _table(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> No
     for name in frame.select_dtypes(exclude=["number", "bool"]).columns:
         if any(_as_text(cell) is not cell for cell in frame[name].unique()):
             frame[name] = frame[name].map(_as_text)
-    headers = [str(_as_text(name)) for name in frame.columns]
+    units = {  # Without its unit, a percentage would read back as a bare number.
+        f"{name}{end}": f"{name}{end} [{unit}]"
+        for name, unit in run.plan.units_with(run.records).items()
+        for end in ("", "_low", "_high")
+        if unit
+    }
+    headers = [str(_as_text(units.get(name, name))) for name in frame.columns]
     separator = "\t" if _format_of(path) == ".tsv" else ","
     text = frame.to_csv(sep=separator, header=headers, index=False, lineterminator="\n")
     outputs.add_with_receipt(path, text.encode(errors="replace"))
@@ -129,7 +135,8 @@ def _table(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> No
 def _json(outputs: Outputs, run: Run, path: Path, options: ExportOptions) -> None:
     """Write what `dse best --json` prints. With --all, `points` has every trial, a line each."""
     head = json_text(answer(run))
-    outputs.add(path, _with_points(head, run) if options.everything else f"{head}\n".encode())
+    parts = _with_points(head, run) if options.everything else [f"{head}\n".encode()]
+    outputs.add_with_receipt(path, b"".join(parts))
 
 
 def _with_points(head: str, run: Run) -> Iterator[bytes]:

@@ -6,10 +6,12 @@ import numpy as np
 
 from dse.insights.usable import OVERRUNS, usability
 from dse.report.points import ALWAYS
+from dse.results.evidence import bears
+from dse.results.history import History
 from dse.results.run import Run
 from power.provenance import PROVENANCES
 from targets.figures import UNPROVEN, key_of, unit_of
-from targets.knobs import CLOCKS, Floats, Ints
+from targets.knobs import CLOCKS, Floats, Ints, Mask
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +62,8 @@ def _figures(run: Run, rows: Ints) -> Columns:
     """Give the values, the period, and then the ends of those intervals that have a width."""
 
     def shown(name: str, values: Floats) -> Floats:
-        return np.asarray(np.round(values[rows] / unit_of(name)[2], 10))
+        known = np.where(_unfounded(run, rows, name), np.nan, values[rows])
+        return np.asarray(np.round(known / unit_of(name)[2], 10))
 
     results, workload = run.results, run.plan.workload
     names = [n for n in (*ALWAYS, *results.reported) if n not in ("period_use", UNPROVEN)]
@@ -73,6 +76,17 @@ def _figures(run: Run, rows: Ints) -> Columns:
             found[f"{key_of(name)}_low"] = shown(name, column.low)
             found[f"{key_of(name)}_high"] = shown(name, column.high)
     return found
+
+
+def _unfounded(run: Run, rows: Ints, figure: str) -> Mask:
+    """Mark the rows that could not pass a limit on this figure, though nothing judges it now."""
+    if figure in run.judged:  # The row's status tells of it.
+        return np.zeros(len(rows), dtype=bool)
+    if run.audits:
+        return np.array([not run.audits[row].vouches_for(figure) for row in rows], dtype=bool)
+    said = (notice for record in History(run.records).builds for notice in record.result.notices)
+    codes = {notice.code for notice in said if notice.effect == "blocker"}
+    return np.full(len(rows), any(bears(code, [figure]) and not bears(code, []) for code in codes))
 
 
 def _outcomes(run: Run, rows: Ints) -> tuple[Any, Columns]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from dse.results.history import History
+from dse.results.history import History, readings
 from dse.results.plan import Plan, Record
 from power.notice import Notice
 from power.text import counted
@@ -43,8 +43,10 @@ NEEDS: dict[Subject, Need] = {
     "board": Need("board", "other_board"),
     "corners": Need("corners", "corner_missing"),
 }
-_MOST_REPEATS, _MOST_WATCHES = 20, 3
+MOST_REPEATS, _MOST_WATCHES = 20, 3
 """A trend that outlasts so many sign-offs in one round, or so many long runs, is lasting."""
+_CHANGE, _HIDDEN = 0.05, 0.02
+"""So much worse a reading is a change; and in a long run's mean, work that the mean hides."""
 _BEARS_ON: dict[str, Collection[str]] = {
     "period": ("average_power",),
     **dict.fromkeys(("meter", "frames", "over_range", "over_rating", "uncalibrated"), POWERS),
@@ -69,8 +71,6 @@ class Audit:
     """The figures that the budget judges: 1 where less is better, and -1 where more is."""
     rounds: Mapping[str, str]
     """Each bench's latest round. The firmware may have changed since an earlier one."""
-    excused: frozenset[int] = frozenset()
-    """The ids of the records that failed because the whole bench did."""
     drifting: tuple[str, ...] = ()
     """The figures that got worse in the reference, which puts every row under suspicion."""
 
@@ -79,13 +79,18 @@ class Audit:
         return list(map(self.history.at, self.plan.each_corner))
 
     @property
+    def _basis(self) -> list[Record]:
+        """The evaluations on which its figures rest, at all corners."""
+        return History([record for own in self.by_corner for record in own.basis]).evaluations
+
+    @property
     def is_simulated(self) -> bool:
-        figures = (record.result.figures for record in self.history.records)
+        figures = (record.result.figures for record in self._basis)
         return any(f[n].provenance == "simulated" for f in figures for n in self.judged if n in f)
 
     @cached_property
     def bad_news(self) -> list[Notice]:
-        incidents = self.history.incidents(self.excused)
+        incidents = self.history.incidents()
         found = (notice.after(f"Once, {at(record.corner)}") for record, notice in incidents)
         return [notice for notice in dict.fromkeys(found) if bears(notice.code, self.judged)]
 
@@ -99,7 +104,11 @@ class Audit:
     def evidence(self) -> list[Evidence]:
         """List what was checked, what is missing, and what this kind of bench cannot check."""
         clean = Evidence("record", "checked", "no trial of it had a crash or a wrong output")
-        found = [*self._sign_off(), *([] if self.bad_news else [clean]), *self._of_trials()]
+        found = [
+            *self._sign_off(),
+            *([] if self.bad_news else [clean]),
+            *self._of_trials(self.judged),
+        ]
         ours = {record.bench for record in self.history.records if record.board == self.plan.board}
 
         def counts(record: Record) -> bool:
@@ -111,10 +120,25 @@ class Audit:
             found.append(Evidence("board", "missing", text))
         return found
 
+    def vouches_for(self, figure: str) -> bool:
+        """Tell whether no evidence is missing that only a verdict on this figure would need."""
+        lacking = [one.subject for one in self._of_trials((figure,)) if one.state == "missing"]
+        notices = [notice for record in self._basis for notice in record.result.notices]
+        notices += (notice for _, notice in self.history.incidents())
+        codes = [notice.code for notice in notices if notice.effect == "blocker"]
+        found = (*([] if self.is_simulated else lacking), *codes)
+        return not any(base_of(figure) in _BEARS_ON.get(one, ()) for one in found)
+
     def trend(self, own: History) -> Evidence:
         """Tell whether the judged figures have stopped getting worse at one corner."""
         if within := drift_in_long_run(own):
             return Evidence("steady", "missing", within.text)
+        if self._hides_late_work(own):
+            text = (
+                f"{at(own.records[0].corner)}its long run was slower on average than its short "
+                "ones, and a mean hides by how much; print each frame's time, or the worst"
+            )
+            return Evidence("steady", "missing", text)
         for name, sense in self.judged.items():
             values = own.readings(name)
             signed = [sense * value for value in values]
@@ -128,6 +152,15 @@ class Audit:
                 return Evidence("steady", "missing", text)
         return Evidence("steady", "checked", "no figure is still getting worse")
 
+    def _hides_late_work(self, own: History) -> bool:
+        short = [record for record in own.sign_offs if not record.result.state("watch")]
+        return "latency" in self.judged and any(
+            record.result.state("watch") == "checked"
+            and record.result.state("worst_frame") != "checked"
+            and self._is_worse("latency", record, short, _HIDDEN)
+            for record in own.long_runs
+        )
+
     @property
     def still_warming(self) -> list[History]:
         """The corners at which it is getting worse, and further sign-offs may show it level off."""
@@ -135,12 +168,40 @@ class Audit:
             own
             for own in self.by_corner
             if own.sign_offs and self.trend(own).state == "missing"
-            if len(own.latest_repeats) < _MOST_REPEATS
+            if len(own.latest_repeats) < MOST_REPEATS
             if sum(r.result.state("watch") == "checked" for r in own.sign_offs) < _MOST_WATCHES
         ]
 
     def _current(self, own: History) -> list[Record]:
-        return [record for record in own.sign_offs if record.round == self.rounds[record.bench]]
+        latest = (record for record in own.sign_offs if record.round == self.rounds[record.bench])
+        return [record for record in latest if not self.is_outdated(record)]
+
+    def is_outdated(self, record: Record) -> bool:
+        """Tell whether a sign-off came before a sign that the firmware may have changed."""
+        return id(record) in self._outdated
+
+    @cached_property
+    def _outdated(self) -> set[int]:
+        """Find the ids of the outdated sign-offs. Only corners that need an operator leave any.
+
+        They precede the end of any bench's earlier round, or a long run that reads worse than the
+        one before it did.
+        """
+        records = self.history.repeats if self.plan.by_hand else []
+        ends = (n + 1 for n, r in enumerate(records) if r.round != self.rounds[r.bench])
+        start, watched = max(ends, default=0), list[Record]()
+        for n, new in enumerate(records[start:], start):
+            if new.result.state("watch"):
+                old = [r for r in watched if (r.bench, r.corner) == (new.bench, new.corner)]
+                if any(self._is_worse(name, new, old, _CHANGE) for name in self.judged):
+                    start, watched = n, []
+                watched.append(new)
+        return set(map(id, records[:start]))
+
+    def _is_worse(self, name: str, record: Record, others: list[Record], share: float) -> bool:
+        """Tell whether a record reads worse than all of the others, by more than a share."""
+        own, *rest = readings([record, *others], name) or [0.0]
+        return bool(rest) and all(self.judged[name] * (own - x) > share * abs(x) for x in rest)
 
     def _sign_off(self) -> list[Evidence]:
         plan, unsigned = self.plan, self.unsigned
@@ -158,15 +219,15 @@ class Audit:
             found.append(Evidence("corners", "checked", text))
         return found
 
-    def _of_trials(self) -> list[Evidence]:
+    def _of_trials(self, judged: Collection[str]) -> list[Evidence]:
         """Take the weakest evidence among the records on which its figures rest."""
-        basis = History([record for own in self.by_corner for record in own.basis]).evaluations
-        stated = [{e.subject: e for e in r.result.evidence} for r in basis if not r.result.failure]
+        results = (record.result for record in self._basis)
+        stated = [{e.subject: e for e in one.evidence} for one in results if not one.failure]
         is_unread = any(notice.code == "unread_lines" for notice in self.bad_news)
         found = []
         for subject, need in NEEDS.items():
             unsaid = Evidence(subject, "missing", f"a trial showed nothing of the {need.label}")
-            needed = need.always_stated and bears(subject, self.judged)
+            needed = need.always_stated and bears(subject, judged)
             each = [one.get(subject, unsaid) for one in stated if subject in one or needed]
             if each and subject not in ("watch", *(["lines"] if is_unread else [])):
                 found.append(weakest(each))
@@ -175,7 +236,7 @@ class Audit:
 
 def drift_in_long_run(own: History) -> Notice | None:
     """Return the notice that the last long run at one corner ended while still getting worse."""
-    last = [record for record in own.sign_offs if record.result.state("watch")][-1:]
+    last = own.long_runs[-1:]
     return next((n for record in last for n in record.result.notices if n.code == "drift"), None)
 
 

@@ -15,7 +15,8 @@ BAD_NEWS = (
     "over_range",
 )  # fmt: skip
 """A notice with one of these codes counts against its configuration for good."""
-_FEWEST_ALIKE = 3
+NOT_ITS_OWN = ("bench_fault", "build_failed")
+"""A failure with one of these codes says nothing of how a configuration behaves on the board."""
 
 
 def identity(config: Config) -> Hashable:
@@ -72,21 +73,26 @@ class History:
         return [record for record in self.latest_repeats if not record.result.failure]
 
     @property
+    def long_runs(self) -> list[Record]:
+        """Those of the sign-offs in which it was watched for as long as its target allows."""
+        return [record for record in self.sign_offs if record.result.state("watch")]
+
+    @property
     def basis(self) -> list[Record]:
         """The records on which its figures rest: its sign-offs, or else its trial or build."""
         current = [record for record in self._since_last_trial if record.role != "incident"]
         tried = [record for record in current if record.role in ("search", "build")]
         return self.sign_offs or (tried or current)[-1:]
 
-    def incidents(self, excused: frozenset[int] = frozenset()) -> list[tuple[Record, Notice]]:
-        """List its bad news. `excused` has the ids of records that failed with the whole bench."""
+    def incidents(self) -> list[tuple[Record, Notice]]:
+        """List its bad news, each piece with the record that holds it."""
         found, worked = [], False
-        for record in (r for r in self.records if r.role != "seed" and id(r) not in excused):
+        for record in (r for r in self.records if r.role != "seed"):
             failure = record.result.failure
             said = filter(None, (*record.result.notices, failure))
             found += [(record, notice) for notice in said if notice.code in BAD_NEWS]
             # What has worked and then fails is unreliable, whatever the reason.
-            if worked and failure and failure.code not in ("bench_fault", *BAD_NEWS):
+            if worked and failure and failure.code not in (*NOT_ITS_OWN, *BAD_NEWS):
                 found.append((record, Notice("unreliable", failure.text)))
             worked = worked or failure is None
         return found
@@ -94,11 +100,7 @@ class History:
     def readings(self, figure: str) -> list[float]:
         """List a figure as it was read in the round of the last evaluation, on that bench."""
         latest = [(record.bench, record.round) for record in self.evaluations[-1:]]
-        own = [r.result.figures for r in self.evaluations if (r.bench, r.round) in latest]
-        # The worst frame is one hiccup away from any value, so the mean shows a trend better.
-        is_mean = figure == "latency" and any("inference" in figures for figures in own)
-        name = "inference" if is_mean else figure
-        return [figures[name].value for figures in own if name in figures]
+        return readings([r for r in self.evaluations if (r.bench, r.round) in latest], figure)
 
     def result(self) -> Result:
         """Pool the records of one corner.
@@ -132,6 +134,14 @@ class History:
         return self.records[max(trials, default=0) :]
 
 
+def readings(records: Sequence[Record], figure: str) -> list[float]:
+    """List a figure's values. Latency gives its mean, since one hiccup moves the worst frame."""
+    own = [record.result.figures for record in records]
+    is_mean = figure == "latency" and any("inference" in figures for figures in own)
+    name = "inference" if is_mean else figure
+    return [figures[name].value for figures in own if name in figures]
+
+
 def histories(records: Sequence[Record]) -> list[History]:
     """Group the records, in the order in which their configurations were first tried."""
     grouped: dict[Hashable, list[Record]] = {}
@@ -151,20 +161,6 @@ def reference_of(records: Sequence[Record]) -> History:
     last = History(records).references[-1:]
     same = (r for r in records for one in last if (r.config, r.corner) == (one.config, one.corner))
     return History(list(same))
-
-
-def failures_of_the_bench(records: Sequence[Record]) -> frozenset[int]:
-    """Find the failures from before a bench was mended, by their ids.
-
-    If several configurations failed and none worked, until one of those very ones did, then the
-    fault was not theirs.
-    """
-    own = [record for record in records if record.role != "seed"]
-    first = next((n for n, record in enumerate(own) if not record.result.failure), None)
-    failed = {identity(record.config) for record in History(own[:first]).trials}
-    if first is None or identity(own[first].config) not in failed or len(failed) < _FEWEST_ALIKE:
-        return frozenset()
-    return frozenset(map(id, own[:first]))
 
 
 def _is_scatter(name: str, rough: Result, signed: Figure) -> bool:

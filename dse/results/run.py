@@ -12,7 +12,7 @@ from dse.judging.verdict import Verdict, judge, require_figures
 from dse.results.blockers import Blockers, Found, find_blockers, of_measurements
 from dse.results.corners import badness, lacking, worst
 from dse.results.evidence import Audit
-from dse.results.history import History, failures_of_the_bench, histories, reference_of, tried
+from dse.results.history import History, histories, reference_of, tried
 from dse.results.period import at_period, with_period_use
 from dse.results.plan import Plan, Record
 from dse.space import Space
@@ -116,7 +116,6 @@ class Run:
             return []
         judged = {name: self.budget.sense(name) or 1 for name in self.judged}
         rounds = {record.bench: record.round for record in History(self.records).evaluations}
-        excused = failures_of_the_bench(self.records)
         reference = reference_of(self.records)
         drifting = tuple(
             name
@@ -124,7 +123,7 @@ class Run:
             if keeps_rising([sense * value for value in reference.readings(name)])
         )
         each = histories(self.records)
-        return [Audit(self.plan, own, judged, rounds, excused, drifting) for own in each]
+        return [Audit(self.plan, own, judged, rounds, drifting) for own in each]
 
     @property
     def audit(self) -> Audit | None:
@@ -136,7 +135,7 @@ class Run:
     def blockers(self) -> Blockers:
         measured = []
         for row, one in enumerate(self.audits):
-            shared = one.excused, one.drifting, tuple(one.judged), tuple(one.rounds.values())
+            shared = one.drifting, tuple(one.judged), tuple(one.rounds.values())
             key = row, len(one.history.records), shared
             if key not in self.found:
                 self.found[key] = of_measurements(one)

@@ -28,7 +28,7 @@ def binding_corner(run: Run) -> Config | None:
         return run.plan.first_corner
     failed = [np.count_nonzero(~layer.ok & run.layers[0].ok) for layer in run.layers]
     for audit in run.audits:
-        troubled = {corners.index(r.corner) for r, _ in audit.history.incidents(audit.excused)}
+        troubled = {corners.index(r.corner) for r, _ in audit.history.incidents()}
         for index in troubled if 0 not in troubled else ():
             failed[index] += 1
     if any(failed) and verdict.outcome != "pass":

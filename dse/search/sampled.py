@@ -35,6 +35,11 @@ _HOW_MEASURED = (
     *_OF_METER, "target.frames", "target.precision", "target.longest_run", "target.ignore",
     "target.output", "target.faults", "target.jitter", "corners",
 )  # fmt: skip
+_HOW_READ = (
+    "target.warmup", "target.results", "target.json", "target.preset", "target.etdump",
+    "target.stages", "target.simulated", "added power", "always on",
+)  # fmt: skip
+"""A change of these may correct a figure or a line that was misread, but undoes no fault."""
 _OF_OUTPUT = ("wrong_output", "output_unsteady")
 
 
@@ -83,7 +88,7 @@ def run_sampled(
         held = stack.enter_context(ExitStack())
         worker = Worker(plan, folder, database, target, held, corners, on_record, database.bench)
         worker.recover()
-        if earlier and changed and all(name.startswith(_HOW_MEASURED) for name in changed):
+        if earlier and changed and all(n.startswith(_HOW_MEASURED + _HOW_READ) for n in changed):
             as_then = replace(plan, corners=earlier.corners)
             before = Run.of_records(folder, as_then, worker.recovered(earlier.series))
             _carry_bad_news(before, changed, worker)
@@ -122,6 +127,8 @@ def _carry_bad_news(before: Run, changed: list[str], worker: Worker) -> None:
     names = ["latency", "ram", *(peaks if same_meter else [])]
     judged_afresh = [] if same_meter else ["over_range"]
     judged_afresh += _OF_OUTPUT if any(n.startswith("target.output") for n in changed) else ()
+    if any(name.startswith(_HOW_READ) for name in changed):
+        names, judged_afresh = [], [*judged_afresh, "unread_lines", "unreliable"]
     for audit in before.audits:
         for then, own in zip(before.plan.each_corner, audit.by_corner, strict=True):
             worst, records = {}, own.records
@@ -130,7 +137,7 @@ def _carry_bad_news(before: Run, changed: list[str], worker: Worker) -> None:
                     worst[name] = max(seen, key=lambda figure: figure.value)
             incidents = tuple(
                 notice
-                for record, notice in audit.history.incidents(audit.excused)
+                for record, notice in audit.history.incidents()
                 if record.corner == then
                 and notice.code not in judged_afresh
                 and not (notice.line and worker.target.ignores(notice.line))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from dse.results.history import History, identity
+from dse.results.history import NOT_ITS_OWN, History, identity
 from dse.results.plan import Record, Task
 from dse.results.run import Run
 from dse.sampler.memory import Memory
@@ -14,7 +14,7 @@ from dse.search.binding import binding_corner
 from dse.search.choice import Chooser
 from dse.search.endings import ALL_TRIED
 from dse.search.options import SearchOptions
-from dse.search.sign_off import builds_due, finalists, repeat, sign_offs_due
+from dse.search.sign_off import builds_due, sign_offs_due
 from dse.search.worker import WAIT_S, Worker
 from dse.store.database import State
 from power.errors import BenchError, InputError
@@ -88,16 +88,22 @@ class Search:
         return [t for t in tasks if t.key not in done and self._worker.can_reach(t.corner)]
 
     def _to_retry(self, run: Run) -> list[Task]:
-        """Pick the failed trials on request, or if all failed, which points to a mended fault."""
-        if not (self._options.retry_failed or (self._measures and not _any_worked(run))):
-            return []
+        """Pick the failed trials on request, or if all failed, which points to a mended fault.
+
+        One whose sign-off was lost to the bench or to a build is always tried again.
+        """
+        wants_all = self._options.retry_failed or (self._measures and not _any_worked(run))
         failed = (
-            (run.history_of(layer.batch.config(row)), corner)
+            (run.history_of(layer.batch.config(row)), corner, layer.result(row).failure)
             for corner, layer in zip(self._plan.each_corner, run.layers, strict=True)
             for row in np.flatnonzero(~layer.ok)
         )
-        label = f"after {len(run.records)}"
-        return [Task(own.config, "search", label, c) for own, c in failed if own.evaluations]
+        return [
+            Task(own.config, "search", f"after {len(run.records)}", corner)
+            for own, corner, failure in failed
+            if own.evaluations and failure
+            if wants_all or (own.at(corner).latest_repeats and failure.code in NOT_ITS_OWN)
+        ]
 
     def _give_up_if_hopeless(self) -> None:
         """Stop on a bench on which many trials have failed, and none has ever worked."""
@@ -164,16 +170,9 @@ class Search:
         return (identity(trial.config), where) if is_inside else None
 
     def _sign_offs(self, run: Run, state: State) -> list[Task]:
-        """List the sign-offs that are due. Each command measures its leader at least once."""
         worker, binding = self._worker, binding_corner(run)
-        reachable = [corner for corner in self._plan.each_corner if worker.can_reach(corner)]
-        is_further = binding in reachable and binding != self._plan.first_corner
-        tasks = self._due(sign_offs_due(run, worker.bench, binding if is_further else None), state)
-        for row in finalists(run)[:1] if reachable and not tasks else ():
-            config = run.results.batch.config(row)
-            if all(record.config != config for record in History(worker.made).repeats):
-                return [repeat(run, row, worker.bench, reachable[0])]
-        return tasks
+        is_further = binding and worker.can_reach(binding) and binding != self._plan.first_corner
+        return sign_offs_due(run, worker.bench, binding if is_further else None, worker.done)
 
     def _close_calls(self, run: Run, state: State) -> list[Task]:
         """Return a repeat of a rival that the readings cannot yet tell from the leader."""

@@ -6,13 +6,14 @@ from itertools import zip_longest
 import numpy as np
 
 from dse.judging.verdict import FAIL, PASS, judge, require_figures
-from dse.results.evidence import drift_in_long_run
+from dse.results.evidence import MOST_REPEATS, drift_in_long_run
 from dse.results.history import History, histories
 from dse.results.plan import Task
 from dse.results.run import Run
 from targets.figures import NEEDS_BUILD
 from targets.knobs import Config
 from targets.result import Column, Results
+from targets.trend import may_rise_by
 
 _FINALISTS = 3
 _CLOSE = 0.02
@@ -61,11 +62,11 @@ def _is_of_round(history: History, round_: str) -> bool:
     return any(record.round == round_ for record in history.builds)
 
 
-def sign_offs_due(run: Run, bench: str, binding: Config | None) -> list[Task]:
+def sign_offs_due(run: Run, bench: str, binding: Config | None, done: list[Task]) -> list[Task]:
     """List the sign-offs that the leader lacks on this bench, with those of its rivals.
 
     A visit to every corner is slow, so a leader that has not been at the `binding` corner is first
-    measured there once, which may rule it out.
+    measured there once, which may rule it out. `done` has what this command has evaluated.
     """
     plan, rows = run.plan, finalists(run)
     if not rows:
@@ -75,7 +76,7 @@ def sign_offs_due(run: Run, bench: str, binding: Config | None) -> list[Task]:
         if there[rows[0]] and not run.audits[rows[0]].history.at(binding).basis:
             return [repeat(run, rows[0], bench, binding)]
         rows = [rows[0], *(row for row in rows[1:] if not there[row])]
-    own = [task for c in plan.each_corner for task in _of_leader(run, rows[0], bench, c)]
+    own = [task for c in plan.each_corner for task in _of_leader(run, rows[0], bench, c, done)]
     if not own:
         return _for_trend(run, rows[0], bench)
     # Benches share the rivals, and all take turns, so that a drift of the bench favours none.
@@ -90,19 +91,23 @@ def repeat(run: Run, row: int, bench: str, corner: Config, later: int = 0) -> Ta
     return Task(history.config, "sign_off", f"{done + later} by {bench}", corner)
 
 
-def _of_leader(run: Run, row: int, bench: str, corner: Config) -> list[Task]:
-    """List what the leader lacks at one corner. The long run comes first, and warms the board."""
-    plan = run.plan
+def _of_leader(run: Run, row: int, bench: str, corner: Config, now: list[Task]) -> list[Task]:
+    """List what the leader lacks at one corner. The long run comes first, and warms the board.
+
+    Each command makes its own long run, since the firmware may have changed since the last.
+    """
+    plan, audit = run.plan, run.audits[row]
     done = [
         record
-        for record in run.audits[row].history.at(corner).latest_repeats
+        for record in audit.history.at(corner).latest_repeats
+        if not audit.is_outdated(record)
         if (record.bench, record.board, record.round) == (bench, plan.board, plan.round)
         # Another bench may stand in at a corner that needs an operator.
         or (plan.by_hand and record.bench != bench)
     ]
-    to_watch = (
-        not any(record.result.state("watch") for record in done) and len(done) <= plan.repeats
-    )
+    was_tried = any(t.watch and (t.config, t.corner) == (audit.history.config, corner) for t in now)
+    lacks_one = not any(record.result.state("watch") for record in done)
+    to_watch = not was_tried or (lacks_one and len(done) <= plan.repeats)
     count = max(plan.repeats - len(done), to_watch)
     tasks = [repeat(run, row, bench, corner, later) for later in range(count)]
     return [replace(task, watch=to_watch and not n) for n, task in enumerate(tasks)]
@@ -118,12 +123,27 @@ def _of_rival(run: Run, row: int) -> list[Task]:
 
 
 def _for_trend(run: Run, row: int, bench: str) -> list[Task]:
-    """Measure a leader again wherever it is still getting worse, until it levels off or misses."""
-    warming = run.audits[row].still_warming if run.verdict.standing[row] == PASS else []
+    """Measure a leader again wherever it may be getting worse, until it levels off or misses."""
+    audit = run.audits[row]
     return [
         replace(repeat(run, row, bench, own.records[0].corner), watch=bool(drift_in_long_run(own)))
-        for own in warming
+        for own in (audit.by_corner if run.verdict.standing[row] == PASS else [])
+        if own in audit.still_warming or _may_drift_over(run, row, own)
     ]
+
+
+def _may_drift_over(run: Run, row: int, own: History) -> bool:
+    """Tell whether the scatter of its readings could hide a trend that soon crosses a limit."""
+    figures = run.result(row).figures
+    return 0 < len(own.latest_repeats) < MOST_REPEATS and any(
+        may_rise_by(
+            [-value if limit.floor else value for value in own.readings(limit.figure)],
+            abs(limit.value - figures[limit.figure].value),
+            MOST_REPEATS,
+        )
+        for limit in run.budget.limits
+        if limit.figure in figures
+    )
 
 
 def _taking_unbuilt_as_accurate(run: Run) -> Results:

@@ -39,6 +39,8 @@ class Worker:
     bench: str
     made: list[Record] = field(default_factory=list, init=False)
     """The evaluations that this worker has made."""
+    done: list[Task] = field(default_factory=list, init=False)
+    """The tasks of those evaluations."""
     _is_open: bool = field(default=False, init=False)
 
     def run(self, records: list[Record] | None = None) -> Run:
@@ -73,7 +75,7 @@ class Worker:
                 return
 
     def recover(self) -> None:
-        """Store the bad news that this bench's last evaluation left on disk when it was cut off."""
+        """Store the bad news that the last evaluation of a bench left here when it was cut off."""
         for trial_id, record in self._left_on_disk(self.plan.series):
             self.store_incident(record.config, record.result, f"{trial_id}/cut off", record.corner)
 
@@ -82,9 +84,11 @@ class Worker:
         return [*self.database.records_of(series), *(r for _, r in self._left_on_disk(series))]
 
     def _left_on_disk(self, series: str) -> Iterator[tuple[int, Record]]:
-        for trial_id, task in self.database.cut_off(series):
-            result = self.target.recover(task.config, self.folder / _folder_of(series, trial_id))
-            yield trial_id, Record(task.config, result, "incident", corner=task.corner)
+        for trial_id, task, bench in self.database.cut_off(series):
+            logs = self.folder / _folder_of(series, trial_id)
+            if bench == self.bench or logs.is_dir():
+                result = self.target.recover(task.config, logs)
+                yield trial_id, Record(task.config, result, "incident", corner=task.corner)
 
     def store_incident(self, config: Config, result: Result, label: str, corner: Config) -> None:
         """Store bad news that belongs to no trial of its own."""
@@ -147,6 +151,7 @@ class Worker:
             store_incidents()
             self.database.finish(trial_id, record)
             self.made.append(record)
+            self.done.append(task)
             records = self.database.state().records
             self.on_record(self.run(records), records)
 

@@ -196,10 +196,15 @@ class Database:
         """Read another series of the same storage."""
         return _Entries(self._storage, series, self._address).all_records()
 
-    def cut_off(self, series: str) -> list[tuple[int, Task]]:
-        """List the evaluations of a series that this bench last began and did not end."""
-        entries = _Entries(self._storage, series, self._address).cut_off()
-        return [(entry.trial_id, entry.task) for entry in entries if entry.bench == self.bench]
+    def cut_off(self, series: str) -> Iterator[tuple[int, Task, str]]:
+        """List the evaluations that a bench last began and will not end, each with that bench."""
+        entries = _Entries(self._storage, series, self._address)
+        for entry in entries.cut_off():
+            if entry.bench != self.bench:
+                if not self._locks.take(entries.prefix + entry.bench):
+                    continue  # It is still at work.
+                self._locks.release(entries.prefix + entry.bench)
+            yield entry.trial_id, entry.task, entry.bench
 
     def state(self) -> State:
         entries = self._series.refresh()

@@ -26,14 +26,6 @@ _SIGNATURES = (
     # A trace is a zip file whose last member is its index.
     rb"PK\x03\x04(?s:.*)trace\.json(?s:PK\x05\x06.{18})\Z",
     rb"\x89PNG(?s:.{,80})tEXtSoftware\0mcu-dse",
-    # Earlier plots of a run were 7.2 inches wide, and had 200 dots an inch or else no date.
-    rb"\x89PNG(?s:.{,12}IHDR\0\0\x05\xa0.{,24}Software\0Matplotlib.{,80}pHYs\0\0\x1e\xc2)",
-    rb'<\?xml (?s:.{,300}) width="518\.4pt"(?s:.{,500}?)StillImage"/>\s*<dc:format>',
-    rb"%PDF(?s:.*?)/MediaBox \[ 0 0 518\.4 (?s:.*)\(Matplotlib pdf backend [^)]*\) >>",
-    # Those of a capture were 10 inches wide and 3.4 or 6.2 high, with 130 dots an inch.
-    rb"\x89PNG(?s:.{,12}IHDR\0\0\x05\x14\0\0(?:\x01\xba|\x03\x26).{,24}Software\0Matplotlib)",
-    rb'<\?xml (?s:.{,300}) width="720pt" height="(?:244\.8|446\.4)pt"(?s:.{,900})Matplotlib',
-    rb"%PDF(?s:.*?)/MediaBox \[ 0 0 720 (?:244\.8|446\.4) \](?s:.*)Matplotlib pdf backend",
 )
 _TABLE = re.compile(rb"trial([,\t])status\1provenance\1.*\1reason\n")
 

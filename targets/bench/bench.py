@@ -36,6 +36,8 @@ from targets.unmeasured import longest_wake, wake_allowed
 
 T = TypeVar("T")
 WATCH_S = 10.0
+_DEFERRED_LOG_S = 1.5
+"""A log thread may print this long after the reply: Zephyr's wakes once a second by default."""
 _CRASH, _CONTROL = "crash: ", "checking the bench with "
 """Remarks in a transcript begin so."""
 _EMULATED = re.compile(r"qemu|renode|\bfvp|simulat|emulat", re.IGNORECASE)
@@ -215,6 +217,8 @@ class Bench(Measuring):
             measurer = Measurer(board, self.meter, workload, self.attempts.reports)
             if depth == "watch" and self._watch_seconds:
                 taken = measurer.watch(config, self._watch_seconds)
+                if self._rig.link.is_open:
+                    self._rig.link.discard(min(_DEFERRED_LOG_S, self._watch_seconds))
             else:
                 taken = measurer.measure(config, depth != "trial")
             return taken, _twice(lambda: board.read_back(config))

@@ -11,25 +11,35 @@ from power.text import clipped
 from targets.trial.pattern import DAMAGE, MAX_LINE, NUMBER, Pattern
 from targets.trial.report import Report
 
-_NONE_BEFORE = r"(?<!\b0 )(?<!\bno )(?<!\bwithout )"
-_NOTHING = r"(?:0|none|no|false|null)\b(?!\.\d)"
+_NOTHING = r"(?:0(?:\.0+)?|none|no|false|null)\b(?!\.\d)"
+_DENIAL = re.compile(
+    # A zero that numbers a core or a frame is no count.
+    r"(?:\b(?:no|without) (?:[a-z]+ )?|(?<![\w./])0(?:/\d+)? )$",
+    re.IGNORECASE,
+)
+_INDEX = re.compile(r"\b(?:core|cpu|hart|frame|task|thread|node|run)\W{0,2}0 $", re.IGNORECASE)
 _NONE_AFTER = (
-    # A count of nothing, which may have further words in its label if that is a plural.
-    rf"(?!\w*(?:[ _]count)?\W{{0,4}}{_NOTHING}|"
+    # A count of nothing, which may have further words in its label. A time of zero is none.
+    rf"(?!\w*(?:[ _](?:count|rate))?(?: \(\w+\))?\W{{0,4}}{_NOTHING}(?! ?(?:[nuµm]?s|bytes)\b)|"
     rf"(?:e?s|[ _](?:errors|events|frames|count))\b[a-z ]{{0,30}}[:=]\s*{_NOTHING}|"
     # A setting, and no event.
     r"[\w ]{0,30}[:=]\s*(?:on|off|enabled|disabled)\s*(?:$|[,;])|"
-    r"\w*[ _](?:handler|policy|mode|check|detection|protection|enabled|disabled))"
+    r"\w*[ _](?:handler|policy|mode|check|detection|protection|enabled|disabled)|"
+    r"[a-z ]{0,30} (?:initiali[sz]ed|armed|enabled|installed|set to|period)\b)"
 )
 _SOME = r"\W{0,4}[1-9]"
 _ALARMS = {
     "crash": (
-        r"segmentation fault|core dumped|bus error|illegal instruction|hard ?fault|"
-        r"(?:bus|usage|mpu|memmanage) ?fault|zephyr fatal(?= error)|guru meditation|kernel panic|"
-        r"stack overflow|watchdog (?:reset|expired|(?:got )?triggered|timeout(?!\W{0,3}\d))|"
-        r"brown-?out detect|booting zephyr|assert(?:ion)? fail|traceback \(most recent|"
-        r"(?:invoke|inference|execut(?:e|ion))(?:\(\))? failed|failed to (?:invoke|execute)|"
-        r"status\W{1,5}(?:error|failed)"
+        r"segmentation fault|core dumped|bus error|illegal instruction|hard ?fault(?:_handler)?|"
+        r"in hard fault handler|(?:bus|usage|mpu|memmanage|secure) ?fault|zephyr fatal(?= error)|"
+        r"halting system|npu time-?out(?!\W{0,3}\d)|rebooting|assert!|"
+        r"guru meditation|kernel panic|panic'ed|abort\(\) was called|corrupt heap|"
+        r"stack (?:overflow|smashing|canary)|rst:0x\w+ \(\w*wdt\w*|"
+        r"watchdog (?:reset|expired|(?:got )?triggered|timeout(?!\W{0,3}\d))|"
+        r"brown-?out detect|booting zephyr|assert(?:ion)? (?:`.{1,80}' )?fail|"
+        r"traceback \(most recent|status\W{1,5}(?:error|failed)|"
+        r"(?:invoke|inference|initialization|execut(?:e|ion)|allocatetensors|malloc|esp_error_check)"
+        r"(?:\(\))? failed|failed to (?:invoke|execute|prepare|allocate)"
     ),
     "late_start": (
         r"overr[au]n|deadline[ _](?:miss|exceeded)|missed[ _](?:the |its |a |[1-9]\d* )?deadline|"
@@ -51,7 +61,7 @@ _WORST = re.compile(
 )
 _HEADING_UNIT = re.compile(rf"[(\[]({_TIME})[)\]]")
 _REGEXES = {
-    code: re.compile(rf"{_NONE_BEFORE}\b(?:{words}){_NONE_AFTER}", re.IGNORECASE)
+    code: re.compile(rf"\b(?:{words}){_NONE_AFTER}", re.IGNORECASE)
     for code, words in _ALARMS.items()
 }
 _MOST_ALARMS = _MOST_SHAPES = 5
@@ -77,11 +87,17 @@ def alarms(lines: Sequence[str], faults: Sequence[str] = ()) -> list[Notice]:
     """
     found, sound = [], set(heeded(lines, faults))
     for code, regex in _REGEXES.items():
-        own = (x for x in lines if regex.search(x) or (code == "crash" and x not in sound))
+        own = (x for x in lines if _affirms(regex, x) or (code == "crash" and x not in sound))
         distinct = {re.sub(r"\d+", "", line): line for line in own}
         for line in list(distinct.values())[:_MOST_ALARMS]:
             found.append(Notice(code, f'it printed "{clipped(line, 80)}"; {_ADVICE}', line))
     return found
+
+
+def _affirms(regex: re.Pattern[str], line: str) -> bool:
+    """Tell whether a line has words of trouble that no "no" or count of 0 stands in front of."""
+    openings = (line[: found.start()][-40:] for found in regex.finditer(line))
+    return any(not _DENIAL.search(one) or _INDEX.search(one) for one in openings)
 
 
 def unread_lines(lines: Iterable[str], patterns: Sequence[Pattern]) -> list[str]:

@@ -130,7 +130,12 @@ def with_late_rise(
     levels = [float(part.mean()) for part in parts if len(part)]
     if len(levels) < _FEWEST_BLOCKS or not fmean(levels) > 0:
         return dict(figures), []
-    late = (levels[n:] for n in range(1, len(levels)) if min(levels[n:]) > 1.01 * max(levels[:n]))
+    # An early burst must not hide a late rise, so an end of several blocks need not top them all.
+    late = (
+        levels[n:]
+        for n in range(1, len(levels))
+        if min(levels[n:]) > 1.01 * np.quantile(levels[:n], 0.75 if levels[n + 1 :] else 1)
+    )
     more = max([1.0, *(fmean(part) / min(watts.level or math.inf, fmean(levels)) for part in late)])
     means = {n: f for n, f in figures.items() if n in _METERED and kind_of(n).pooling == "mean"}
     wider = {name: replace(figure, high=figure.high * more) for name, figure in means.items()}

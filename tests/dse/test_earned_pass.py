@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ from dse.judging.budget import Overrides
 from dse.search.options import SearchOptions
 from dse.search.runner import run_study
 from dse.study.file import load_study
+from power.errors import BenchError
+from targets.trial.alarms import alarms
 
 COUNT = "n=$(cat count 2>/dev/null || echo 0); echo $((n + 1)) > count\n"
 FAST = """echo '{"latency_ms": 2}'\n"""
@@ -367,9 +370,9 @@ def test_measuring_another_way_clears_no_crash(study):
     ],
 )
 def test_ignoring_a_line_clears_that_line_alone(study, once, verdict):
-    script = f"echo watchdog reset armed\n[ $n = 1 ] && {once}\n{FAST}"
+    script = f"echo watchdog reset tested\n[ $n = 1 ] && {once}\n{FAST}"
     assert answer_of(study(script))["verdict"] != "pass"
-    assert answer_of(study(script, 'ignore = "watchdog reset armed"'))["verdict"] == verdict
+    assert answer_of(study(script, 'ignore = "watchdog reset tested"'))["verdict"] == verdict
 
 
 def test_a_short_trials_allowance_for_unseen_frames_gives_way_to_a_long_one(study):
@@ -391,3 +394,89 @@ def test_a_setting_that_is_overwritten_during_the_run_gives_no_figure(study, tmp
 def test_a_line_that_is_cut_short_is_not_overlooked(study):
     path = study("echo t=2000us status=ok; echo t=3", 'results = "t={latency} status"')
     assert "unread_lines" in codes(answer_of(path))
+
+
+@pytest.mark.parametrize(
+    ("line", "is_alarm"),
+    [
+        ("core 0 HardFault", True),
+        ("frame 0 deadline missed", True),
+        ("deadline missed (0 ms slack)", True),
+        ("AllocateTensors() failed", True),
+        ("HardFault_Handler", True),
+        ("abort() was called at PC 0x400d1234 on core 0", True),
+        ("rst:0x8 (TG1WDT_SYS_RESET),boot:0x13 (SPI_FAST_FLASH_BOOT)", True),
+        ("Assertion `n > 0' failed.", True),
+        ("10 frames dropped", True),
+        ("Deadline miss rate: 0.5 %", True),
+        ("Deadline miss rate: 0.0 %", False),
+        ("0/100 frames dropped", False),
+        ("frames dropped (total): 0", False),
+        ("no buffer overrun detected", False),
+        ("Brownout detector initialized", False),
+        ("watchdog timeout set to 5 s", False),
+    ],
+)
+def test_a_fault_is_told_from_a_count_of_none(line, is_alarm):
+    assert bool(alarms([line])) == is_alarm
+
+
+def test_crashes_do_not_excuse_each_other(study):
+    path = study(f"[ $n -lt 3 ] && kill -SEGV $$\n{FAST}", values=(1, 2, 3))
+    assert answer_of(path)["verdict"] == "fail"
+    answer = answer_of(path)
+    assert answer["verdict"] == "too_close" and "crash" in codes(answer)
+
+
+def test_reading_the_output_another_way_clears_no_fault(study):
+    script = f"[ $n = 1 ] && echo HardFault\n{FAST}"
+    assert "crash" in codes(answer_of(study(script)))
+    assert "crash" in codes(answer_of(study(script, "warmup = 0")))
+
+
+def test_a_build_that_failed_once_condemns_nothing(study, tmp_path):
+    path = study(FAST, 'build = "test ! -e typo"')
+    assert answer_of(path)["verdict"] == "pass"
+    (tmp_path / "typo").touch()
+    with suppress(BenchError):
+        answer_of(path)
+    assert api.best(tmp_path / "run")["verdict"] != "pass"
+    (tmp_path / "typo").unlink()
+    assert answer_of(path)["verdict"] == "pass"
+
+
+def test_a_slow_rise_close_to_the_limit_is_followed_over_it(study):
+    script = """awk -v n=$n 'BEGIN { print "{\\"latency_ms\\": " 2.976 + 0.0055 * n "}" }'"""
+    assert answer_of(study(script, repeats=3))["verdict"] == "fail"
+
+
+def test_a_simulated_seed_excuses_no_evidence(study, tmp_path):
+    (tmp_path / "seed.csv").write_text("a,latency [ms],provenance\n1,2,simulated\n")
+    (tmp_path / "data").touch()
+    path = study(f"echo $n > data\n{FAST}", 'inputs = ["data"]')
+    path.write_text(f'search.start_from = "seed.csv"\n{path.read_text()}')
+    assert "sources_changed" in codes(answer_of(path))
+
+
+def test_a_fault_before_a_kill_is_read_by_a_bench_of_another_name(study, dse, tmp_path):
+    path = study(f"[ $n = 1 ] && echo HardFault && sleep 0.5 && kill -KILL $PPID\n{FAST}")
+    assert dse("run", path, "--out", "run", "--bench", "left").returncode not in (0, 1)
+    assert "crash" in codes(answer_of(path))
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_another_benchs_corner_goes_stale(study, dse, tmp_path, is_finished):
+    path = study(
+        """echo "{\\"latency_ms\\": $(cat ms)}" """, '[corners]\ntemperature = ["25 C", "85 C"]'
+    )
+
+    def run_at(degrees, ms):
+        (tmp_path / "ms").write_text(str(ms))
+        place = ["--out", degrees, "--bench", degrees, "--at", f"temperature={degrees}"]
+        return dse("run", path, "--storage", f"sqlite:///{tmp_path}/s.db", *place).returncode
+
+    assert [run_at("25C", 2), run_at("85C", 2)] == [1, 0]
+    if is_finished:
+        assert run_at("25C", 2) == 0
+    assert run_at("25C", 2 if is_finished else 2.6) == 1
+    assert run_at("85C", 2.8) == 0

@@ -135,3 +135,12 @@ def test_a_fraction_against_printed_percentages_is_asked_and_then_answered(comma
 def test_a_metric_with_and_without_a_unit_gives_no_number(command):
     with pytest.raises(InputError, match=r"the budget needs metrics\.m"):
         command(["m is 61 %\nm is 95"], PATTERN)
+
+
+def test_an_export_keeps_a_metrics_unit(table, dse, tmp_path):
+    run = table("accuracy [%]", "91 ± 1", "61", min="metrics.accuracy=90%")
+    assert dse("export", run, "-o", tmp_path / "e.csv").returncode == 0
+    with pytest.raises(InputError, match="could be a fraction"):
+        api.run(tmp_path / "e.csv", out=tmp_path / "again", min="metrics.accuracy=0.9")
+    best = api.best(tmp_path / "again", min="metrics.accuracy=90.5%")
+    assert best["verdict"] == "too_close"

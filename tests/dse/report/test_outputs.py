@@ -86,7 +86,7 @@ def test_an_export_from_before_seals_is_known_until_a_line_is_added(talk, tmp_pa
 
 @pytest.mark.parametrize("name", ["a.png", "a.svg", "a.pdf"])
 def test_the_users_own_matplotlib_figure_is_kept(talk, tmp_path, name):
-    Figure(figsize=(7.2, 4)).savefig(tmp_path / name)
+    Figure(figsize=(7.2, 4), dpi=200).savefig(tmp_path / name)
     with pytest.raises(InputError, match=NOT_OURS):
         put(talk, tmp_path / name)
 

@@ -21,7 +21,7 @@ from targets.result import Figure
 from targets.trial.pattern import Pattern
 from targets.trial.report import Report, Timing
 from targets.trial.template import agrees
-from targets.trial.watts import of_whole, with_resolution
+from targets.trial.watts import of_whole, with_late_rise, with_resolution
 from targets.workload import Workload
 
 BY_NAME = {lie.name: lie for lie in LIES}
@@ -153,3 +153,13 @@ def test_a_meter_that_stays_off_the_supplys_corners_is_asked_about(tmp_path):
     (tmp_path / "study.toml").write_text(study)
     with pytest.raises(dse.InputError, match="regulated = true"):
         dse.run(tmp_path / "study.toml", out=tmp_path / "run")
+
+
+@pytest.mark.parametrize("early", [0.0, 0.02])
+def test_an_early_burst_hides_no_late_rise(early):
+    time = np.arange(10_000) / 1000
+    current = np.where(time > 8.3, 0.013, 0.008) + early * ((time > 1) & (time < 1.4))
+    trace = Trace(np.append(time, 10), current, current)
+    watts = of_whole(trace, 0.001)
+    figures, _ = with_late_rise(watts.figures("measured"), watts, trace, 0.05)
+    assert figures["average_power"].high >= 0.0129
