@@ -170,9 +170,8 @@ class Search:
         return (identity(trial.config), where) if is_inside else None
 
     def _sign_offs(self, run: Run, state: State) -> list[Task]:
-        worker, binding = self._worker, binding_corner(run)
-        is_further = binding and worker.can_reach(binding) and binding != self._plan.first_corner
-        return sign_offs_due(run, worker.bench, binding if is_further else None, worker.done)
+        reachable = list(filter(self._worker.can_reach, self._plan.each_corner))
+        return sign_offs_due(run, self._worker.bench, reachable, self._worker.done)
 
     def _close_calls(self, run: Run, state: State) -> list[Task]:
         """Return a repeat of a rival that the readings cannot yet tell from the leader."""

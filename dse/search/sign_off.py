@@ -10,6 +10,7 @@ from dse.results.evidence import MOST_REPEATS, drift_in_long_run
 from dse.results.history import History, histories
 from dse.results.plan import Task
 from dse.results.run import Run
+from dse.search.binding import binding_corner
 from targets.figures import NEEDS_BUILD
 from targets.knobs import Config
 from targets.result import Column, Results
@@ -62,21 +63,22 @@ def _is_of_round(history: History, round_: str) -> bool:
     return any(record.round == round_ for record in history.builds)
 
 
-def sign_offs_due(run: Run, bench: str, binding: Config | None, done: list[Task]) -> list[Task]:
+def sign_offs_due(run: Run, bench: str, reachable: list[Config], done: list[Task]) -> list[Task]:
     """List the sign-offs that the leader lacks on this bench, with those of its rivals.
 
-    A visit to every corner is slow, so a leader that has not been at the `binding` corner is first
+    A visit to every corner is slow, so a leader that has not been at the binding corner is first
     measured there once, which may rule it out. `done` has what this command has evaluated.
     """
     plan, rows = run.plan, finalists(run)
     if not rows:
         return []
-    if binding:
+    binding = binding_corner(run)
+    if binding and binding in reachable and binding != plan.first_corner:
         there = run.lacking[plan.corners.index(binding)]
         if there[rows[0]] and not run.audits[rows[0]].history.at(binding).basis:
             return [repeat(run, rows[0], bench, binding)]
         rows = [rows[0], *(row for row in rows[1:] if not there[row])]
-    own = [task for c in plan.each_corner for task in _of_leader(run, rows[0], bench, c, done)]
+    own = [task for c in reachable for task in _of_leader(run, rows[0], bench, c, done)]
     if not own:
         return _for_trend(run, rows[0], bench)
     # Benches share the rivals, and all take turns, so that a drift of the bench favours none.

@@ -142,5 +142,5 @@ def test_an_export_keeps_a_metrics_unit(table, dse, tmp_path):
     assert dse("export", run, "-o", tmp_path / "e.csv").returncode == 0
     with pytest.raises(InputError, match="could be a fraction"):
         api.run(tmp_path / "e.csv", out=tmp_path / "again", min="metrics.accuracy=0.9")
-    best = api.best(tmp_path / "again", min="metrics.accuracy=90.5%")
-    assert best["verdict"] == "too_close"
+    api.run(tmp_path / "e.csv", out=tmp_path / "again", min="metrics.accuracy=90.5%")
+    assert api.best(tmp_path / "again")["verdict"] == "too_close"
