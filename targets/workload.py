@@ -31,6 +31,8 @@ class Workload:
     """With this there is no one period: each configuration's follows from its knob `hop`."""
     work_by_knob: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """Further cycles, by a knob's name and then by its value as it is shown."""
+    fft_work: Mapping[str, float] = field(default_factory=dict)
+    """So many of the cycles are guessed for FFTs: under no name, or under each `knob.value`."""
 
     @property
     def knob_names(self) -> set[str]:
@@ -55,6 +57,15 @@ class Workload:
         further = (batch.lookup(name, partial(self._work, name)) for name in self.work_by_knob)
         return sum(further, np.full(len(batch), self.other_work))
 
+    def with_slower_ffts(self, share: float) -> "Workload":
+        """Return the workload in which each FFT takes this share longer."""
+        more = {key: share * cycles for key, cycles in self.fft_work.items()}
+        by_knob = {
+            name: {shown: cycles + more.get(f"{name}.{shown}", 0) for shown, cycles in own.items()}
+            for name, own in self.work_by_knob.items()
+        }
+        return replace(self, other_work=self.other_work + more.get("", 0), work_by_knob=by_knob)
+
     def _work(self, name: str, value: Value) -> float:
         shown = show_value(name, value)
         if shown not in self.work_by_knob[name]:
@@ -62,17 +73,17 @@ class Workload:
         return self.work_by_knob[name][shown]
 
 
-def cycles_of(text: object) -> float:
-    """Read an amount of work, like `20000 cycles` or `2 x FFT 512 + 3000 cycles`."""
-    total = 0.0
+def cycles_of(text: object) -> tuple[float, float]:
+    """Read work like `2 x FFT 512 + 3000 cycles`. Return all its cycles, and those of its FFTs."""
+    stated = of_ffts = 0.0
     for term in re.split(r"(?<![\d.][eE])\+", text) if isinstance(text, str) else [text]:
         if fft := _FFT.fullmatch(str(term).strip()):
             points = int(fft[2])
-            total += int(fft[1] or 1) * FFT_CYCLES * points * math.log2(max(points, 1))
+            of_ffts += int(fft[1] or 1) * FFT_CYCLES * points * math.log2(max(points, 1))
         elif "fft" in str(term).lower():
             raise InputError(f'"{str(term).strip():.60}" is no FFT; write it like "2 x FFT 512"')
         elif term != "" or text == "":
-            total += parse(term, "cycles")
-    if total < 0:
+            stated += parse(term, "cycles")
+    if stated + of_ffts < 0:
         raise InputError(f"{text} must be zero or more")
-    return total
+    return stated + of_ffts, of_ffts

@@ -88,6 +88,7 @@ class _Workload(Stored):
     peak_window: _Amount
     sample_rate: _Amount | None = None
     work_by_knob: dict[str, dict[str, _Amount]] = {}
+    fft_work: dict[str, _Amount] = {}
 
 
 class _Stage(Stored):

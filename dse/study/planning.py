@@ -102,6 +102,8 @@ def _conditions(setup: Setup, target: Target) -> dict[str, str]:
         conditions["other work"] = (
             f"by {', '.join(workload.work_by_knob)}: {digest(workload.work_by_knob)}"
         )
+    if workload.fft_work and study.kind.computes:
+        conditions["FFTs"] = digest(workload.fft_work)
     if study.device and target.follows_profile:
         conditions[OF_PROFILE] = digest(parse_toml(study.device.text, ""))
     return conditions

@@ -11,7 +11,7 @@ from targets.knobs import Knob, show_value
 from targets.workload import HOP, Workload, cycles_of
 
 
-def _amounts(written: Any) -> dict[str, float]:
+def _amounts(written: Any) -> dict[str, tuple[float, float]]:
     """Read one amount, which goes under no name, or one under each `knob.value`."""
     table = flattened(written) if isinstance(written, Mapping) else {"": written}
     if odd := [key for key in table if key and "." not in key]:
@@ -23,7 +23,7 @@ class WorkloadSettings(Section):
     period: Seconds | None = None
     sample_rate: Hertz | None = None
     hop: int | None = Field(default=None, gt=0, lt=10**9, strict=True)
-    other_work: Annotated[dict[str, float], BeforeValidator(_amounts)] = {}
+    other_work: Annotated[dict[str, tuple[float, float]], BeforeValidator(_amounts)] = {}
     always_on: Annotated[float, quantity("power", zero=True)] = 0.0
     included: tuple[Literal["always_on", "other_work"], ...] | None = None
     """Which of those two the figures of a table or a real board have already."""
@@ -49,7 +49,7 @@ class WorkloadSettings(Section):
 
     def check_included(self, where: str) -> None:
         """Ask whether the figures of a table or a real board have the rest of the workload."""
-        if any(self.other_work.values()) and "other_work" not in (self.included or ()):
+        if any(map(any, self.other_work.values())) and "other_work" not in (self.included or ()):
             raise InputError(
                 f"{where}: workload.other_work: cannot be added to measured figures; have the "
                 'board do that work in each frame, and say so with included = ["other_work"]'
@@ -67,11 +67,12 @@ class WorkloadSettings(Section):
             self._check_hop(by_name.get(HOP), where)
         return Workload(
             period=self.one_period,
-            other_work=self.other_work.get("", 0.0),
+            other_work=self.other_work.get("", (0.0, 0.0))[0],
             always_on=self.always_on,
             peak_window=self.peak_window,
             sample_rate=None if self.hop else self.sample_rate,
             work_by_knob=self._by_knob(by_name, f"{where}: workload.other_work"),
+            fft_work={key: ffts for key, (_, ffts) in self.other_work.items() if ffts},
         )
 
     def _check_hop(self, knob: Knob | None, where: str) -> None:
@@ -92,7 +93,7 @@ class WorkloadSettings(Section):
             if name is None:
                 hint = choices_hint(key.rpartition(".")[0], knobs)
                 raise InputError(f"{where}.{key}: not a knob and its value; {hint}")
-            found.setdefault(name, {})[key.removeprefix(f"{name}.")] = self.other_work[key]
+            found.setdefault(name, {})[key.removeprefix(f"{name}.")] = self.other_work[key][0]
         for name, amounts in found.items():
             shown = (show_value(name, value) for value in knobs[name].values)
             if lacking := [value for value in shown if value not in amounts]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from power.notice import Notice
 from targets.costs import Costs
-from targets.device import Device
+from targets.device import SPREADS, Device
 from targets.estimate import physics
 from targets.estimate.corners import beyond_profile, device_at
 from targets.estimate.tally import Tally, Work
@@ -101,7 +101,13 @@ class Estimate:
             if top and float(config.get(knob, 0)) > top.value * (1 - top.spread):
                 moving.append(key)
         of_profile = [key for key in moving if rated[key].basis == "assumed"]
+        if self._with_slower_ffts.workload.cycles(batch) > self.workload.cycles(batch):
+            of_costs.append("the cost of an FFT")
         return list(dict.fromkeys([*of_costs, *of_profile]))
+
+    @cached_property
+    def _with_slower_ffts(self) -> "Estimate":
+        return replace(self, workload=self.workload.with_slower_ffts(SPREADS["assumed"]))
 
     @cached_property
     def _tally(self) -> Tally:
@@ -129,11 +135,13 @@ class Estimate:
         causes are independent, so their effects add in quadrature.
         """
         devices = (d for key, d in self._devices.items() if not key.startswith(_OPERATING_POINTS))
-        causes = [(work, device) for device in devices]
-        causes += [(slower, self.device) for slower in _slower_work(work)]
+        causes = [(self, work, device) for device in devices]
+        causes += [(self, slower, self.device) for slower in _slower_work(work)]
+        if self.workload.fft_work:
+            causes.append((self._with_slower_ffts, work, self.device))
         squares = {name: np.zeros(len(batch)) for name in found}
-        for cause in causes:
-            for name, moved in self._figures(batch, *cause).items():
+        for estimate, its_work, device in causes:
+            for name, moved in estimate._figures(batch, its_work, device).items():
                 squares[name] += (moved - found[name]) ** 2
         return {name: np.sqrt(total) for name, total in squares.items()}
 

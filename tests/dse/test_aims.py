@@ -173,7 +173,18 @@ def test_a_bad_workload_is_refused(estimate, work, message):
 
 
 def test_an_fft_costs_seven_n_log_n():
-    assert cycles_of("2 x FFT 512 + 1e+3 cycles") == 2 * 7 * 512 * 9 + 1000
+    assert cycles_of("2 x FFT 512 + 1e+3 cycles") == (2 * 7 * 512 * 9 + 1000, 2 * 7 * 512 * 9)
+
+
+@pytest.mark.parametrize("work", ["other_work = {}", "other_work.taps.1 = {}"])
+def test_the_cost_of_an_fft_is_assumed(estimate, work):
+    """The FFT takes 0.7168 ms at 100 MHz, and the rest 2.1 ms. Only the FFT is in doubt."""
+    work = work.format('"FFT 1024 + 10000 cycles"')
+    found = estimate(
+        f'budget.latency = "3 ms"\nworkload.{work}\nspace = {{ core_clock = "100 MHz", taps = 1 }}'
+    )
+    assert found["best"]["latency_ms_high"] == pytest.approx(2.1 + 1.3 * 0.7168)
+    assert (found["verdict"], found["assumed"]) == ("too_close", ["the cost of an FFT"])
 
 
 def test_a_row_that_overruns_its_own_period_cannot_win(table):
