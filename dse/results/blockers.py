@@ -92,9 +92,11 @@ def find_blockers(
         causes.append(Cause("unconfirmed", everywhere, lambda _: of_run))
     if measured:
         causes += (_of_stage(measured, stage) for stage in STAGES)
+    elif uncovered := _beyond_estimate(plan, device):
+        causes.append(Cause("incomplete", results.ok, _always(uncovered[:1])))
     elif plan.corners:
         rows = np.asarray(lacking.any(axis=0))
-        causes.append(Cause("incomplete", rows, lambda n: [_missing(plan, device, lacking[:, n])]))
+        causes.append(Cause("incomplete", rows, lambda n: [_missing(plan, lacking[:, n])]))
     if plan.compiled and plan.kind.computes:
         causes += _of_builds(results, built, judged)
     return Blockers(len(results), causes)
@@ -146,17 +148,19 @@ def _of_stage(measured: Sequence[Found], stage: Stage) -> Cause:
     return Cause(stage, np.array(list(map(bool, each))), each.__getitem__)
 
 
-def _missing(plan: Plan, device: Device | None, lacks: Mask) -> Notice:
+def _beyond_estimate(plan: Plan, device: Device | None) -> list[Notice]:
+    """List the corners of an estimate that its profile does not cover, whatever is judged."""
+    return [
+        Notice("corner_missing", f"The estimate does not hold at {show_config(corner)}: {why}.")
+        for corner in plan.corners
+        if device and plan.kind.computes and (why := beyond_profile(device, corner, {}))
+    ]
+
+
+def _missing(plan: Plan, lacks: Mask) -> Notice:
     """Say why a row of a table or an estimate has no figures at some corners."""
     missing = [corner for corner, is_lacking in zip(plan.corners, lacks, strict=True) if is_lacking]
-    text = plan.how_to_measure(missing)
-    if (
-        device
-        and plan.kind.computes
-        and (why := beyond_profile(device, missing[0], plan.corners[0]))
-    ):
-        text = f"Power cannot be estimated at {show_config(missing[0])}: {why}."
-    return Notice("corner_missing", text)
+    return Notice("corner_missing", plan.how_to_measure(missing))
 
 
 def _of_builds(

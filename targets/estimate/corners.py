@@ -1,11 +1,12 @@
 """What a device profile can say of a corner: leakage against temperature, and nothing else."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
 
-from targets.corners import TEMPERATURE, celsius
+from targets.corners import SUPPLY, TEMPERATURE, celsius, volts
 from targets.device import Device, Rated
 from targets.knobs import Config, show_config
 
@@ -14,8 +15,15 @@ _ROOM = 25.0
 
 
 def beyond_profile(device: Device, corner: Config, first: Config) -> str | None:
-    """Say why power cannot be estimated at a corner. The profile stands for the first supply."""
-    if other := {n: v for n, v in corner.items() if n != TEMPERATURE and v != first[n]}:
+    """Say why power cannot be estimated at a corner.
+
+    The profile's figures stand in for the supply and the specimen of `first`. A pass needs more,
+    and gives no `first`: the profile covers only the supply whose voltage its `rail` names.
+    """
+    other = {n for n, v in corner.items() if n != TEMPERATURE and v != first.get(n)}
+    if volts(corner.get(SUPPLY, "")) in map(float, re.findall(r"(\d+\.?\d*) ?V\b", device.rail)):
+        other.discard(SUPPLY)
+    if other:
         return f"the profile of {device.name} does not say how power changes with {min(other)}"
     if TEMPERATURE in corner and _leakage(device, corner) is None:
         where = show_config({TEMPERATURE: corner[TEMPERATURE]})

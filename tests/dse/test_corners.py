@@ -150,6 +150,7 @@ def estimate(tmp_path):
 
     def run(corners, leakage=""):
         profile = (PROFILES / "imxrt700.toml").read_text()
+        profile = profile.replace("the SoC's supply", "the SoC's 3.3 V supply")
         (tmp_path / "chip.toml").write_text(profile.replace("[power]\n", f"[power]\n{leakage}\n"))
         (tmp_path / "s.toml").write_text(ESTIMATE + corners)
         api.run(tmp_path / "s.toml", out=tmp_path / "run")
@@ -173,11 +174,24 @@ def test_an_estimate_multiplies_the_leakage_that_the_profile_states(estimate, tm
     [
         ('temperature = ["25 C", "105 C"]', "no power.leakage that reaches temperature=105 C"),
         ('supply = ["3 V", "3.6 V"]', "how power changes with supply"),
+        ('supply = ["3.6 V"]', "how power changes with supply"),
     ],
 )
 def test_an_estimate_says_what_it_cannot_know(estimate, corners, reason):
     found = estimate(corners, 'leakage = { "85 C" = 9 }')
     assert found["verdict"] == "too_close" and reason in codes(found)["corner_missing"]
+
+
+def test_a_corner_beyond_the_profile_blocks_a_verdict_on_latency_alone(estimate, tmp_path):
+    estimate('temperature = ["25 C", "125 C"]')
+    study = tmp_path / "s.toml"
+    study.write_text(study.read_text().replace('average_power = "100 mW"', 'minimize = "latency"'))
+    api.run(study, out=tmp_path / "fast")
+    assert "125 C" in codes(api.best(tmp_path / "fast"))["corner_missing"]
+
+
+def test_a_profile_covers_the_supply_that_its_rail_names(estimate):
+    assert estimate('supply = ["3300 mV"]')["verdict"] == "pass"
 
 
 @pytest.mark.parametrize(
