@@ -20,7 +20,7 @@ _CODES: dict[Effect, tuple[str, ...]] = {
         "crash", "unreliable", "late_start", "wrong_output", "output_unsteady", "unread_lines",
         # A figure has no bound.
         "over_range", "over_rating", "uncalibrated", "control_flow", "custom_operator",
-        "weak_sqnr_check",
+        "weak_sqnr_check", "stand_in_scores",
         # The trial gave no figures.
         "unusable", "build_failed", "refused", "command_failed", "unreadable", "bench_fault",
         "port_lost", "unreachable", "bad_measurement", "row_failed", "no_results", "no_result",

@@ -51,6 +51,7 @@ _BEARS_ON: dict[str, Collection[str]] = {
     "period": ("average_power",),
     **dict.fromkeys(("meter", "frames", "over_range", "over_rating", "uncalibrated"), POWERS),
     "weak_sqnr_check": ("sqnr",),
+    "stand_in_scores": ("metrics",),
 }
 """These subjects and codes matter only where one of their figures is judged."""
 
@@ -58,7 +59,7 @@ _BEARS_ON: dict[str, Collection[str]] = {
 def bears(subject_or_code: str, judged: Collection[str]) -> bool:
     """Tell whether a piece of evidence, or a notice, matters to a verdict on these figures."""
     figures = _BEARS_ON.get(subject_or_code)
-    return figures is None or any(base_of(name) in figures for name in judged)
+    return figures is None or any(base_of(name).partition(".")[0] in figures for name in judged)
 
 
 @dataclass(frozen=True, eq=False)

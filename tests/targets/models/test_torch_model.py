@@ -257,7 +257,7 @@ def test_cadence_and_neutron_without_its_sdk(load, tmp_path):
     assert any(op.backend == "dsp" and op.macs for op in read_pte(on_dsp.file).operators)
     on_paper = model.build({}, tmp_path)
     assert on_paper.file is None
-    assert [warning.code for warning in on_paper.warnings] == ["no_npu_compiler"]
+    assert [warning.code for warning in on_paper.warnings] == ["no_npu_compiler", "weak_sqnr_check"]
     assert 25 < on_paper.sqnr_db < 60
     assert "not by NXP's SDK" in on_paper.costs.notes[0]
     assert all(op.backend == "npu" for op in model.compile({}).program.operators if op.macs)
