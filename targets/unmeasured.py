@@ -1,19 +1,22 @@
 """What a table or a measurement leaves out: a load that the meter does not see, and waking up."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
 from power.notice import Notice
 from power.quantities import show
-from targets.device import Device
+from targets.device import Device, Rated, SleepMode
 from targets.figures import figures_from
-from targets.knobs import Batch, Floats, Value
-from targets.result import Column
+from targets.knobs import Batch, Floats, Mask, Value
+from targets.result import Column, Results
 
 USUAL_WAKE = 300e-6
 """No built-in profile of a microcontroller states a longer wake-up."""
 _AWAKE = ("none", "no", "off", "false", "0", "awake", "active", "run")
+_ASLEEP = re.compile(r"(deep|light)?sleep|suspend|standby|hibernate|stop\d")
 
 
 def with_load(columns: Mapping[str, Column], watts: float) -> dict[str, Column]:
@@ -31,21 +34,49 @@ def with_load(columns: Mapping[str, Column], watts: float) -> dict[str, Column]:
 
 
 def longest_wake(batch: Batch, device: Device | None, period: float | None, rests: bool) -> Floats:
-    """Return the longest that each configuration may take to wake.
+    """Return the longest that each configuration may take to wake."""
+    return _longest(batch, device, period, rests, lambda mode: mode.wake_time, USUAL_WAKE)
 
-    A sleep mode that the profile does not name may be any of its modes that fit the period. The
-    same holds without a `sleep` knob, if there is a profile and the board `rests` between frames.
+
+def stays_awake(rows: Results, device: Device | None, period: Floats | float) -> Mask:
+    """Mark the rows whose gap between frames may be under their sleep mode's minimum stay."""
+    longest = float(np.nanmax(period, initial=0.0))
+    stay = _longest(rows.batch, device, longest, True, lambda mode: mode.minimum_stay, 0.0)
+    gap = period - rows.values("latency") + np.nan_to_num(rows.values("wake"))
+    return np.asarray(np.maximum(gap, 0.0) < stay)
+
+
+def _longest(
+    batch: Batch,
+    device: Device | None,
+    period: float | None,
+    rests: bool,
+    read: Callable[[SleepMode], Rated],
+    usual: float,
+) -> Floats:
+    """Return the top of one of the times of each configuration's sleep mode.
+
+    The mode is the value of the knob `sleep`, or any other knob's value that names one. A mode
+    that the profile does not name may be any of its modes. A board that names none, but `rests`
+    between frames, may use any that fits the period.
     """
-    times = {name: mode.wake_time for name, mode in device.sleep.items()} if device else {}
-    longest = {name: time.value * (1 + time.spread) for name, time in times.items()}
-    fitting = [longest[name] for name, time in times.items() if time.value < (period or np.inf)]
+    modes = {_spelt(name): mode for name, mode in device.sleep.items()} if device else {}
+    tops = {name: read(mode).value * (1 + read(mode).spread) for name, mode in modes.items()}
+    fitting = [tops[n] for n, mode in modes.items() if mode.wake_time.value < (period or np.inf)]
 
-    def of_mode(mode: Value) -> float:
-        name = str(mode).lower().replace(" ", "_")
-        return 0.0 if name in _AWAKE else longest.get(name, max(fitting, default=USUAL_WAKE))
+    def of_value(knob: str, value: Value) -> float:
+        name = _spelt(value)
+        if not (knob == "sleep" or name in modes or _ASLEEP.fullmatch(name)):
+            return np.nan
+        return 0.0 if name in _AWAKE else tops.get(name, max(tops.values(), default=usual))
 
-    unnamed = "any" if fitting and rests else "none"
-    return np.asarray(batch.lookup("sleep", of_mode, unnamed), dtype=float)
+    named = [batch.lookup(knob, partial(of_value, knob)) for knob in batch.names]
+    found = np.fmax.reduce([np.full(len(batch), np.nan), *named])
+    return np.where(np.isnan(found), max(fitting, default=0.0) * rests, found)
+
+
+def _spelt(mode: Value) -> str:
+    return re.sub(r"[ _-]", "", str(mode).lower())
 
 
 def wake_allowed(seconds: float, advice: str) -> Notice:

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from power.errors import InputError
+from targets.device import Device
 from targets.figures import base_of, on_rail, rail_of
-from targets.knobs import Floats
+from targets.knobs import Floats, Mask
 from targets.result import Column, Results
+from targets.unmeasured import stays_awake
 from targets.workload import Workload
 
 _ROUNDING = 0.003
@@ -23,9 +25,9 @@ def with_period_use(results: Results, workload: Workload) -> Results:
     return replace(results, columns={**results.columns, "period_use": use})
 
 
-def at_period(results: Results, old: float | None, new: float) -> Results:
+def at_period(results: Results, old: float | None, new: float, device: Device | None) -> Results:
     """A longer period adds sleep and a shorter one removes it. The outcome is `estimated`."""
-    columns = dict(results.columns)
+    columns, is_awake = dict(results.columns), stays_awake(results, device, new)
     for rail in dict.fromkeys(map(rail_of, results.columns)):
         own = {
             base_of(n): c
@@ -34,12 +36,13 @@ def at_period(results: Results, old: float | None, new: float) -> Results:
         }
         if "average_power" in own:
             columns[on_rail(rail, "average_power")] = _moved(
-                replace(results, columns=own), old, new
+                replace(results, columns=own), old, new, is_awake
             )
     return replace(results, columns=columns)
 
 
-def _moved(results: Results, old: float | None, new: float) -> Column:
+def _moved(results: Results, old: float | None, new: float, is_awake: Mask) -> Column:
+    """Move one rail's average. Where the gap may be spent awake, it reaches the awake power."""
     average = results.columns["average_power"]
     known = results.columns.keys()
     if old is None or "latency" not in known or not known & {"sleep_power", "energy"}:
@@ -56,10 +59,14 @@ def _moved(results: Results, old: float | None, new: float) -> Column:
         return np.asarray(np.maximum((power * before + sleep_w * (after - before)) / after, 0.0))
 
     longer = after >= before
+    high = moved(average.high, np.where(longer, most, least))
+    awake = (average.high * before - least * (before - latency)) / latency
+    active = results.column("active_power").high
+    awake = np.where(np.isnan(active), awake, active)
     return replace(
         Column.of(moved(average.value, sleep), "estimated"),
         low=moved(average.low, np.where(longer, least, most)),
-        high=moved(average.high, np.where(longer, most, least)),
+        high=np.where(is_awake, np.maximum(high, awake), high),
     )
 
 

@@ -227,7 +227,7 @@ class Run:
             layers = [
                 moved._estimated_again(layer, corner)
                 if plan.kind.computes
-                else at_period(layer, old, new)
+                else at_period(layer, old, new, self.device)
                 for layer, corner in zip(layers, plan.each_corner, strict=True)
             ]
         return self.with_layers(layers, plan)

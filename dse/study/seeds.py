@@ -37,7 +37,7 @@ def seeds_of(
         results = results.take(np.isfinite([c.value for c in results.columns.values()]).any(axis=0))
         say("Only its rows of the first corner are used.")
     if table.period and plan.workload.period and table.period != plan.workload.period:
-        results = at_period(results, table.period, plan.workload.period)
+        results = at_period(results, table.period, plan.workload.period, setup.study.device)
     [results], _ = completed(setup.study, [results])
     fixed = {knob.name: knob.values[0] for knob in setup.space.knobs if len(knob.values) == 1}
     where = f"{setup.study.path}: search.start_from"

@@ -21,7 +21,8 @@ def beyond_profile(device: Device, corner: Config, first: Config) -> str | None:
     and gives no `first`: the profile covers only the supply whose voltage its `rail` names.
     """
     other = {n for n, v in corner.items() if n != TEMPERATURE and v != first.get(n)}
-    if volts(corner.get(SUPPLY, "")) in map(float, re.findall(r"(\d+\.?\d*) ?V\b", device.rail)):
+    named = [float(text) for text in re.findall(r"(\d+\.?\d*) ?V\b", device.rail)]
+    if volts(corner.get(SUPPLY, "")) in named:
         other.discard(SUPPLY)
     if other:
         return f"the profile of {device.name} does not say how power changes with {min(other)}"

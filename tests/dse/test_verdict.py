@@ -110,7 +110,7 @@ def test_a_configuration_that_keeps_failing_in_sign_off_has_no_figures():
 
 
 def test_a_longer_period_adds_sleep():
-    found = at_period(trials(reading(1.0, 10.0, sleep_power=1.0)), 2.0, 10.0).result(0)
+    found = at_period(trials(reading(1.0, 10.0, sleep_power=1.0)), 2.0, 10.0, None).result(0)
     power = found.figures["average_power"]
     assert (power.value, power.provenance) == (pytest.approx((10 * 2 + 1 * 8) / 10), "estimated")
 

@@ -83,6 +83,10 @@ class TestMeasuredFigures:
         ("imxrt700", "n,inference [ms]", "1,2.9", 2.9),
         # Its deep sleep takes 300 ms to leave, so only the 100 us mode, within 100 %, can be meant.
         ("imx93", "n,inference [ms],average power [mW]", "1,2.9,5", 2.9 + 0.200),
+        ("imx93", "sleep,inference [ms]", "suspend,2.9", 2.9 + 600),
+        ("imxrt700", "power mode,inference [ms]", "Deep-Sleep,2.9", 2.9 + 0.120),
+        ("imxrt700", "power mode,inference [ms]", "turbo,2.9", 2.9),
+        (None, "power mode,inference [ms]", "standby,2.9", 2.9 + 0.300),
         (None, "sleep,inference [ms]", "stop2,2.9", 2.9 + 0.300),
         (None, "n,inference [ms],average power [mW]", "1,2.9,5", 2.9),
     ],
@@ -92,6 +96,15 @@ def test_a_table_allows_for_waking(write, device, columns, row, high_ms):
     trials = api.run(path, out=path.parent / "run", device=device)
     assert trials.get("latency_ms_high", trials.latency_ms)[0] == pytest.approx(high_ms)
     assert api.best(path.parent / "run")["verdict"] == ("pass" if high_ms < 3 else "too_close")
+
+
+@pytest.mark.parametrize(("period", "verdict"), [("1.4 ms", "too_close"), ("1.6 ms", "pass")])
+def test_a_gap_under_the_minimum_stay_may_be_spent_awake(write, period, verdict):
+    """Deep sleep needs 0.5 ms. Asleep the board averages 20 mW at most, and awake 28 mW."""
+    columns = "sleep,latency [ms],active power [mW],sleep power [uW],power over 10 ms [mW]"
+    path = write(TABLE, f"{columns}\ndeep_sleep,1,28,100,2.89\n")
+    api.run(path, out=path.parent / "run", device="imxrt700")
+    assert api.best(path.parent / "run", period=period, average_power="27 mW")["verdict"] == verdict
 
 
 @pytest.mark.parametrize("kind", ["estimate", "bench"])
