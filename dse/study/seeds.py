@@ -38,7 +38,7 @@ def seeds_of(
         say("Only its rows of the first corner are used.")
     if table.period and plan.workload.period and table.period != plan.workload.period:
         results = at_period(results, table.period, plan.workload.period, setup.study.device)
-    [results], _ = completed(setup.study, [results])
+    [results], _ = completed(setup.study, [results], plan.workload.period)
     fixed = {knob.name: knob.values[0] for knob in setup.space.knobs if len(knob.values) == 1}
     where = f"{setup.study.path}: search.start_from"
     names = {knob.name for knob in setup.space.knobs}

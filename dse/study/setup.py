@@ -93,7 +93,7 @@ def set_up(study: Study, say: Callable[[str], None]) -> Setup:
     reader = KnobReader(where, study.device, model.knobs() if model else ())
     if study.kind.has_rows:
         setup = _of_table(study, reader, model, say)
-        rows, allowed = completed(study, setup.rows)
+        rows, allowed = completed(study, setup.rows, setup.table.period if setup.table else None)
         return replace(setup, rows=rows, notices=(*setup.notices, *allowed))
     space = reader.space(written)
     if space.rules and not len(space.sample(np.random.default_rng(0), 10_000)):

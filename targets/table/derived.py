@@ -1,6 +1,7 @@
 """The figures that follow from those that a table states, and the ones that cannot all be true."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -17,6 +18,8 @@ _ORDER = ("sleep_power", "average_power", "active_power", "peak_power")
 _ROUNDED = 1.02
 _CONTRADICTORY = 1.25
 """Figures that are measured apart may disagree by this factor."""
+_AGREED = 1.005
+"""Figures that are given to three digits agree if they are within this factor."""
 
 
 def _sum(a: Column, b: Column) -> Column:
@@ -103,15 +106,39 @@ def contradictions(
     columns: Columns, times: Columns, period: Floats | float | None
 ) -> Iterator[tuple[Mask, str, tuple[str, ...]]]:
     """Yield the rows in which figures cannot all be true, why not, and which are to blame."""
+    for name, floor, why, blamed in _floors(columns, times, period):
+        yield floor.low > _CONTRADICTORY * columns[name].high, why, blamed
+
+
+def reconcile(columns: Columns, times: Columns, period: Floats | float | None) -> None:
+    """Raise a figure's interval to what the others imply, if that is too near to contradict it."""
+    for name, floor, _, _ in _floors(columns, times, period):
+        own = columns[name]
+        rows = (floor.value > _AGREED * own.high) & (floor.low <= _CONTRADICTORY * own.high)
+        columns[name] = replace(own, high=np.where(rows, floor.value, own.high))
+
+
+def _floors(
+    columns: Columns, times: Columns, period: Floats | float | None
+) -> Iterator[tuple[str, Column, str, tuple[str, ...]]]:
+    """Yield a figure, the least that others allow it, what less means, and which are to blame."""
     energy, active, average = map(columns.get, ("energy", "active_power", "average_power"))
     time = times.get("inference") or times.get("latency")
-    for lower, upper in pairwise(name for name in _ORDER if name in columns):
-        rows = columns[lower].low > _CONTRADICTORY * columns[upper].high
-        yield rows, f"the {label(lower)} is above the {label(upper)}", (upper, lower, "energy")
+    for lower, upper in pairwise([name for name in _ORDER if name in columns]):
+        why = f"the {label(lower)} is above the {label(upper)}"
+        yield upper, columns[lower], why, (upper, lower, "energy")
     if energy and active and time:
-        spent = _product(active, time)
-        rows = np.maximum(energy.low / spent.high, spent.low / energy.high) > _CONTRADICTORY
-        yield rows, "the energy is not the active power times the time", ("energy", "active_power")
+        why, blamed = (
+            "the energy is not the active power times the time",
+            ("energy", "active_power"),
+        )
+        yield "energy", _product(active, time), why, blamed
+        yield "active_power", _quotient(energy, time), why, blamed
     if energy and average and time and period is not None:
-        rows = energy.low / np.maximum(period, time.high) > _CONTRADICTORY * average.high
-        yield rows, "the average power is less than the energy of a period", ("average_power",)
+        why = "the average power is less than the energy of a period"
+        yield (
+            "average_power",
+            energy.times(1 / np.maximum(period, time.high)),
+            why,
+            ("average_power",),
+        )

@@ -14,7 +14,7 @@ from targets.sheets.fields import grouped
 from targets.sheets.outcomes import alarming_notes, failed_cells, failure, stated_failures
 from targets.sheets.questions import Question, ask
 from targets.table.amounts import Amounts
-from targets.table.derived import Columns, contradictions, derive_powers, derive_times
+from targets.table.derived import Columns, contradictions, derive_powers, derive_times, reconcile
 from targets.table.statistics import judged, typical
 
 ONLY = Knob("configuration", ("as measured",))
@@ -82,7 +82,9 @@ def _figures(
     derive_times(times, further)
     readings = derive_times(columns, further)
     period = None if "average_power" in columns else period
+    reconcile(columns, times, own)  # What is derived then inherits the wider intervals.
     readings += derive_powers(columns, times, period if own is None else own)
+    reconcile(columns, times, own)
     if isinstance(own, np.ndarray) and "latency" in columns:
         columns["period_use"] = columns["latency"].times(1 / own)
         readings.append("each row has a period of its own, within which its frame must end")

@@ -11,6 +11,8 @@ Statistics = dict[str, Floats]
 WIDTHS = ("sd", "spread", "low", "high")
 _DEVIATIONS = 3
 """The worst frame may be so many standard deviations above the mean."""
+_OF_A_MEAN = 2
+"""Any other figure may be so many off, since a table does not say of how many readings it is."""
 
 
 def typical(given: Statistics, ranks: Ints, jitter: float) -> Column:
@@ -29,15 +31,15 @@ def judged(name: str, given: Statistics, ranks: Ints, jitter: float) -> Column:
     value = (np.fmin if kind.better == "more" else np.fmax).reduce([unknown, *levels.values()])
     (low, high), deviation = _ends(value, given), given.get("sd", unknown)
     if kind.source != "timer":
-        low, high = np.fmin(low, value - deviation), np.fmax(high, value + deviation)
+        doubt = _OF_A_MEAN * deviation
+        low, high = np.fmin(low, value - doubt), np.fmax(high, value + doubt)
         return Column(value, low if is_signed(name) else np.maximum(low, 0.0), high, ranks)
-    # The deadline is for the worst frame, which a mean or a low percentile does not bound.
-    usual = np.fmax.reduce([unknown, *(levels[s] for s in levels.keys() - {"", "max", "p99"})])
+    # The deadline is for the worst frame, which a mean or a percentile does not bound.
+    usual = np.fmax.reduce([unknown, *(levels[s] for s in levels.keys() - {"", "max"})])
     has_spread = (given.get("spread", unknown) > 0) & ~np.isnan(usual)
     deviation = np.fmax(deviation, np.where(has_spread, given.get("spread", unknown), np.nan))
-    reach = typical(given, ranks, jitter).value + _DEVIATIONS * deviation
-    is_allowed = np.isnan(reach) & np.isnan(given.get("p99", unknown))
-    reach = np.where(is_allowed, usual * (1 + jitter), reach)
+    reach = np.fmax(typical(given, ranks, jitter).value, usual) + _DEVIATIONS * deviation
+    reach = np.where(np.isnan(reach), usual * (1 + jitter), reach)
     is_bounded = np.fmax(given.get("max", unknown), given.get("high", unknown)) >= value
     return Column(value, low, np.where(is_bounded, high, np.fmax(high, reach)), ranks)
 

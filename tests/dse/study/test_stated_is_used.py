@@ -98,6 +98,20 @@ def test_a_table_allows_for_waking(write, device, columns, row, high_ms):
     assert api.best(path.parent / "run")["verdict"] == ("pass" if high_ms < 3 else "too_close")
 
 
+@pytest.mark.parametrize(
+    ("row", "high_mw"),
+    [
+        ("deep_sleep,0.1", (0.22 * 28 + 2.78 * 0.1) / 3),
+        ("none,0.1", (0.1 * 28 + 2.9 * 0.1) / 3),
+        ("deep_sleep,2.6", 28),  # The gap is under the minimum stay.
+    ],
+)
+def test_a_derived_average_allows_for_waking(write, row, high_mw):
+    path = write(TABLE, f"sleep,inference [ms],active power [mW],sleep power [uW]\n{row},28,100\n")
+    trials = api.run(path, out=path.parent / "run", device="imxrt700")
+    assert trials.get("average_power_mw_high", trials.average_power_mw)[0] == pytest.approx(high_mw)
+
+
 @pytest.mark.parametrize(("period", "verdict"), [("1.4 ms", "too_close"), ("1.6 ms", "pass")])
 def test_a_gap_under_the_minimum_stay_may_be_spent_awake(write, period, verdict):
     """Deep sleep needs 0.5 ms. Asleep the board averages 20 mW at most, and awake 28 mW."""

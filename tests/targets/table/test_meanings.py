@@ -322,7 +322,8 @@ def test_any_other_column_is_among_what_to_ship(read, header, cells):
         ("latency [ms]", "2", 2, 2),
         ("latency_min_ms,latency_avg_ms,latency_max_ms", "1,2,2.1", 2.1, 2.1),
         ("latency_avg_ms,latency_max_ms", "2,n/a", 2, 2.4),
-        ("p50 latency [ms],p99 latency [ms]", "2,3", 3, 3),
+        ("p50 latency [ms],p99 latency [ms]", "2,3", 3, 3.6),
+        ("mean latency [ms],p99 latency [ms],latency sd [ms]", "2,3,0.1", 3, 3.3),
         ("90th percentile latency [ms]", "2", 2, 2.4),
     ],
 )
@@ -532,3 +533,19 @@ def test_a_budget_that_lacks_its_figure_names_the_flag(dse, tmp_path):
     refusal = dse("run", "t.csv", "--latency", "3ms")
     assert refusal.returncode == 2
     assert '--column "kws=latency [ms]"' in refusal.stderr
+
+
+@pytest.mark.parametrize(
+    ("columns", "row", "figure", "high"),
+    [
+        ("average power [mW],average power sd [mW]", "22.9,2", "average_power", 26.9e-3),
+        ("active power [mW],energy [uJ]", "30,49", "energy", 60e-6),
+        ("active power [mW],energy [uJ]", "25,60", "active_power", 30e-3),
+        ("active power [mW],energy [uJ]", "30.1,60", "energy", 60e-6),
+        ("active power [mW],power over 10 ms [mW]", "30,5", "average_power", 6e-3),
+        ("active power [mW],peak power [mW]", "30,27", "peak_power", 30e-3),
+    ],
+)
+def test_scatter_and_small_contradictions_are_in_the_interval(read, columns, row, figure, high):
+    found = read(f"threads,latency [ms],{columns}\n1,2,{row}\n").results.result(0)
+    assert found.figures[figure].high == pytest.approx(high)
