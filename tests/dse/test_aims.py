@@ -1,6 +1,7 @@
 """Maximizing a quality, a period that follows the hop, several chips, and what must shrink."""
 
 import json
+import math
 import re
 import sys
 from pathlib import Path
@@ -178,12 +179,14 @@ def test_an_fft_costs_seven_n_log_n():
 
 @pytest.mark.parametrize("work", ["other_work = {}", "other_work.taps.1 = {}"])
 def test_the_cost_of_an_fft_is_assumed(estimate, work, tmp_path):
-    """The FFT takes 0.7168 ms at 100 MHz, and the rest 2.1 ms. Only the FFT is in doubt."""
+    """The FFT takes 0.7168 ms at 100 MHz, within 30 %, and the model 2 ms, within 5 %."""
     work = work.format('"FFT 1024 + 10000 cycles"')
     found = estimate(
         f'budget.latency = "3 ms"\nworkload.{work}\nspace = {{ core_clock = "100 MHz", taps = 1 }}'
     )
-    assert api.trials(tmp_path / "run").latency_ms_high[0] == pytest.approx(2.1 + 1.3 * 0.7168)
+    assert api.trials(tmp_path / "run").latency_ms_high[0] == pytest.approx(
+        2.8168 + math.hypot(0.05 * 2, 0.3 * 0.7168)
+    )
     assert (found["verdict"], found["assumed"]) == ("too_close", ["the cost of an FFT"])
 
 
