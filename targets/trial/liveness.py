@@ -84,14 +84,15 @@ def _is_noisy(resting: Floats, step: float, top: float) -> bool:
     return bool(counts[:-2].sum() > 0.02 * len(near))
 
 
-def check_clipping_and_offset(trace: Trace) -> Evidence:
+def check_clipping_and_offset(*traces: Trace) -> Evidence:
     """Check that the readings neither hit a ceiling nor rest below zero.
 
     Real current is as noisy at its highest as at its lowest, but a sensor's full scale is not.
     """
-    values = known(trace.signal if trace.current is None else trace.current)
+    values = known(np.concatenate([t.signal if t.current is None else t.current for t in traces]))
     levels, counts = np.unique(values, return_counts=True)
-    top, floor = levels[-1], np.quantile(values, 0.1)
+    top = levels[-1]
+    floor = np.quantile(values[values < top], 0.1) if len(levels) > 1 else top
     low = values[values <= (top + floor) / 2]
     step = float(np.diff(levels).min(initial=np.inf))
     below = counts[:-1][levels[:-1] > min(0.95 * top, top - 2.5 * step)].max(initial=0)
@@ -134,6 +135,8 @@ def against_idle(busy: Trace, idle: Trace | None, period: float, should_vary: bo
             return Evidence(
                 "frames", "missing", f"for part of the run the board reads as idle; {LAG}"
             )
+        if (alive := check_clipping_and_offset(busy, idle)).state == "missing":
+            return replace(alive, subject="frames")  # Only the idle board may show the noise.
         return Evidence("frames", "checked", "the meter tells the running board from the idle one")
     return UNSEEN
 
