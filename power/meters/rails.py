@@ -12,9 +12,12 @@ from power.meters.lines import LineMeter
 from power.meters.link import Chunk, Link, SerialLink
 from power.meters.meter import Meter
 from power.meters.settings import MeterSettings
+from power.quantities import show
+from power.survey import ALLOWED_LOSS
 from power.trace import Trace
 
 _MOST_WAITING = 1_000_000
+_SAMPLES_ON_THE_WAY, _HOST_LAG_S = 3, 0.03
 
 
 class Meters:
@@ -69,6 +72,19 @@ class Meters:
         if fault:
             raise fault
         return traces
+
+    def refuse_short(self, traces: Mapping[str, Trace], seconds: float) -> None:
+        """Count as lost samples what a capture lacks of the `seconds` for which work ran."""
+        for name, trace in traces.items():
+            span, allowed = trace.time[-1] - trace.time[0], self.each[name].settings.allowed_loss
+            lag = _SAMPLES_ON_THE_WAY * span / max(len(trace), 1)
+            lag += _HOST_LAG_S if trace.clock == "host" else 0.0
+            if span + lag < seconds * (1 - (ALLOWED_LOSS if allowed is None else allowed)):
+                self.partial = dict(traces)
+                raise MeasurementError(
+                    f"{about(name)}samples were lost: the capture covers {show(span, 'time', 2)} "
+                    f"of a run of {show(seconds, 'time', 2)}; have the meter record all of it"
+                )
 
     def abandon(self) -> dict[str, Trace]:
         """Stop a capture that will give no result, and return what there is of it."""

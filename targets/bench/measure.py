@@ -313,6 +313,7 @@ class Measurer:
             return taken
         try:
             traces = self.meter.stop()
+            self.meter.refuse_short(traces, min(seconds, schedule.seconds))
         except MeasurementError:
             self._keep_peak(self.meter.partial, schedule)
             raise

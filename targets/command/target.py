@@ -201,12 +201,16 @@ class CommandTarget(Measuring):
         elapsed = time.monotonic() - began
         self._longest = max(elapsed, self._longest or 0.0)
         try:
-            traces = self.meter.stop()
+            try:
+                traces = self.meter.stop()
+            finally:
+                printed = read(done)
+            # Inferences that fill under half of the command may be anywhere in it.
+            busy = min(printed.busy or 0.0, done.seconds)
+            self.meter.refuse_short(traces, busy if 2 * busy > done.seconds else done.seconds)
         except MeasurementError:
             self.attempts.reports += peak_in(self.meter.partial, self.context.workload.peak_window)
             raise
-        finally:
-            printed = read(done)
         return printed, traces, elapsed
 
     def _read(
