@@ -204,6 +204,7 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
         if not (time.unit if time else layout.rate):
             block = replace(block, clock="none").warned(_UNITLESS if time else UNTIMED)
         if cells.skipped:
+            block, cells.skipped = replace(block, untimed_rows=cells.skipped), 0
             block = block.warned(
                 Notice("rows_left_out", "rows with a reading but no time are left out")
             )

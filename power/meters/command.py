@@ -4,9 +4,13 @@ import sys
 import tempfile
 import time
 import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from power import process
@@ -15,7 +19,7 @@ from power.errors import BenchError, InputError, MeasurementError
 from power.meters.meter import Meter
 from power.meters.settings import MeterSettings
 from power.settings import Hertz, Seconds, Section, read_section
-from power.trace import Capture
+from power.trace import Capture, Trace
 
 _UNKNOWN_DURATION = 10.0
 
@@ -28,14 +32,29 @@ class _Options(Section):
     """This long passes from the command's start to its first sample."""
     timeout: Seconds = 60.0
     zeros: Literal["lost", "real"] | None = None
+    gaps: Literal["lost", "held"] | None = None
     units: tuple[str, ...] = ()
     columns: dict[str, str] = {}
     rate: Hertz | None = None
     decimal: Literal["point", "comma"] | None = None
 
 
+def _without_guesses(read: Callable[..., Capture], options: _Options) -> Iterator[Trace]:
+    """Count a log's pauses and untimed rows as lost samples, unless the study says they hold."""
+    capture = read(gaps=options.gaps)
+    if any(notice.code == "samples_held" for block in capture for notice in block.notices):
+        capture = read(gaps="lost")
+    for block in capture:
+        if block.untimed_rows and options.gaps != "held":
+            steps = np.diff(block.time)
+            in_gaps = round(steps[np.isnan(block.signal)].sum() / np.median(steps))
+            block = replace(block, unplaced_loss=max(block.untimed_rows - in_gaps, 0))
+        yield block
+
+
 class CommandMeter(Meter):
     reads_shunt = True
+    against_loss = 'raise allowed_loss, or say options.gaps = "held" if pauses are no loss'
 
     def __init__(self, settings: MeterSettings, folder: Path = Path()) -> None:
         super().__init__(settings, folder)
@@ -81,7 +100,8 @@ class CommandMeter(Meter):
         if not self._file.is_file():
             raise BenchError(f"{self.identity} wrote no capture; have it write the file {{file}}")
         scratch, self._scratch = self._scratch, None
-        capture = read_capture(
+        read = partial(
+            read_capture,
             self._file,
             marker=self.settings.marker,
             zeros=options.zeros,
@@ -91,6 +111,7 @@ class CommandMeter(Meter):
             decimal=options.decimal,
             shunt=self.settings.shunt,
         )
+        capture = Capture(partial(_without_guesses, read, options))
         weakref.finalize(capture, scratch.cleanup)
         return capture
 

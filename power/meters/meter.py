@@ -46,6 +46,7 @@ class Meter(ABC):
     """Some meters can only measure a board that they power."""
     reads_shunt = False
     """Its readings can be the volts across the `shunt` of its settings."""
+    against_loss = "use a USB port without a hub, or raise allowed_loss"
     partial: Trace | None = None
     """These are the samples of the last `stop` that raised. A peak in them is still real."""
 
@@ -147,8 +148,7 @@ class Meter(ABC):
                     block = block.warned(_OVER_RATING)
                 survey.add(block)
                 yield block
-            advice = "use a USB port without a hub, or raise allowed_loss"
-            survey.refuse_loss(self.settings.allowed_loss, advice)
+            survey.refuse_loss(self.settings.allowed_loss, self.against_loss)
 
         return Capture(read)
 
