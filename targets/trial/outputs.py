@@ -71,10 +71,10 @@ class OutputCheck:
         return same_output(output, reference, self._tolerance)
 
     def _comparable(self, run: Sequence[str]) -> list[str]:
-        """Every frame's output counts, unless no two are alike, as with a stream of inputs."""
+        """Every output counts, unless none is expected and no two are alike, as in a stream."""
         distinct = list(dict.fromkeys(run))
         streams = len(run) == len(distinct) > 2 and not any(map(self._same, run, run[1:]))
-        return [run[-1]] if streams else distinct
+        return [run[-1]] if streams and not self._expected else distinct
 
     def _rivals(
         self, output: str, config: Config, matters: Callable[[str], bool]
