@@ -22,7 +22,7 @@ from targets.trial.alarms import (
     unread,
     unread_lines,
 )
-from targets.trial.pattern import Pattern, clean, joined, read_all, to_si
+from targets.trial.pattern import Pattern, clean, joined, means_among, names_mean, read_all, to_si
 from targets.trial.report import Report
 from targets.trial.template import names_in
 
@@ -53,7 +53,13 @@ def read_output(
     warmup = settings.warmup or 0
     # A clock that is written to a file is read back from it.
     is_set = "core_clock" in names_in(settings.write.values())
-    own = Report.of(readings, config, warmup, float(config["core_clock"]) if is_set else None)
+    labels = [label for pattern in patterns for label in pattern.labels(lines)]
+    labels += [(name, names_mean(path)) for name, path in settings.paths.items()]
+    means = means_among(labels)
+    if (settings.frames or 0) > 1 == len(readings.get("latency", ())):
+        means |= set() if ("latency", False) in labels else {"latency"}
+    clock = float(config["core_clock"]) if is_set else None
+    own = Report.of(readings, config, warmup, clock, means)
     timed = next((name for name in ("inference", "latency") if name in readings), None)
     seconds = [to_si(timed, text, config) for text in readings[timed]] if timed else []
     report = Report(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -40,6 +40,8 @@ _GARBLED = (
     r"error|err|failed|n/a)(?:[nuµm]?s|cycles)?\b|\*{3}|#{3}|-{2}|\?)"
 )
 """What programs print in place of a number that we can read."""
+_STATISTIC = r"(?<![a-z])(?:(avg|average|mean)|max|maximum|worst|slowest|longest)(?![a-z])"
+_STATISTIC_AFTER = re.compile(rf"^\W{{0,3}}(?:on )?{_STATISTIC}(?!\s*[:=]|\s*\d|\s+\w+[:=])")
 
 Readings = dict[str, list[str]]
 """For each placeholder, the texts that it matched, in order and with their units."""
@@ -104,6 +106,13 @@ def possible(readings: Readings, config: Config) -> tuple[Readings, list[str]]:
             except MeasurementError:
                 impossible.append(f"{name} {text}")
     return kept, impossible
+
+
+def names_mean(before: str, after: str = "") -> bool | None:
+    """Tell whether the words beside a value call it a mean or the worst. None if neither."""
+    label = re.split(r"\d ?\w{0,3}[,;]", re.sub("(?<=[a-z])(?=[A-Z])", " ", before))[-1]
+    words = re.findall(_STATISTIC, label.lower()) or _STATISTIC_AFTER.findall(after.lower()[:20])
+    return bool(words[-1]) if words else None
 
 
 def _literal(text: str) -> str:
@@ -237,6 +246,14 @@ class Pattern:
                 readings.setdefault(field.name, []).append(text)
         return bool(matches)
 
+    def labels(self, lines: Iterable[str]) -> Iterator[tuple[str, bool | None]]:
+        """Pair the name of each value that it reads with whether its line calls it a mean."""
+        for line in filter(self._last.search, lines):
+            for match in self._regex.finditer(line):
+                for at, field in enumerate(self.fields, 1):
+                    before = line[match.end(at - 1) if at > 1 else 0 : match.start(at)]
+                    yield field.name, names_mean(before[-80:], line[match.end(at) :])
+
     def remainder(self, line: str) -> str:
         return self._regex.sub(" ", line)
 
@@ -260,6 +277,12 @@ def read_all(patterns: Iterable[Pattern], lines: Iterable[str]) -> Readings:
         if not sum(pattern.read(line, readings) for line in kept):
             raise MeasurementError(f'no line matches "{pattern.text}"')
     return readings
+
+
+def means_among(labels: Iterable[tuple[str, bool | None]]) -> set[str]:
+    """Return the names of which every reading is called a mean."""
+    pairs = set(labels)
+    return {name for name, _ in pairs} - {name for name, is_mean in pairs if not is_mean}
 
 
 def joined(*several: Readings) -> Readings:

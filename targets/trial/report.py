@@ -1,6 +1,6 @@
 """What a board or a benchmark program says about its frames, and the figures that follow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Self
@@ -83,11 +83,16 @@ class Report:
 
     @classmethod
     def of(
-        cls, readings: Readings, config: Config, warmup: int = 0, clock: float | None = None
+        cls,
+        readings: Readings,
+        config: Config,
+        warmup: int = 0,
+        clock: float | None = None,
+        means: Collection[str] = (),
     ) -> Self:
         """A time that is read once sums up the run: the worst `latency`, or else a mean.
 
-        `clock` is the core clock as the board read it back.
+        `clock` is the core clock as the board read it back. The times in `means` are no frame's.
         """
         times, values, drift = {}, {}, list[Notice]()
         config = {**config, "core_clock": clock} if clock else config
@@ -97,7 +102,8 @@ class Report:
             if unit_of(name)[1] != "time":
                 values[name] = numbers if kind_of(name).pooling == "worst" else kept
             elif len(numbers) > 1 or name == "latency":
-                times[name] = Timing.of(kept)
+                of_means = Timing(fmean(kept), None, len(kept), may_reach=max(kept))
+                times[name] = of_means if name in means else Timing.of(kept)
                 drift += drift_of(kept) if name in ("latency", "inference") else ()
             else:
                 times[name] = Timing(kept[0], None)
