@@ -23,7 +23,7 @@ from targets.bench.roles import assign_roles
 from targets.bench.settings import BenchSettings
 from targets.bench.simulated import simulated_bench, specimen_of
 from targets.evidence import Evidence
-from targets.knobs import Batch, Config, show_config
+from targets.knobs import Config, show_config
 from targets.rails import summed_noise
 from targets.result import Result
 from targets.target import Context
@@ -32,7 +32,6 @@ from targets.trial.errors import CrashError, RefusedError
 from targets.trial.images import Image
 from targets.trial.measuring import FILES, Depth, Measuring
 from targets.trial.template import words_of
-from targets.unmeasured import longest_wake, wake_allowed
 
 T = TypeVar("T")
 WATCH_S = 10.0
@@ -230,9 +229,8 @@ class Bench(Measuring):
         output, of_output = self.outputs.check([r.outputs for r in self.attempts.reports], config)
         notices = [*taken.report.doubts(), *taken.notices, *of_figures, *of_output]
         notices += self.off_supply({one.rail: one.trace for one in taken.rails if one.trace})
-        if wake := self._untimed_wake(config, taken):
-            figures["latency"] = replace(figures["latency"], high=figures["latency"].high + wake)
-            notices.append(wake_allowed(wake, "have the firmware report wake or latency"))
+        if not taken.report.times.keys() & {"latency", "wake"}:
+            notices += self.allow_for_waking(figures, config)
         metered = [one.seen.watts for one in taken.rails if one.seen]
         for one in taken.rails:
             notices += (
@@ -258,13 +256,6 @@ class Bench(Measuring):
             noise=summed_noise(watts.noise for watts in metered),
             output=taken.report.output,
         )
-
-    def _untimed_wake(self, config: Config, taken: Measurement) -> float:
-        """Return how long waking may take, if only the inference was timed."""
-        if taken.report.times.keys() & {"latency", "wake"}:
-            return 0.0
-        device, period = self.context.device, self.context.workload.at(config).period
-        return float(longest_wake(Batch.of([config]), device, period, bool(self.meter))[0])
 
     def _of_watch(self, taken: Measurement, depth: Depth) -> list[Evidence]:
         if taken.watched:

@@ -13,3 +13,4 @@ class Printed:
     """For how long inferences ran without a pause, if that is known."""
     alarms: tuple[Notice, ...] = ()
     """Bad news among its lines, and lines that were not read."""
+    includes_wake: bool = False

@@ -91,7 +91,7 @@ def read_output(
     if settings.frames and 1 < len(seconds) < settings.frames:
         bad_news.append(too_few_times(len(seconds), settings.frames))
     busy = settings.frames * latency.mean if settings.frames else counted
-    return Printed(report, busy, tuple(bad_news))
+    return Printed(report, busy, tuple(bad_news), bool(own.times.keys() & {"latency", "wake"}))
 
 
 def alarms_in(output: str, settings: CommandSettings) -> list[Notice]:

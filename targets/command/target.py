@@ -141,10 +141,11 @@ class CommandTarget(Measuring):
         self._changes.check_kept(values)
         report = printed.report
         figures = report.figures(self.provenance)
+        waking = [] if printed.includes_wake else self.allow_for_waking(figures, config)
         output, of_output = self.outputs.check([r.outputs for r in self.attempts.reports], config)
         result = Result(
             figures,
-            notices=(*report.doubts(), *of_output),
+            notices=(*report.doubts(), *waking, *of_output),
             evidence=(
                 report.worst_frame(),
                 *report.evidence,

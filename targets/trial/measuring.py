@@ -22,8 +22,8 @@ from targets.corners import SUPPLY
 from targets.estimate.target import EstimateSettings, EstimateTarget
 from targets.evidence import Evidence
 from targets.figures import POWERS, base_of, figures_from, is_score
-from targets.knobs import Config, show_config
-from targets.result import Column, Result
+from targets.knobs import Batch, Config, show_config
+from targets.result import Column, Figure, Result
 from targets.target import INPUTS, SCRIPTS, Context, StoppedError, Target
 from targets.trial.alarms import heeded
 from targets.trial.attempts import Attempts
@@ -36,7 +36,7 @@ from targets.trial.settings import TrialSettings
 from targets.trial.sources import Watched, digest_of, input_files, script_files
 from targets.trial.supply import in_supply, meters_at, off_supply
 from targets.trial.template import names_in, respelled, words_of
-from targets.unmeasured import with_load
+from targets.unmeasured import longest_wake, wake_allowed, with_load
 
 FILES = {"transcript": "transcript.txt", "trace": "power.trace", "log": "commands.log"}
 _KEPT_SAMPLES = 1_000_000
@@ -282,6 +282,13 @@ class Measuring(Target):
         if result.failure:
             raise BenchError(f"{result.failure}; see {folder / FILES[self.explanation]}")
         return result
+
+    def allow_for_waking(self, figures: dict[str, Figure], config: Config) -> list[Notice]:
+        """Widen the latency among `figures`, of which only the inference was timed."""
+        device, period = self.context.device, self.context.workload.at(config).period
+        wake = float(longest_wake(Batch.of([config]), device, period, bool(self.meter))[0])
+        figures["latency"] = replace(figures["latency"], high=figures["latency"].high + wake)
+        return [wake_allowed(wake, "have the program report wake or latency")] if wake else []
 
     def off_supply(self, traces: Mapping[str, Trace]) -> list[Notice]:
         """Return a blocker for each meter whose own voltage is not that of the present corner."""
