@@ -162,10 +162,11 @@ class CommandTarget(Measuring):
             printed, self.meter, traces, idle, elapsed, workload, self.provenance
         )
         self.keep_trace(part, folder)
+        figures |= power.figures
         return replace(
             result,
-            figures={**figures, **power.figures},
-            notices=(*result.notices, *power.notices, *self.off_supply(traces)),
+            figures=figures,
+            notices=(*result.notices, *power.notices, *self.off_supply(figures, traces)),
             evidence=result.evidence + power.evidence,
             noise=power.noise,
         )

@@ -290,11 +290,11 @@ class Measuring(Target):
         figures["latency"] = replace(figures["latency"], high=figures["latency"].high + wake)
         return [wake_allowed(wake, "have the program report wake or latency")] if wake else []
 
-    def off_supply(self, traces: Mapping[str, Trace]) -> list[Notice]:
-        """Return a blocker for each meter whose own voltage is not that of the present corner."""
+    def off_supply(self, figures: dict[str, Figure], traces: Mapping[str, Trace]) -> list[Notice]:
+        """Widen `figures` for a supply just under the corner's, and block one that is far off."""
         if not self.is_real:
             return []
-        return off_supply(traces, self.context.meters, self.corner, self.context.corners)
+        return off_supply(figures, traces, self.context.meters, self.corner, self.context.corners)
 
     def keep_trace(self, trace: Trace, folder: Path, rail: str = "") -> None:
         marker = self.context.meters[rail].marker if rail in self.context.meters else None

@@ -1,6 +1,7 @@
 """Which meters are in the supply that a study's corners vary."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from power.meters.settings import MeterSettings, table_of
 from power.notice import Notice
 from power.trace import Trace
 from targets.corners import SUPPLY, at, volts
+from targets.figures import figures_from, on_rail
 from targets.knobs import Config
+from targets.result import Figure
 
 _TOLERANCE = 0.05
 
@@ -45,12 +48,16 @@ def meters_at(
 
 
 def off_supply(
+    figures: dict[str, Figure],
     traces: Mapping[str, Trace],
     meters: Mapping[str, MeterSettings],
     corner: Config,
     corners: Sequence[Config],
 ) -> list[Notice]:
-    """Find the meters that read a voltage of their own, which is not the corner's."""
+    """Find the meters that read a voltage of their own, which is not the corner's.
+
+    Where one reads a little less, the powers among `figures` reach up to those at the corner.
+    """
     found, wanted = [], volts(corner.get(SUPPLY, "")) or 0.0
     for rail, trace in traces.items() if wanted else ():
         if meters[rail].regulated or trace.current is None or trace.power is None:
@@ -63,4 +70,9 @@ def off_supply(
                 "regulated = true if the meter is behind a regulator"
             )
             found.append(Notice("corner_missing", text))
+        elif read < wanted:
+            for name in (n for n in figures_from("meter") if on_rail(rail, n) in figures):
+                more = figures[on_rail(rail, name)].high * (wanted / read - 1)
+                for key in {name, on_rail(rail, name)} & figures.keys():
+                    figures[key] = replace(figures[key], high=figures[key].high + more)
     return found
