@@ -31,6 +31,7 @@ NEEDS: dict[Subject, Need] = {
     "record": Need("clean record"),
     "lines": Need("every line", "unread_lines", always_stated=True),
     "worst_frame": Need("worst frame"),
+    "first_frames": Need("first frames"),
     "clock": Need("clock"),
     "settings": Need("read-back"),
     "output": Need("output", "output_differs", always_stated=True),

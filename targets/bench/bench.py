@@ -248,6 +248,7 @@ class Bench(Measuring):
             notices=tuple(notices),
             evidence=(
                 taken.report.worst_frame(),
+                *taken.report.first_frames(),
                 *taken.report.evidence,
                 read,
                 output,

@@ -164,9 +164,10 @@ class ShellBoard(Board):
         printed_warmup = dropped or (schedule.warmup if total in counts else 0)
         means = means_among(label for one in self._of_run for label in one.labels(lines))
         report = Report.of(readings, config, printed_warmup, self.achieved.get("core_clock"), means)
-        with_warm_up = Report.of(readings, config)
+        with_warm_up = Report.of(readings, config, 0, self.achieved.get("core_clock"))
         self.strays += map(unread, slower_lines(lines, self._of_run, report, with_warm_up)[:1])
-        return replace(report, fault=fault)
+        cold = with_warm_up.latency if "warmup" not in self.settings.model_fields_set else None
+        return replace(report, fault=fault, cold=cold.longest if cold else 0.0)
 
     def settings_told(self, config: Config) -> dict[str, str]:
         self._let_pass(self._trailing_s or 0.0)

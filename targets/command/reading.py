@@ -69,6 +69,7 @@ def read_output(
         (*known.report.notices, *own.notices),
         own.evidence,
         units=own.units,
+        cold=known.report.cold if settings.warmup is None else 0.0,
     )
     latency = max(
         filter(None, [report.latency, known.report.latency]), key=lambda t: t.longest, default=None

@@ -148,6 +148,7 @@ class CommandTarget(Measuring):
             notices=(*report.doubts(), *waking, *of_output),
             evidence=(
                 report.worst_frame(),
+                *report.first_frames(),
                 *report.evidence,
                 output,
                 _BACK_TO_BACK,

@@ -80,6 +80,8 @@ class Report:
     """This says why it is not complete, and so must be measured again."""
     units: frozenset[tuple[str, str]] = frozenset()
     """Each metric, with each unit in which it was printed."""
+    cold: float = 0.0
+    """The longest of the warm-up frames that were left out."""
 
     @classmethod
     def of(
@@ -162,6 +164,13 @@ class Report:
         return Evidence(
             "worst_frame", "checked", f"the worst of {counted(latency.frames, 'frame')} is judged"
         )
+
+    def first_frames(self) -> list[Evidence]:
+        """List a warm-up frame that was slower than those which are judged."""
+        if self.latency is None or self.cold <= max(self.latency.longest, self.latency.may_reach):
+            return []
+        text = f"a warm-up frame took {show_figure('latency', self.cold)}, and is not judged"
+        return [Evidence("first_frames", "unchecked", text)]
 
     def doubts(self) -> list[Notice]:
         """Return its notices, and one for a clock that was not read back."""

@@ -39,6 +39,7 @@ def read(
     report = Report(outputs=(output,) if output else ())
     if seconds:
         kept = seconds[warmup:] or seconds[-1:]
+        report = replace(report, cold=max(seconds[:warmup], default=0.0))
         times = {"inference": Timing.of(kept), **parts}
         asked = max((int(found[1]) for line in lines if (found := _OF.search(line))), default=0)
         lacking = (too_few_times(len(seconds), asked),) if len(seconds) < asked else ()

@@ -45,4 +45,5 @@ def read(lines: Sequence[str], warmup: int) -> Printed:
     worst = max(kept) if frames == len(kept) else None
     doubt = 0.0 if worst else (max(kept) - min(kept)) / 2
     timing = Timing(sum(spent[first:]) / frames, worst, frames, doubt, max(kept))
-    return Printed(Report({"inference": timing}, notices=drift_of(kept)), sum(spent))
+    cold = max(seconds[:first], default=0.0)
+    return Printed(Report({"inference": timing}, notices=drift_of(kept), cold=cold), sum(spent))

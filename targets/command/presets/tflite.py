@@ -43,7 +43,8 @@ def read(lines: Sequence[str], command: Sequence[str]) -> Printed:
         [line for line in lines if "xnnpack" not in line.lower()], command
     )
     values = {name: [count] for name, count in counts.items()}
-    report = Report({"inference": timing}, values, notices=(*notices, *_drift(runs)))
+    cold = sum(run.get("max", run.get("curr", 0)) for run in runs[-2:-1]) * _MICROSECOND
+    report = Report({"inference": timing}, values, notices=(*notices, *_drift(runs)), cold=cold)
     warming = sum(run.get("count", 0) * run.get("avg", 0) for run in runs[-2:-1]) * _MICROSECOND
     busy = warming + timing.mean * frames if last else None
     earlier = [line for line in lines if _MEAN.search(line)][:-1]
