@@ -66,7 +66,7 @@ class _Timeline:
         if self.gaps is None and gap.any():
             long = spans[spans > 2.5 * np.median(spans)]
             by_design = len(long) >= 3 and long.sum() - long.max() > 0.3 * spans.sum()
-            self.gaps = "bursts" if by_design else "isolated"
+            self.gaps = "bursts" if by_design else "long"
         gap &= self.gaps not in ("held", "bursts")
         steps = np.where(gap, usual, spans) / counts
         self.step = float(np.median(steps[-1000:]))
@@ -94,7 +94,8 @@ def evenly(pieces: Iterable[Readings], rate: float) -> Iterator[Trace]:
 def timed(pieces: Iterable[Readings], gaps: str | None = None) -> Iterator[Trace]:
     """Each reading holds until the next, except across a gap, which counts as lost samples.
 
-    With `gaps="lost"` the rate is known to be even, and with `"held"` there are no gaps.
+    With `gaps="lost"` the rate is known to be even, and with `"held"` there are no gaps. With
+    `"long"`, each step that stands out is a gap, however many there are.
     """
     timeline, origin = _Timeline(gaps), None
     held: Readings = {}

@@ -39,8 +39,6 @@ class Trace:
     """The meter's stated accuracy is a share of the reading."""
     unplaced_loss: int = 0
     """The clock shows that this many samples were lost, though not where."""
-    untimed_rows: int = 0
-    """So many rows of a file had a reading but no time, and are left out."""
     settling: float = 0.0
     """The readings lag behind a step for this long."""
     clock: Clock = "device"

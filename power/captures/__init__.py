@@ -42,7 +42,7 @@ def read_capture(
     units: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     decimal: Literal["point", "comma"] | None = None,
-    gaps: Literal["lost", "held"] | None = None,
+    gaps: Literal["lost", "held", "long"] | None = None,
     inferences: int | None = None,
     shunt: float | None = None,
     zeros: Literal["lost", "real"] | None = None,

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from power.errors import InputError, choices_hint
 
-_CHOICES = {"decimal": ("point", "comma"), "gaps": ("lost", "held"), "zeros": ("lost", "real")}
+_GAPS = ("lost", "held", "long")
+_CHOICES = {"decimal": ("point", "comma"), "gaps": _GAPS, "zeros": ("lost", "real")}
 
 
 @dataclass(frozen=True)

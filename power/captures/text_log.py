@@ -199,12 +199,15 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
             "it has no current or power, and its energy is no running total over known times; "
             'if a column holds either, name it, like --column "HEADER=power [mW]"'
         )
-    gaps = hints.gaps or ("lost" if layout.even else None)
+    gaps = "lost" if layout.even and hints.gaps != "held" else hints.gaps
     for block in timed(pieces, gaps) if is_timed else evenly(pieces, layout.rate or 1.0):
         if not (time.unit if time else layout.rate):
             block = replace(block, clock="none").warned(_UNITLESS if time else UNTIMED)
+        if cells.skipped and hints.gaps in ("lost", "long"):
+            steps = np.diff(block.time)
+            in_gaps = round(steps[np.isnan(block.signal)].sum() / np.median(steps))
+            block, cells.skipped = replace(block, unplaced_loss=max(cells.skipped - in_gaps, 0)), 0
         if cells.skipped:
-            block, cells.skipped = replace(block, untimed_rows=cells.skipped), 0
             block = block.warned(
                 Notice("rows_left_out", "rows with a reading but no time are left out")
             )

@@ -4,13 +4,9 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 from pydantic import Field
 
 from power import process
@@ -19,7 +15,7 @@ from power.errors import BenchError, InputError, MeasurementError
 from power.meters.meter import Meter
 from power.meters.settings import MeterSettings
 from power.settings import Hertz, Seconds, Section, read_section
-from power.trace import Capture, Trace
+from power.trace import Capture
 
 _UNKNOWN_DURATION = 10.0
 
@@ -37,19 +33,6 @@ class _Options(Section):
     columns: dict[str, str] = {}
     rate: Hertz | None = None
     decimal: Literal["point", "comma"] | None = None
-
-
-def _without_guesses(read: Callable[..., Capture], options: _Options) -> Iterator[Trace]:
-    """Count a log's pauses and untimed rows as lost samples, unless the study says they hold."""
-    capture = read(gaps=options.gaps)
-    if any(notice.code == "samples_held" for block in capture for notice in block.notices):
-        capture = read(gaps="lost")
-    for block in capture:
-        if block.untimed_rows and options.gaps != "held":
-            steps = np.diff(block.time)
-            in_gaps = round(steps[np.isnan(block.signal)].sum() / np.median(steps))
-            block = replace(block, unplaced_loss=max(block.untimed_rows - in_gaps, 0))
-        yield block
 
 
 class CommandMeter(Meter):
@@ -100,18 +83,17 @@ class CommandMeter(Meter):
         if not self._file.is_file():
             raise BenchError(f"{self.identity} wrote no capture; have it write the file {{file}}")
         scratch, self._scratch = self._scratch, None
-        read = partial(
-            read_capture,
+        capture = read_capture(
             self._file,
             marker=self.settings.marker,
             zeros=options.zeros,
+            gaps=options.gaps or "long",
             units=options.units,
             columns=options.columns,
             rate=options.rate,
             decimal=options.decimal,
             shunt=self.settings.shunt,
         )
-        capture = Capture(partial(_without_guesses, read, options))
         weakref.finalize(capture, scratch.cleanup)
         return capture
 

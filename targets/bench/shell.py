@@ -162,7 +162,7 @@ class ShellBoard(Board):
         if len(counts) > 1 or (self.takes_frames and counts - {frames, total}):
             fault = fault or f"{min(counts)} lines of results came for {total} frames"
         printed_warmup = dropped or (schedule.warmup if total in counts else 0)
-        means = means_among(label for one in self._of_run for label in one.labels(lines))
+        means = means_among({label for one in self._of_run for label in one.labels(lines)})
         report = Report.of(readings, config, printed_warmup, self.achieved.get("core_clock"), means)
         with_warm_up = Report.of(readings, config, 0, self.achieved.get("core_clock"))
         self.strays += map(unread, slower_lines(lines, self._of_run, report, with_warm_up)[:1])

@@ -53,11 +53,10 @@ def read_output(
     warmup = settings.warmup or 0
     # A clock that is written to a file is read back from it.
     is_set = "core_clock" in names_in(settings.write.values())
-    labels = [label for pattern in patterns for label in pattern.labels(lines)]
-    labels += [(name, names_mean(path)) for name, path in settings.paths.items()]
-    means = means_among(labels)
-    if (settings.frames or 0) > 1 == len(readings.get("latency", ())):
-        means |= set() if ("latency", False) in labels else {"latency"}
+    labels = {label for pattern in patterns for label in pattern.labels(lines)}
+    labels |= {(name, names_mean(path)) for name, path in settings.paths.items()}
+    is_lone = len(readings.get("latency", ())) == 1 and ("latency", False) not in labels
+    means = means_among(labels) | ({"latency"} if is_lone and (settings.frames or 0) > 1 else set())
     clock = float(config["core_clock"]) if is_set else None
     own = Report.of(readings, config, warmup, clock, means)
     timed = next((name for name in ("inference", "latency") if name in readings), None)

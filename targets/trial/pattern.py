@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -279,10 +279,9 @@ def read_all(patterns: Iterable[Pattern], lines: Iterable[str]) -> Readings:
     return readings
 
 
-def means_among(labels: Iterable[tuple[str, bool | None]]) -> set[str]:
+def means_among(labels: Collection[tuple[str, bool | None]]) -> set[str]:
     """Return the names of which every reading is called a mean."""
-    pairs = set(labels)
-    return {name for name, _ in pairs} - {name for name, is_mean in pairs if not is_mean}
+    return {name for name, _ in labels} - {name for name, is_mean in labels if not is_mean}
 
 
 def joined(*several: Readings) -> Readings:
