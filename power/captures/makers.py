@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise, zip_longest
 
+from power.captures.hints import Hints
 from power.cells import number, numeral, read_cell
 from power.delimited import Row, is_sample
 from power.errors import InputError
@@ -15,9 +16,10 @@ _MOST_VOLTS = 10
 _OTII_FILE = re.compile(r"(.+) - .+")
 _PYMONSOON = Notice("unit_corrected", "PyMonsoon's Time(ms) is read as the seconds it holds")
 RAW_FILE = re.compile(r"rawfile_\d+$")
+CUBE_UNITS = ("ms", "uA")
 CUBE_MONITOR = Notice(
-    "unit_corrected",
-    "STM32CubeMonitor-Power names no units, so ms and uA are taken; compare with its own figures",
+    "uncalibrated",
+    "STM32CubeMonitor-Power names no units, so ms and uA are taken; state them if they are right",
 )
 _KEITHLEY_UNITS = {"amp dc": "A", "volt dc": "V", "watt dc": "W"}
 _STATED = re.compile(
@@ -72,17 +74,17 @@ def _keithley(names: Row, cells: Row) -> Row:
 
 
 def with_units(
-    cells: Row, sample: Row, stem: str, commented: bool, shunt: bool
+    cells: Row, sample: Row, stem: str, commented: bool, hints: Hints
 ) -> tuple[Row, list[Notice]]:
     """Supply the units that a meter's own program leaves out, or gets wrong."""
     names = [cell.lower() for cell in cells if cell]
     if names[:1] == ["time(ms)"] and any(re.fullmatch(r"(main|usb|aux)\(ma\)", n) for n in names):
         return ["time [s]", *cells[1:]], [_PYMONSOON]
     if RAW_FILE.search(stem) and names == ["time [ms]", "current [ua]"]:
-        return cells, [CUBE_MONITOR]
+        return cells, [] if hints.units == CUBE_UNITS else [CUBE_MONITOR]
     if names == ["timestamp", "value"] and (otii := _OTII_FILE.fullmatch(stem)):
         role = header_of(0, otii[1]).role
-        if role == "voltage" and not shunt:
+        if role == "voltage" and not hints.shunt:
             raise InputError(
                 "by its name this is an Otii export of volts, not of current or power; analyse "
                 "the file of the channel Main current with --voltage, or if these are volts "

@@ -9,7 +9,7 @@ import numpy as np
 
 from power.captures.archive import open_archive, read_member
 from power.captures.hints import Candidate, Hints
-from power.captures.makers import CUBE_MONITOR, RAW_FILE
+from power.captures.makers import CUBE_MONITOR, CUBE_UNITS, RAW_FILE
 from power.timeline import Readings, timed
 from power.trace import Trace
 
@@ -29,4 +29,5 @@ def _pieces(path: Path) -> Iterator[Readings]:
 
 def read(path: Path, hints: Hints) -> Iterator[Trace]:
     hints.refuse_marker("a file of STM32CubeMonitor-Power")
-    return (block.warned(CUBE_MONITOR) for block in timed(_pieces(path), hints.gaps))
+    assumed = () if hints.units == CUBE_UNITS else (CUBE_MONITOR,)
+    return (block.warned(*assumed) for block in timed(_pieces(path), hints.gaps))

@@ -272,7 +272,7 @@ def layout_of(head: str, stem: str, hints: Hints) -> Layout:
     originals = [header_of(n, cell) for n, cell in enumerate(cells)]
     warnings: list[Notice] = []
     if hints.shunt or not hints.columns:
-        cells, warnings = makers.with_units(cells, sample[-1], stem, commented, bool(hints.shunt))
+        cells, warnings = makers.with_units(cells, sample[-1], stem, commented, hints)
     headers = [counters.recognized(header_of(n, cell)) for n, cell in enumerate(cells)]
     headers = _with_units(_renamed(headers, hints), sample, hints)
     pin = None
