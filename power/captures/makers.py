@@ -97,7 +97,7 @@ def with_units(
     )
     headers = [header_of(0, cell) for cell in cells]
     # An oscilloscope counts in seconds, which are never whole numbers.
-    scope = shunt and any(h.is_channel for h in headers) and not sample[0].isdigit()
+    scope = hints.shunt and any(h.is_channel for h in headers) and not sample[0].isdigit()
     if otii_table or (joulescope and commented) or scope:
         bare = [h.role if h.role in _SI and h.unit is None else None for h in headers]
         return [f"{c} [{_SI[r]}]" if r else c for c, r in zip(cells, bare, strict=True)], []
