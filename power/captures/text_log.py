@@ -208,7 +208,5 @@ def read(path: Path, hints: Hints) -> Iterator[Trace]:
             in_gaps = round(steps[np.isnan(block.signal)].sum() / np.median(steps))
             block, cells.skipped = replace(block, unplaced_loss=max(cells.skipped - in_gaps, 0)), 0
         if cells.skipped:
-            block = block.warned(
-                Notice("rows_left_out", "rows with a reading but no time are left out")
-            )
+            block = block.warned(Notice("rows_left_out", "rows that have no time are left out"))
         yield block.warned(*warnings)

@@ -17,7 +17,7 @@ from power.survey import ALLOWED_LOSS
 from power.trace import Trace
 
 _MOST_WAITING = 1_000_000
-_SAMPLES_ON_THE_WAY, _HOST_LAG_S = 3, 0.03
+_LATE_SAMPLES, _HOST_LAG_S = 3, 0.03
 
 
 class Meters:
@@ -77,8 +77,7 @@ class Meters:
         """Count as lost samples what a capture lacks of the `seconds` for which work ran."""
         for name, trace in traces.items():
             span, allowed = trace.time[-1] - trace.time[0], self.each[name].settings.allowed_loss
-            lag = _SAMPLES_ON_THE_WAY * span / max(len(trace), 1)
-            lag += _HOST_LAG_S if trace.clock == "host" else 0.0
+            lag = _LATE_SAMPLES * span / max(len(trace), 1) + _HOST_LAG_S * (trace.clock == "host")
             if span + lag < seconds * (1 - (ALLOWED_LOSS if allowed is None else allowed)):
                 self.partial = dict(traces)
                 raise MeasurementError(

@@ -14,7 +14,7 @@ from targets.figures import is_figure
 from targets.knobs import Config
 from targets.trial.alarms import heeded, slower_lines, tells_of_loss, unread, unread_lines
 from targets.trial.errors import CrashError, RefusedError
-from targets.trial.pattern import DAMAGE, Pattern, Readings, joined, means_among, possible
+from targets.trial.pattern import DAMAGE, Pattern, Readings, joined, possible
 from targets.trial.report import Report
 from targets.trial.template import fill, names_in
 
@@ -162,9 +162,10 @@ class ShellBoard(Board):
         if len(counts) > 1 or (self.takes_frames and counts - {frames, total}):
             fault = fault or f"{min(counts)} lines of results came for {total} frames"
         printed_warmup = dropped or (schedule.warmup if total in counts else 0)
-        means = means_among({label for one in self._of_run for label in one.labels(lines)})
-        report = Report.of(readings, config, printed_warmup, self.achieved.get("core_clock"), means)
-        with_warm_up = Report.of(readings, config, 0, self.achieved.get("core_clock"))
+        labels = {label for one in self._of_run for label in one.labels(lines)}
+        clock = self.achieved.get("core_clock")
+        report = Report.of(readings, config, printed_warmup, clock, labels)
+        with_warm_up = Report.of(readings, config, 0, clock)
         self.strays += map(unread, slower_lines(lines, self._of_run, report, with_warm_up)[:1])
         cold = with_warm_up.latency if "warmup" not in self.settings.model_fields_set else None
         return replace(report, fault=fault, cold=cold.longest if cold else 0.0)

@@ -22,7 +22,7 @@ from targets.trial.alarms import (
     unread,
     unread_lines,
 )
-from targets.trial.pattern import Pattern, clean, joined, means_among, names_mean, read_all, to_si
+from targets.trial.pattern import Pattern, clean, joined, names_mean, read_all, to_si
 from targets.trial.report import Report
 from targets.trial.template import names_in
 
@@ -55,10 +55,10 @@ def read_output(
     is_set = "core_clock" in names_in(settings.write.values())
     labels = {label for pattern in patterns for label in pattern.labels(lines)}
     labels |= {(name, names_mean(path)) for name, path in settings.paths.items()}
-    is_lone = len(readings.get("latency", ())) == 1 and ("latency", False) not in labels
-    means = means_among(labels) | ({"latency"} if is_lone and (settings.frames or 0) > 1 else set())
+    if (settings.frames or 0) > 1 and len(readings.get("latency", ())) == 1:
+        labels = labels - {("latency", None)} | {("latency", True)}
     clock = float(config["core_clock"]) if is_set else None
-    own = Report.of(readings, config, warmup, clock, means)
+    own = Report.of(readings, config, warmup, clock, labels)
     timed = next((name for name in ("inference", "latency") if name in readings), None)
     seconds = [to_si(timed, text, config) for text in readings[timed]] if timed else []
     report = Report(

@@ -91,8 +91,7 @@ def check_clipping_and_offset(*traces: Trace) -> Evidence:
     """
     values = known(np.concatenate([t.signal if t.current is None else t.current for t in traces]))
     levels, counts = np.unique(values, return_counts=True)
-    top = levels[-1]
-    floor = np.quantile(values[values < top], 0.1) if len(levels) > 1 else top
+    top, floor = levels[-1], np.quantile(values[values <= levels[-2:][0]], 0.1)  # below the top
     low = values[values <= (top + floor) / 2]
     step = float(np.diff(levels).min(initial=np.inf))
     below = counts[:-1][levels[:-1] > min(0.95 * top, top - 2.5 * step)].max(initial=0)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -41,7 +41,7 @@ _GARBLED = (
 )
 """What programs print in place of a number that we can read."""
 _STATISTIC = r"(?<![a-z])(?:(avg|average|mean)|max|maximum|worst|slowest|longest)(?![a-z])"
-_STATISTIC_AFTER = re.compile(rf"^\W{{0,3}}(?:on )?{_STATISTIC}(?!\s*[:=]|\s*\d|\s+\w+[:=])")
+_STATISTIC_AFTER = re.compile(rf"^\W{{0,3}}(?:on )?{_STATISTIC}(?!\s*[:=\d]| (?!o)\w+[ :=]+\d)")
 
 Readings = dict[str, list[str]]
 """For each placeholder, the texts that it matched, in order and with their units."""
@@ -110,8 +110,8 @@ def possible(readings: Readings, config: Config) -> tuple[Readings, list[str]]:
 
 def names_mean(before: str, after: str = "") -> bool | None:
     """Tell whether the words beside a value call it a mean or the worst. None if neither."""
-    label = re.split(r"\d ?\w{0,3}[,;]", re.sub("(?<=[a-z])(?=[A-Z])", " ", before))[-1]
-    words = re.findall(_STATISTIC, label.lower()) or _STATISTIC_AFTER.findall(after.lower()[:20])
+    label = re.sub("(?<=[a-z])(?=[A-Z])", " ", re.split(r"\d ?\w{0,3}[,;]", before)[-1])
+    words = re.findall(_STATISTIC, label.lower()) or _STATISTIC_AFTER.findall(after[:40].lower())
     return bool(words[-1]) if words else None
 
 
@@ -277,11 +277,6 @@ def read_all(patterns: Iterable[Pattern], lines: Iterable[str]) -> Readings:
         if not sum(pattern.read(line, readings) for line in kept):
             raise MeasurementError(f'no line matches "{pattern.text}"')
     return readings
-
-
-def means_among(labels: Collection[tuple[str, bool | None]]) -> set[str]:
-    """Return the names of which every reading is called a mean."""
-    return {name for name, _ in labels} - {name for name, is_mean in labels if not is_mean}
 
 
 def joined(*several: Readings) -> Readings:

@@ -90,11 +90,11 @@ class Report:
         config: Config,
         warmup: int = 0,
         clock: float | None = None,
-        means: Collection[str] = (),
+        labels: Collection[tuple[str, bool | None]] = (),
     ) -> Self:
         """A time that is read once sums up the run: the worst `latency`, or else a mean.
 
-        `clock` is the core clock as the board read it back. The times in `means` are no frame's.
+        `clock` is the core clock as the board read it back. `labels` say which are means.
         """
         times, values, drift = {}, {}, list[Notice]()
         config = {**config, "core_clock": clock} if clock else config
@@ -104,8 +104,9 @@ class Report:
             if unit_of(name)[1] != "time":
                 values[name] = numbers if kind_of(name).pooling == "worst" else kept
             elif len(numbers) > 1 or name == "latency":
-                of_means = Timing(fmean(kept), None, len(kept), may_reach=max(kept))
-                times[name] = of_means if name in means else Timing.of(kept)
+                times[name] = Timing.of(kept)
+                if {is_mean for own, is_mean in labels if own == name} == {True}:
+                    times[name] = replace(times[name], worst=None, may_reach=max(kept))
                 drift += drift_of(kept) if name in ("latency", "inference") else ()
             else:
                 times[name] = Timing(kept[0], None)

@@ -54,10 +54,7 @@ def off_supply(
     corner: Config,
     corners: Sequence[Config],
 ) -> list[Notice]:
-    """Find the meters that read a voltage of their own, which is not the corner's.
-
-    Where one reads a little less, the powers among `figures` reach up to those at the corner.
-    """
+    """Find the meters whose own voltage is not the corner's, and widen `figures` for the others."""
     found, wanted = [], volts(corner.get(SUPPLY, "")) or 0.0
     for rail, trace in traces.items() if wanted else ():
         if meters[rail].regulated or trace.current is None or trace.power is None:
@@ -70,7 +67,7 @@ def off_supply(
                 "regulated = true if the meter is behind a regulator"
             )
             found.append(Notice("corner_missing", text))
-        elif read < wanted:
+        elif read < wanted:  # At the corner itself, the same current is more power.
             for name in (n for n in figures_from("meter") if on_rail(rail, n) in figures):
                 more = figures[on_rail(rail, name)].high * (wanted / read - 1)
                 for key in {name, on_rail(rail, name)} & figures.keys():

@@ -108,7 +108,7 @@ def test_power_reaches_up_to_that_at_the_corners_supply(volts, high):
     trace = Trace.at_rate(100, current=np.full(9, 0.02), power=np.full(9, 0.02 * volts))
     names, corner = ("active_power", "rails.core.active_power"), {"supply": "3.6 V"}
     figures = dict.fromkeys(names, Figure.exact(0.02 * volts, "measured"))
-    meter = read_section(MeterSettings, {"kind": "command", "voltage": "3.6 V"}, "")
+    meter = read_section(MeterSettings, {"kind": "lines", "voltage": "3.6 V"}, "")
     assert off_supply(figures, {"core": trace}, {"core": meter}, corner, [corner]) == []
     assert [figures[name].high for name in names] == pytest.approx([high, high])
 
