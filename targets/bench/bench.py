@@ -228,9 +228,7 @@ class Bench(Measuring):
         figures, of_figures = taken.figures(self.provenance, self.context.workload.at(config))
         output, of_output = self.outputs.check([r.outputs for r in self.attempts.reports], config)
         notices = [*taken.report.doubts(), *taken.notices, *of_figures, *of_output]
-        notices += self.off_supply(
-            figures, {one.rail: one.trace for one in taken.rails if one.trace}
-        )
+        notices += self.off_supply(figures, {r.rail: r.trace for r in taken.rails if r.trace})
         if not taken.report.times.keys() & {"latency", "wake"}:
             notices += self.allow_for_waking(figures, config)
         metered = [one.seen.watts for one in taken.rails if one.seen]

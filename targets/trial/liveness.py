@@ -135,7 +135,7 @@ def against_idle(busy: Trace, idle: Trace | None, period: float, should_vary: bo
                 "frames", "missing", f"for part of the run the board reads as idle; {LAG}"
             )
         if (alive := check_clipping_and_offset(busy, idle)).state == "missing":
-            return replace(alive, subject="frames")  # Only the idle board may show the noise.
+            return Evidence("frames", "missing", f"set against the idle board, {alive.text}")
         return Evidence("frames", "checked", "the meter tells the running board from the idle one")
     return UNSEEN
 
