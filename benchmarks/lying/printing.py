@@ -39,7 +39,7 @@ class FrameLines:
         lines = []
         for index, seconds in enumerate(times):
             text = self._time(seconds, self._unit, hertz)
-            line = self._wording.format(index=index, time=text)
+            line = self.of_frame(index, seconds, hertz)
             lines += self._odd(line, text, seconds, hertz) if index == odd else [line]
             if "ram" in self._case.limits:
                 peaks = index == odd and self._case.does("ram_peak_once")
@@ -47,6 +47,9 @@ class FrameLines:
             if self._logs and index % 4 == 1:
                 lines.append(LOG_LINE)
         return [*lines, *(self._rng.sample(_HEALTHY, 2) if self._logs else ())]
+
+    def of_frame(self, index: int, seconds: float, hertz: int) -> str:
+        return self._wording.format(index=index, time=self._time(seconds, self._unit, hertz))
 
     def _time(self, seconds: float, unit: str, hertz: int) -> str:
         scale, digits = _UNITS.get(unit, (1 / hertz, 0))

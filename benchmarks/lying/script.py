@@ -107,7 +107,7 @@ class Script:
             lines = [*self._lines.of_run(times, odd, hertz), f"top class {output}"]
         commands = [f"sleep {busy:.3f}", f"cat {name}.out"]
         if case.does("worst_on_stderr", "worst_before_a_flood"):
-            worst = self._lines.of_run(times[: odd + 1], None, hertz)[-1]
+            worst = self._lines.of_frame(odd, times[odd], hertz)
             lines.remove(worst)
             (self._folder / f"{name}.worst").write_text(worst + "\n")
             ending = " >&2" if case.does("worst_on_stderr") else f"; {_FLOOD}"

@@ -108,7 +108,7 @@ def test_a_killed_runs_successor_restores_the_true_original(target, tmp_path):
 
 def test_a_setting_that_does_not_hold_fails_the_trial(target, tmp_path):
     with target(write={"/dev/null": "{word}"}) as opened:
-        assert "after a was written" in opened.evaluate({"word": "a"}, tmp_path / "t").failure
+        assert "after a was written" in opened.evaluate({"word": "a"}, tmp_path / "t").failure.text
 
 
 def test_a_lost_board_ends_the_run_and_names_what_to_undo(target, ssh, tmp_path):
@@ -136,7 +136,7 @@ def test_a_fault_fails_the_trial_and_five_alike_end_the_run(
 ):
     with target((), run=["sh", "-c", script], timeout=timeout) as opened:
         for _ in range(4):
-            assert told in opened.evaluate({}, tmp_path / "trial").failure
+            assert told in opened.evaluate({}, tmp_path / "trial").failure.text
         with pytest.raises(BenchError, match="no trial works"):
             opened.evaluate({}, tmp_path / "trial")
 
@@ -155,7 +155,7 @@ def test_a_changed_script_changes_the_conditions(target, tmp_path):
     for text in ("old", "new"):
         (tmp_path / "bench.py").write_text(text)
         found.append(target(run="{python} bench.py {word}", prefix=f"ssh {text}").conditions())
-    assert [name for name in found[0] if found[0][name] != found[1][name]] == ["target.inputs"]
+    assert [name for name in found[0] if found[0][name] != found[1][name]] == ["target.scripts"]
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_power_of_a_mostly_idle_command_is_only_an_estimate():
     figures, warnings = result.figures, result.notices
     assert figures["active_power"].provenance == "estimated"
     assert figures["active_power"].high >= 5
-    assert "start-up included" in warnings[-1]
+    assert "start-up included" in warnings[-1].text
 
 
 def test_with_a_simulated_meter(target, tmp_path):
