@@ -53,9 +53,10 @@ def _pair_ends(meanings: Meanings) -> None:
     """Read `latency_ms_low` and `latency_ms_high` as the ends of the interval of `latency_ms`."""
     figures = {f.header.text: m for f, m in meanings.items() if m.role == "figure"}
     for field in meanings:
-        base, _, end = field.header.text.rpartition("_")
-        if end in ("low", "high") and base in figures and meanings[field].role != "ignore":
-            meanings[field] = replace(figures[base], statistic=end)
+        end = re.search(r"_(low|high)(?=$| \[)", field.header.text)
+        base = field.header.text[: end.start()] + field.header.text[end.end() :] if end else ""
+        if end and base in figures and meanings[field].role != "ignore":
+            meanings[field] = replace(figures[base], statistic=end[1])
 
 
 def _lone_statistics(meanings: Meanings) -> None:
