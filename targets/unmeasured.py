@@ -1,14 +1,14 @@
 """What a table or a measurement leaves out: a load that the meter does not see, and waking up."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
 from power.notice import Notice
 from power.quantities import show
-from targets.device import Device, Rated, SleepMode
+from targets.device import Device
 from targets.figures import figures_from
 from targets.knobs import Batch, Floats, Mask, Value
 from targets.result import Column, Results
@@ -35,25 +35,17 @@ def with_load(columns: Mapping[str, Column], watts: float) -> dict[str, Column]:
 
 def longest_wake(batch: Batch, device: Device | None, period: float | None, rests: bool) -> Floats:
     """Return the longest that each configuration may take to wake."""
-    return _longest(batch, device, period, rests, lambda mode: mode.wake_time, USUAL_WAKE)
+    return _longest(batch, device, period or np.inf, rests, "wake_time")
 
 
 def stays_awake(rows: Results, device: Device | None, period: Floats | float) -> Mask:
     """Mark the rows whose gap between frames may be under their sleep mode's minimum stay."""
-    longest = float(np.nanmax(period, initial=0.0))
-    stay = _longest(rows.batch, device, longest, True, lambda mode: mode.minimum_stay, 0.0)
+    stay = _longest(rows.batch, device, float(np.nanmax(period, initial=0)), True, "minimum_stay")
     gap = period - rows.values("latency") + np.nan_to_num(rows.values("wake"))
     return np.asarray(np.maximum(gap, 0.0) < stay)
 
 
-def _longest(
-    batch: Batch,
-    device: Device | None,
-    period: float | None,
-    rests: bool,
-    read: Callable[[SleepMode], Rated],
-    usual: float,
-) -> Floats:
+def _longest(batch: Batch, device: Device | None, period: float, rests: bool, time: str) -> Floats:
     """Return the top of one of the times of each configuration's sleep mode.
 
     The mode is the value of the knob `sleep`, or any other knob's value that names one. A mode
@@ -61,14 +53,14 @@ def _longest(
     between frames, may use any that fits the period.
     """
     modes = {_spelt(name): mode for name, mode in device.sleep.items()} if device else {}
-    tops = {name: read(mode).value * (1 + read(mode).spread) for name, mode in modes.items()}
-    fitting = [tops[n] for n, mode in modes.items() if mode.wake_time.value < (period or np.inf)]
+    tops = {n: getattr(m, time).value * (1 + getattr(m, time).spread) for n, m in modes.items()}
+    fitting = [tops[n] for n, mode in modes.items() if mode.wake_time.value < period]
+    longest = max(tops.values(), default=USUAL_WAKE if time == "wake_time" else 0.0)
 
     def of_value(knob: str, value: Value) -> float:
         name = _spelt(value)
-        if not (knob == "sleep" or name in modes or _ASLEEP.fullmatch(name)):
-            return np.nan
-        return 0.0 if name in _AWAKE else tops.get(name, max(tops.values(), default=usual))
+        is_mode = knob == "sleep" or name in modes or _ASLEEP.fullmatch(name)
+        return (0.0 if name in _AWAKE else tops.get(name, longest)) if is_mode else np.nan
 
     named = [batch.lookup(knob, partial(of_value, knob)) for knob in batch.names]
     found = np.fmax.reduce([np.full(len(batch), np.nan), *named])

@@ -6,6 +6,7 @@ and `dse verify` all ask `Run.blockers`, which `find_blockers` makes.
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -158,9 +159,8 @@ def _beyond_estimate(plan: Plan, device: Device | None) -> list[Notice]:
 
 
 def _missing(plan: Plan, lacks: Mask) -> Notice:
-    """Say why a row of a table or an estimate has no figures at some corners."""
-    missing = [corner for corner, is_lacking in zip(plan.corners, lacks, strict=True) if is_lacking]
-    return Notice("corner_missing", plan.how_to_measure(missing))
+    """Say at which corners a row of a table has no figures."""
+    return Notice("corner_missing", plan.how_to_measure([*compress(plan.corners, lacks)]))
 
 
 def _of_builds(

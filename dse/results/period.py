@@ -59,14 +59,12 @@ def _moved(results: Results, old: float | None, new: float, is_awake: Mask) -> C
         return np.asarray(np.maximum((power * before + sleep_w * (after - before)) / after, 0.0))
 
     longer = after >= before
-    high = moved(average.high, np.where(longer, most, least))
     awake = (average.high * before - least * (before - latency)) / latency
-    active = results.column("active_power").high
-    awake = np.where(np.isnan(active), awake, active)
+    awake = np.nan_to_num(results.column("active_power").high, nan=awake)
     return replace(
         Column.of(moved(average.value, sleep), "estimated"),
         low=moved(average.low, np.where(longer, least, most)),
-        high=np.where(is_awake, np.maximum(high, awake), high),
+        high=np.maximum(moved(average.high, np.where(longer, most, least)), awake * is_awake),
     )
 
 

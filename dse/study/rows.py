@@ -9,7 +9,7 @@ from dse.study.file import Study
 from power.notice import Notice
 from power.provenance import PROVENANCES
 from targets.figures import on_rail, rail_of
-from targets.knobs import Floats, Mask
+from targets.knobs import Floats
 from targets.result import Column, Results
 from targets.unmeasured import longest_wake, stays_awake, wake_allowed, with_load
 
@@ -29,8 +29,8 @@ def completed(
         wake = np.where(untimed, longest_wake(rows.batch, study.device, period, rests), 0.0)
         each = latency / rows.values("period_use")
         each = np.where(np.isnan(each), own_period or period or np.nan, each)
-        derived = _with_waking(rows, wake / each, stays_awake(rows, study.device, each))
-        columns = with_load({**rows.columns, **derived}, study.workload.added_power)
+        share = np.where(stays_awake(rows, study.device, each), 1.0, wake / each)
+        columns = with_load(_with_waking(rows, share), study.workload.added_power)
         for name in columns.keys() & {"latency", "period_use"} if wake.any() else ():
             own = columns[name]
             columns[name] = replace(own, high=own.high + wake * own.value / latency)
@@ -39,17 +39,16 @@ def completed(
     return found, [wake_allowed(longest, _ADVICE)] if longest else []
 
 
-def _with_waking(rows: Results, share: Floats, is_awake: Mask) -> dict[str, Column]:
+def _with_waking(rows: Results, share: Floats) -> dict[str, Column]:
     """Let derived averages allow for waking, at active power for this share of the period."""
-    found = {}
+    found = dict(rows.columns)
     for rail in dict.fromkeys(map(rail_of, rows.columns)):
-        name = on_rail(rail, "average_power")
-        if average := rows.columns.get(name):
-            active, asleep = (
-                rows.column(on_rail(rail, n)) for n in ("active_power", "sleep_power")
+        if average := found.get(name := on_rail(rail, "average_power")):
+            active = rows.column(on_rail(rail, "active_power")).high
+            asleep = rows.column(on_rail(rail, "sleep_power")).low
+            high = np.fmax(
+                average.high, np.minimum(average.high + share * (active - asleep), active)
             )
-            more = np.where(is_awake, 1.0, share) * (active.high - asleep.low)
-            high = np.fmax(average.high, np.minimum(average.high + more, active.high))
             is_derived = average.provenance == PROVENANCES.index("estimated")
             found[name] = average.patched(is_derived, replace(average, high=high))
     return found

@@ -15,16 +15,10 @@ _ROOM = 25.0
 
 
 def beyond_profile(device: Device, corner: Config, first: Config) -> str | None:
-    """Say why power cannot be estimated at a corner.
-
-    The profile's figures stand in for the supply and the specimen of `first`. A pass needs more,
-    and gives no `first`: the profile covers only the supply whose voltage its `rail` names.
-    """
-    other = {n for n, v in corner.items() if n != TEMPERATURE and v != first.get(n)}
+    """Say why the profile does not cover a corner. It may stand in for the supply of `first`."""
     named = [float(text) for text in re.findall(r"(\d+\.?\d*) ?V\b", device.rail)]
-    if volts(corner.get(SUPPLY, "")) in named:
-        other.discard(SUPPLY)
-    if other:
+    known = (TEMPERATURE, SUPPLY) if volts(corner.get(SUPPLY, "")) in named else (TEMPERATURE,)
+    if other := {n for n, v in corner.items() if n not in known and v != first.get(n)}:
         return f"the profile of {device.name} does not say how power changes with {min(other)}"
     if TEMPERATURE in corner and _leakage(device, corner) is None:
         where = show_config({TEMPERATURE: corner[TEMPERATURE]})

@@ -101,13 +101,9 @@ class Estimate:
             if top and float(config.get(knob, 0)) > top.value * (1 - top.spread):
                 moving.append(key)
         of_profile = [key for key in moving if rated[key].basis == "assumed"]
-        if self._with_slower_ffts.workload.cycles(batch) > self.workload.cycles(batch):
+        if self.workload.with_slower_ffts(1).cycles(batch) > self.workload.cycles(batch):
             of_costs.append("the cost of an FFT")
         return list(dict.fromkeys([*of_costs, *of_profile]))
-
-    @cached_property
-    def _with_slower_ffts(self) -> "Estimate":
-        return replace(self, workload=self.workload.with_slower_ffts(SPREADS["assumed"]))
 
     @cached_property
     def _tally(self) -> Tally:
@@ -138,7 +134,8 @@ class Estimate:
         causes = [(self, work, device) for device in devices]
         causes += [(self, slower, self.device) for slower in _slower_work(work)]
         if self.workload.fft_work:
-            causes.append((self._with_slower_ffts, work, self.device))
+            workload = self.workload.with_slower_ffts(SPREADS["assumed"])
+            causes.append((replace(self, workload=workload), work, self.device))
         squares = {name: np.zeros(len(batch)) for name in found}
         for estimate, its_work, device in causes:
             for name, moved in estimate._figures(batch, its_work, device).items():

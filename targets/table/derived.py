@@ -128,17 +128,9 @@ def _floors(
         why = f"the {label(lower)} is above the {label(upper)}"
         yield upper, columns[lower], why, (upper, lower, "energy")
     if energy and active and time:
-        why, blamed = (
-            "the energy is not the active power times the time",
-            ("energy", "active_power"),
-        )
-        yield "energy", _product(active, time), why, blamed
-        yield "active_power", _quotient(energy, time), why, blamed
+        why, both = "the energy is not the active power times the time", ("energy", "active_power")
+        yield "energy", _product(active, time), why, both
+        yield "active_power", _quotient(energy, time), why, both
     if energy and average and time and period is not None:
-        why = "the average power is less than the energy of a period"
-        yield (
-            "average_power",
-            energy.times(1 / np.maximum(period, time.high)),
-            why,
-            ("average_power",),
-        )
+        spent, name = energy.times(1 / np.maximum(period, time.high)), "average_power"
+        yield name, spent, "the average power is less than the energy of a period", (name,)

@@ -11,8 +11,6 @@ Statistics = dict[str, Floats]
 WIDTHS = ("sd", "spread", "low", "high")
 _DEVIATIONS = 3
 """The worst frame may be so many standard deviations above the mean."""
-_OF_A_MEAN = 2
-"""Any other figure may be so many off, since a table does not say of how many readings it is."""
 
 
 def typical(given: Statistics, ranks: Ints, jitter: float) -> Column:
@@ -31,8 +29,7 @@ def judged(name: str, given: Statistics, ranks: Ints, jitter: float) -> Column:
     value = (np.fmin if kind.better == "more" else np.fmax).reduce([unknown, *levels.values()])
     (low, high), deviation = _ends(value, given), given.get("sd", unknown)
     if kind.source != "timer":
-        doubt = _OF_A_MEAN * deviation
-        low, high = np.fmin(low, value - doubt), np.fmax(high, value + doubt)
+        low, high = np.fmin(low, value - 2 * deviation), np.fmax(high, value + 2 * deviation)
         return Column(value, low if is_signed(name) else np.maximum(low, 0.0), high, ranks)
     # The deadline is for the worst frame, which a mean or a percentile does not bound.
     usual = np.fmax.reduce([unknown, *(levels[s] for s in levels.keys() - {"", "max"})])

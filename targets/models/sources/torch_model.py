@@ -189,7 +189,11 @@ class TorchModel(CompiledModel):
             text = f"SQNR is only {sqnr:.1f} dB. {self.explain_sqnr(config, sqnr)}"
             warnings.append(Notice("low_sqnr", text))
         if request.is_simulated:
-            warnings += _without_compiler(request.npu, self.is_scored)
+            absent = f"no compiler for {request.npu} is installed"
+            text = f"{absent}, so quality is that of a typical int8 quantization; measure it"
+            codes = ["weak_sqnr_check", *(["stand_in_scores"] if self.is_scored else [])]
+            warnings.append(Notice("no_npu_compiler", f"{absent}, so there is no .pte"))
+            warnings += [Notice(code, text) for code in codes]
         file = None if request.is_simulated else program.folder / PTE
         metrics = self._scores(config, program) if self.is_scored and not failure else {}
         return Compiled(file, None, sqnr, failure, tuple(warnings), metrics, program)
@@ -332,13 +336,3 @@ def _digests(folder: Path, *names: str | None) -> dict[str, str]:
 def _title(source: Source) -> str:
     arguments = show_config(dict(source.arguments))
     return f"{source.file} ({arguments})" if arguments else source.file
-
-
-def _without_compiler(npu: str, is_scored: bool) -> list[Notice]:
-    """Say what a build lacks for an NPU whose compiler, and so whose quantizer, is absent."""
-    stand_in = f"of a typical int8 quantization, and not of that for {npu}; measure on the board"
-    return [
-        Notice("no_npu_compiler", f"no compiler for {npu} is installed, so there is no .pte"),
-        Notice("weak_sqnr_check", f"SQNR is that {stand_in}"),
-        *([Notice("stand_in_scores", f"the scores are those {stand_in}")] if is_scored else []),
-    ]
