@@ -156,6 +156,7 @@ class Audit:
 
     def _hides_late_work(self, own: History) -> bool:
         short = [record for record in own.sign_offs if not record.result.state("watch")]
+        short = short or own.trials[-1:]
         return "latency" in self.judged and any(
             record.result.state("watch") == "checked"
             and record.result.state("worst_frame") != "checked"
@@ -186,8 +187,8 @@ class Audit:
     def _outdated(self) -> set[int]:
         """Find the ids of the outdated sign-offs. Only corners that need an operator leave any.
 
-        They precede the end of any bench's earlier round, or a long run that reads worse than the
-        one before it did.
+        They precede the end of any bench's earlier round, or a long run that reads worse than all
+        before it did.
         """
         records = self.history.repeats if self.plan.by_hand else []
         ends = (n + 1 for n, r in enumerate(records) if r.round != self.rounds[r.bench])
@@ -196,7 +197,7 @@ class Audit:
             if new.result.state("watch"):
                 old = [r for r in watched if (r.bench, r.corner) == (new.bench, new.corner)]
                 if any(self._is_worse(name, new, old, _CHANGE) for name in self.judged):
-                    start, watched = n, []
+                    start = n
                 watched.append(new)
         return set(map(id, records[:start]))
 

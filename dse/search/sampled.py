@@ -30,14 +30,14 @@ from targets.figures import base_of
 from targets.result import Result
 from targets.target import Target
 
-_OF_METER = ("meter.", "rails.", "peak window")
+_OF_METER = ("meter.", "rails.", "peak window", "added power", "always on")
 _HOW_MEASURED = (
     *_OF_METER, "target.frames", "target.precision", "target.longest_run", "target.ignore",
     "target.output", "target.faults", "target.jitter", "corners",
 )  # fmt: skip
 _HOW_READ = (
     "target.warmup", "target.results", "target.json", "target.preset", "target.etdump",
-    "target.stages", "target.simulated", "added power", "always on",
+    "target.stages", "target.simulated",
 )  # fmt: skip
 """A change of these may correct a figure or a line that was misread, but undoes no fault."""
 _OF_OUTPUT = ("wrong_output", "output_unsteady")
@@ -128,7 +128,7 @@ def _carry_bad_news(before: Run, changed: list[str], worker: Worker) -> None:
     judged_afresh = [] if same_meter else ["over_range"]
     judged_afresh += _OF_OUTPUT if any(n.startswith("target.output") for n in changed) else ()
     if any(name.startswith(_HOW_READ) for name in changed):
-        names, judged_afresh = [], [*judged_afresh, "unread_lines", "unreliable"]
+        names, judged_afresh = [], [*judged_afresh, "unread_lines"]
     for audit in before.audits:
         for then, own in zip(before.plan.each_corner, audit.by_corner, strict=True):
             worst, records = {}, own.records

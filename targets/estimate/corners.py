@@ -16,7 +16,7 @@ _ROOM = 25.0
 
 def beyond_profile(device: Device, corner: Config, first: Config) -> str | None:
     """Say why the profile does not cover a corner. It may stand in for the supply of `first`."""
-    named = [float(text) for text in re.findall(r"(\d+\.?\d*) ?V\b", device.rail)]
+    named = [float(text) for text in re.findall(r"(\d+\.?\d*) ?V\b", device.rail)[:1]]
     known = (TEMPERATURE, SUPPLY) if volts(corner.get(SUPPLY, "")) in named else (TEMPERATURE,)
     if other := {n for n, v in corner.items() if n not in known and v != first.get(n)}:
         return f"the profile of {device.name} does not say how power changes with {min(other)}"

@@ -14,7 +14,8 @@ from targets.trial.report import Report
 _NOTHING = r"(?:0(?:\.0+)?|none|no|false|null)\b(?!\.\d)"
 _DENIAL = re.compile(
     # A zero that numbers a core or a frame is no count.
-    r"(?:\b(?:no|without) (?:[a-z]+ )?|(?<![\w./])0(?:/\d+)? )$",
+    r"(?:\b(?:no|without) (?:(?:more|new|further|buffer|frame|uart|[rt]x) )?|"
+    r"(?<![\w./])0(?:/\d+)? )$",
     re.IGNORECASE,
 )
 _INDEX = re.compile(r"\b(?:core|cpu|hart|frame|task|thread|node|run)\W{0,2}0 $", re.IGNORECASE)
@@ -25,7 +26,8 @@ _NONE_AFTER = (
     # A setting, and no event.
     r"[\w ]{0,30}[:=]\s*(?:on|off|enabled|disabled)\s*(?:$|[,;])|"
     r"\w*[ _](?:handler|policy|mode|check|detection|protection|enabled|disabled)|"
-    r"[a-z ]{0,30} (?:initiali[sz]ed|armed|enabled|installed|set to|period)\b)"
+    r"(?:or|ing)?(?: (?:monitor|timer|guard|detector|checking|is))*"
+    r" (?:initiali[sz]ed|armed|enabled|installed|set to|period)\b)"
 )
 _SOME = r"\W{0,4}[1-9]"
 _ALARMS = {

@@ -40,8 +40,12 @@ _GARBLED = (
     r"error|err|failed|n/a)(?:[nuµm]?s|cycles)?\b|\*{3}|#{3}|-{2}|\?)"
 )
 """What programs print in place of a number that we can read."""
-_STATISTIC = r"(?<![a-z])(?:(avg|average|mean)|max|maximum|worst|slowest|longest)(?![a-z])"
-_STATISTIC_AFTER = re.compile(rf"^\W{{0,3}}(?:on )?{_STATISTIC}(?!\s*[:=\d]| (?!o)\w+[ :=]+\d)")
+_STATISTIC = r"(?<![a-z])(?:(avg|averaged?|mean)|max|maximum|worst|slowest|longest)(?![a-z])"
+_STATISTIC_AFTER = re.compile(
+    rf"^\W{{0,3}}(?:on )?{_STATISTIC}"
+    r"(?:(?= \d+ (?:runs|frames|iter|inf))|(?!\s*[:=\d]| (?!o)\w+[ :=]+\d))"
+)
+_END_OF_FIGURE = r"\d ?(?:[nuµm]?[sWAJV]|cycles|[kKM]?i?B|[kM]?Hz|%)[,;]"
 
 Readings = dict[str, list[str]]
 """For each placeholder, the texts that it matched, in order and with their units."""
@@ -110,7 +114,7 @@ def possible(readings: Readings, config: Config) -> tuple[Readings, list[str]]:
 
 def names_mean(before: str, after: str = "") -> bool | None:
     """Tell whether the words beside a value call it a mean or the worst. None if neither."""
-    label = re.sub("(?<=[a-z])(?=[A-Z])", " ", re.split(r"\d ?\w{0,3}[,;]", before)[-1])
+    label = re.sub("(?<=[a-z])(?=[A-Z])", " ", re.split(_END_OF_FIGURE, before)[-1])
     words = re.findall(_STATISTIC, label.lower()) or _STATISTIC_AFTER.findall(after[:40].lower())
     return bool(words[-1]) if words else None
 
