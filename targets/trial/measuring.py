@@ -200,9 +200,8 @@ class Measuring(Target):
         if compiled.failure:
             return compiled
         try:
-            result = self._completed(
-                self._with_jitter(self.measure(config, folder, depth, compiled))
-            )
+            result = self._with_jitter(self.measure(config, folder, depth, compiled))
+            result = self._completed(self._with_cost_of_waking(result, config))
             result = replace(result, evidence=(*result.evidence, *self._evidence(result)))
             self._require_peak(result)
             self.worked = config
@@ -285,10 +284,25 @@ class Measuring(Target):
 
     def allow_for_waking(self, figures: dict[str, Figure], config: Config) -> list[Notice]:
         """Widen the latency among `figures`, of which only the inference was timed."""
-        device, period = self.context.device, self.context.workload.at(config).period
-        wake = float(longest_wake(Batch.of([config]), device, period, bool(self.meter))[0])
+        wake = self._longest_wake(config)
         figures["latency"] = replace(figures["latency"], high=figures["latency"].high + wake)
         return [wake_allowed(wake, "have the program report wake or latency")] if wake else []
+
+    def _longest_wake(self, config: Config) -> float:
+        device, period = self.context.device, self.context.workload.at(config).period
+        return float(longest_wake(Batch.of([config]), device, period, bool(self.meter))[0])
+
+    def _with_cost_of_waking(self, result: Result, config: Config) -> Result:
+        """Let an average that is made of active and idle power allow for waking at the former."""
+        figures, period = dict(result.figures), self.context.workload.at(config).period
+        if not period or result.state("period") != "unchecked":
+            return result
+        wake = figures["wake"].high if "wake" in figures else self._longest_wake(config)
+        for name, average in result.figures.items():
+            active = figures.get(name.replace("average_power", "active_power"))
+            if active and base_of(name) == "average_power" and average.provenance == "estimated":
+                figures[name] = replace(average, high=average.high + active.high * wake / period)
+        return replace(result, figures=figures)
 
     def off_supply(self, figures: dict[str, Figure], traces: Mapping[str, Trace]) -> list[Notice]:
         """Widen `figures` for a supply just under the corner's, and block one that is far off."""

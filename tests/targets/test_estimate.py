@@ -141,9 +141,8 @@ def test_shared_buffers_save_the_copies_but_not_the_calls(table):
 
 def test_only_shared_buffers_get_past_the_npus_memory_limit(table):
     assert table(weights=1000, buffers="copy").failure is None
-    assert (
-        "1000 B of memory that the NPU can address" in table(weights=1001, buffers="copy").failure
-    )
+    failure = table(weights=1001, buffers="copy").failure
+    assert "1000 B of memory that the NPU can address" in failure.text
     assert table(weights=1001, buffers="shared").failure is None
     assert table(weights=1001, buffers="copy", **{"backend.a": "portable"}).failure is None
 

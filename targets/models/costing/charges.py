@@ -128,7 +128,10 @@ def _add_operators(
             piece = Cost(part, worker, when, cycles * scale, operators=count, spread=_COARSE)
             ledger.add(replace(piece, assumed=assumed))
         else:
-            ledger.work(part, worker, when, count_work(ledger.device, worker, group), count, odd)
+            counts, cpu = count_work(ledger.device, worker, group), ledger.device.cpu_backend
+            # No compiler vouches for such layers on an NPU, and it may leave them to the CPU.
+            on_cpu = count_work(ledger.device, cpu, group) if odd and backend == "npu" else {}
+            ledger.work(part, worker, when, counts, count, odd, ledger.cycles(cpu, on_cpu)[0])
             _note_flat_rate(ledger, worker, group)
         tensors = [t for op in group for t in (*op.inputs, *op.outputs) if not t.constant]
         moved = sum(op.moved for op in group) or sum(tensor.size for tensor in tensors)

@@ -116,12 +116,14 @@ class Ledger:
         counts: Mapping[str, float],
         operators: int = 0,
         unmeasured: str = "",
+        most_cycles: float = 0.0,
     ) -> None:
         """Enter work in the units of the backend's rates: `mac`, `element` and so on."""
         cycles, spread, assumed = self.cycles(backend, counts)
         if unmeasured:
             self.note(f"No measurement supports the cost of {unmeasured} on {backend}.")
-            spread, assumed = max(spread, _UNMEASURED), (*assumed, f"the cost of {unmeasured}")
+            spread = max(spread, _UNMEASURED, most_cycles / (cycles or 1.0) - 1)
+            assumed = (*assumed, f"the cost of {unmeasured}")
         self.add(
             Cost(part, backend, when, cycles, operators=operators, spread=spread, assumed=assumed)
         )

@@ -154,7 +154,7 @@ def test_a_setting_that_does_not_take_fails_the_trial(study):
     deaf = SHELL.replace(
         'send = "set core_clock {core_clock}", expect = "ok"', 'send = "clk {core_clock}"'
     )
-    assert "reads back as 155000000" in study("retries = 0" + deaf).trial().failure
+    assert "reads back as 155000000" in study("retries = 0" + deaf).trial().failure.text
 
 
 def test_a_bench_that_never_works_stops_the_run(dse, study):
@@ -214,7 +214,8 @@ def test_own_commands_on_the_ports_of_dse_sim(study, tmp_path):
                 for config in (made.config(), made.config(155), made.config(192, "none")):
                     result = bench.evaluate(config, tmp_path / "trial")
                     assert_covers(result, made.truth(config), ["latency", "average_power"])
-                assert "build failed" in bench.evaluate(made.config(250), tmp_path / "t").failure
+                failure = bench.evaluate(made.config(250), tmp_path / "t").failure
+                assert failure.code == "build_failed"
             made.trial()
             assert (tmp_path / "builds").read_text() == "192 155 250 "
             (tmp_path / "main.c").write_text("2")

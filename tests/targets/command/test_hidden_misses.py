@@ -12,8 +12,9 @@ from power.trace import Trace
 from targets.command.reading import read_output
 from targets.command.settings import CommandSettings
 from targets.command.target import CommandTarget
+from targets.evidence import Evidence
 from targets.knobs import Knob
-from targets.result import Figure
+from targets.result import Figure, Result
 from targets.target import Context
 from targets.trial.errors import WrongOutputError
 from targets.trial.liveness import against_idle, check_clipping_and_offset
@@ -130,3 +131,15 @@ def test_units_that_are_only_assumed_block_until_they_are_stated(tmp_path):
     path.write_text("".join(f"{n}.0;1500.5\n" for n in range(50)))
     assert [n.effect for n in read_capture(path).whole().notices] == ["blocker"]
     assert read_capture(path, units=["ms", "uA"]).whole().notices == ()
+
+
+def test_an_average_of_active_and_idle_power_allows_for_waking(tmp_path):
+    settings = read_section(CommandSettings, {"run": "b"}, "")
+    context = Context(tmp_path, tmp_path / "run/work", (), Workload(0.01))
+    figures = {"wake": 1e-3, "active_power": 0.03, "average_power": 0.007}
+    result = Result(
+        {name: Figure.exact(value, "estimated") for name, value in figures.items()},
+        evidence=(Evidence("period", "unchecked", "back to back"),),
+    )
+    wider = CommandTarget(settings, context)._with_cost_of_waking(result, {})
+    assert wider.figures["average_power"].high == pytest.approx(0.007 + 0.03 * 1e-3 / 0.01)

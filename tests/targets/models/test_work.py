@@ -114,6 +114,16 @@ def test_a_dilated_layer_is_in_doubt_and_stays_off_an_npu_that_is_only_listed(
     assert any("cost of dilated convolutions" in note for note in notes) == (dilation > 1)
 
 
+def test_a_sequence_on_an_npu_without_a_compiler_may_take_the_cpus_time(layer, load):
+    model = load(layer("FULLY_CONNECTED", (64, 256), (256, 256), (64, 256)), "stm32n6")
+    npu, cpu = (
+        max(model.compile({"backend.model": on}).costs.pieces, key=lambda piece: piece.cycles)
+        for on in ("npu", "cmsis_nn")
+    )
+    assert npu.backend == "npu" and npu.spread > 1.5
+    assert npu.cycles * (1 + npu.spread) == pytest.approx(cpu.cycles, rel=0.01)
+
+
 def test_a_compiled_file_pays_for_the_tensors_inside_it(published, load, figures, tmp_path):
     """Each of four layers reads and writes 64 x 64 x 16 bytes, which the SDRAM has to carry."""
     from benchmarks.published.writer import Network
