@@ -154,11 +154,11 @@ def test_the_table_sorts_filters_and_keeps_failed_trials(shared, sixty):
     assert page.locator("#trials tbody tr").count() == 61
     page.click("#trials th:has-text('Latency') button")
     times = page.locator("#trials tbody td:nth-child(3)").all_inner_texts()
-    assert times[-1] == ""
-    assert list(map(float, times[:-1])) == sorted(map(float, times[:-1]))
+    failed = times.count("")  # One crashed, and one has an energy that its power rules out.
+    assert list(map(float, times[:-failed])) == sorted(map(float, times[:-failed]))
     page.fill("#filter", "failed")
     assert "crashed" in page.inner_text("#trials tbody")
-    assert page.locator("#trials tbody tr").count() == 1
+    assert page.locator("#trials tbody tr").count() == failed == 2
 
 
 def test_the_axes_can_be_chosen(visit, talk):

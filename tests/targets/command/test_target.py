@@ -233,7 +233,8 @@ def test_a_stand_in_benchmarks_fault_is_found(dse, tmp_path, fault, expected):
         f"run = {json.dumps([sys.executable, 'bench.py', fault, '{delegate}'])}\n"
     )
     answer = json.loads(dse("run", "study.toml", "--json").stdout)
-    assert [finding["code"] for finding in answer["findings"]] == expected
+    drift = [notice for notice in answer["notices"] if notice["code"] == "drift"]
+    assert [one["code"] for one in (*answer["findings"], *drift[:1])] == expected
 
 
 def test_xnnpack_really_beats_portable_kernels_on_this_machine(tmp_path, missing):
@@ -251,4 +252,4 @@ def test_xnnpack_really_beats_portable_kernels_on_this_machine(tmp_path, missing
     # It is some twenty times faster, which no load on the machine undoes.
     assert fast.figures["inference"].value < slow.figures["inference"].value
     assert min(fast.figures["sqnr"].value, slow.figures["sqnr"].value) > 60
-    assert not any("differs" in text for text in slow.notices)
+    assert not any("differs" in notice.text for notice in slow.notices)
