@@ -120,8 +120,9 @@ def names_mean(before: str, after: str = "") -> bool | None:
 
 
 def _literal(text: str) -> str:
-    """Any amount of white space stands for any other."""
-    pieces = (r"\s*".join(map(re.escape, re.split(r"\s+", part))) for part in text.split("..."))
+    """Any amount of white space stands for any other, but none cannot fall inside a word."""
+    space = r"\s*(?!(?<=[A-Za-z])[A-Za-z])"
+    pieces = (space.join(map(re.escape, re.split(r"\s+", part))) for part in text.split("..."))
     return _GAP.join(pieces)
 
 

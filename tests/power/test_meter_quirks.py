@@ -40,7 +40,7 @@ def test_a_current_low_in_its_range_is_less_sure(kind, settings, current, offset
     with serve(kind, steady(current)) as server, opened(server, kind, **settings) as meter:
         found = analyze(meter.capture(0.1))
     assert offset / current < found.accuracy < offset / current + 0.05
-    assert any(getattr(warning, "code", "") == "meter_offset" for warning in found.warnings)
+    assert any(notice.code == "meter_offset" for notice in found.notices)
 
 
 def test_an_auto_ranging_currentranger_is_refused():

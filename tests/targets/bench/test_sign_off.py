@@ -163,3 +163,10 @@ def test_an_early_burst_hides_no_late_rise(early):
     watts = of_whole(trace, 0.001)
     figures, _ = with_late_rise(watts.figures("measured"), watts, trace, 0.05)
     assert figures["average_power"].high >= 0.0129
+
+
+@pytest.mark.parametrize(
+    ("line", "is_read"), [("frame 3: 2 ms", True), ("frame3:2ms", True), ("frames lost: 0", False)]
+)
+def test_a_word_of_a_pattern_is_no_part_of_a_longer_one(line, is_read):
+    assert bool(Pattern("frame ...: {latency:ms}").read(line, {})) == is_read
