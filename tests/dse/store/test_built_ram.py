@@ -8,6 +8,7 @@ import pytest
 
 import dse as api
 from dse.store.folder import load_run
+from dse.study import planning
 from targets.costs import Cost
 from targets.model import Build
 from targets.models.sources.stage_model import StageModel
@@ -46,7 +47,8 @@ def test_a_builds_ram_holds_at_every_clock(stored):
     assert len(run.records) == 1
 
 
-def test_a_model_that_was_not_built_does_not_pass_when_the_builds_run_out(stored):
+def test_a_model_that_was_not_built_does_not_pass_when_the_builds_run_out(stored, monkeypatch):
+    monkeypatch.setattr(planning, "refuse_unused", lambda *_: None)  # The stand-in has no width.
     run = estimated(stored, f"width = {list(range(13))}")
     assert len(run.records) == 12 and run.verdict.outcome == "too_close"
     assert "not_built" in str(api.best(stored / "new"))

@@ -77,9 +77,8 @@ def test_the_agent_survives_bad_requests_and_a_dead_emulator(tmp_path):
         for request in (*runs, "set a b c d e f", "get " + "x" * 300):
             with pytest.raises(MeasurementError, match="did not understand"):
                 bench._rig.board._ask(request)
-        assert (
-            "refuses kernel=fast" in bench.evaluate(config | {"kernel": "fast"}, tmp_path).failure
-        )
+        refused = bench.evaluate(config | {"kernel": "fast"}, tmp_path).failure
+        assert "refuses kernel=fast" in refused.text
         bench._rig._emulator.interrupt()
         again = bench.evaluate(config, tmp_path)
     assert "measured again after a fault" in again.notices[0].text

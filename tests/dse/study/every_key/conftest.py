@@ -18,7 +18,7 @@ from benchmarks.published.writer import Network, Tables
 from dse.judging.budget import Overrides
 from dse.report.facts import facts
 from dse.report.points import answer
-from dse.report.wording import battery_life
+from dse.report.wording import _battery_life
 from dse.results.plan import Record
 from dse.results.run import Run
 from dse.search.effort import problem_of
@@ -163,7 +163,7 @@ class Observer:
             return {
                 "answer": json.dumps(answer(run)).replace(self._out.name, ""),
                 "rows": repr(rows),
-                "battery": battery_life(run),
+                "battery": _battery_life(run),
                 "facts": _about(run),
             }
         done = _spy(stack)
@@ -209,7 +209,7 @@ class Observer:
             "evidence": [(e.subject, e.state) for e in result.evidence if e.subject in _EXACT],
             "limits": [{**limit, "slack": None} for limit in told["limits"]],
             "answer": [told[key] for key in ("minimize", "maximize", "period_ms")],
-            "battery": battery_life(run),
+            "battery": _battery_life(run),
             "alarms": [notice.code for notice in result.notices if notice.code == "crash"],
             "aim": problem_of(setup, plan, target).aim,
             "files that start a new series": plan.conditions["target.inputs"],
