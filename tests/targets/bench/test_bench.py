@@ -217,11 +217,12 @@ def test_own_commands_on_the_ports_of_dse_sim(study, tmp_path):
                 failure = bench.evaluate(made.config(250), tmp_path / "t").failure
                 assert failure.code == "build_failed"
             made.trial()
-            assert (tmp_path / "builds").read_text() == "192 155 250 "
+            # Each command builds again, since a source that is not listed may have changed.
+            assert (tmp_path / "builds").read_text() == "192 155 250 192 "
             (tmp_path / "main.c").write_text("2")
             with made.bench() as bench:
                 assert "seen" in bench.check(made.config(), tmp_path / "trial")["marker"]
-                assert (tmp_path / "builds").read_text() == "192 155 250 192 "
+                assert (tmp_path / "builds").read_text() == "192 155 250 192 192 "
                 served.terminate()
                 served.wait()
                 with pytest.raises(BenchError):
