@@ -5,12 +5,13 @@ from statistics import median
 
 import numpy as np
 
+from dse.results.evidence import CHANGE
 from dse.results.history import History, identity, reference_of
 from dse.results.plan import Record
 from power.notice import Notice
 from targets.figures import label, show_figure
 
-_OFFSET, _CHANGE = 0.01, 0.05
+_OFFSET = 0.01
 _STEPS = 10
 """Noise moves so many repeats the same way in at most 1 of 500 cases."""
 
@@ -24,7 +25,7 @@ def changed_since(own: History, names: Sequence[str]) -> Iterator[Notice]:
     earlier = [record for record in own.repeats if record not in own.latest_repeats]
     for name in names:
         old, new = _values(earlier, name), _values(own.sign_offs, name)
-        if old and new and max(min(new) - max(old), min(old) - max(new)) > _CHANGE * abs(old[0]):
+        if old and new and max(min(new) - max(old), min(old) - max(new)) > CHANGE * abs(old[0]):
             then, now = (show_figure(name, median(values)) for values in (old, new))
             yield Notice(
                 "changed_since",

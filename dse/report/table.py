@@ -6,7 +6,7 @@ import numpy as np
 
 from dse.insights.usable import OVERRUNS, usability
 from dse.report.points import ALWAYS
-from dse.results.evidence import bears
+from dse.results.evidence import is_about
 from dse.results.history import History
 from dse.results.run import Run
 from power.provenance import PROVENANCES
@@ -86,7 +86,7 @@ def _unfounded(run: Run, rows: Ints, figure: str) -> Mask:
         return np.array([not run.audits[row].vouches_for(figure) for row in rows], dtype=bool)
     said = (notice for record in History(run.records).builds for notice in record.result.notices)
     codes = {notice.code for notice in said if notice.effect == "blocker"}
-    return np.full(len(rows), any(bears(code, [figure]) and not bears(code, []) for code in codes))
+    return np.full(len(rows), any(is_about(code, figure) for code in codes))
 
 
 def _outcomes(run: Run, rows: Ints) -> tuple[Any, Columns]:

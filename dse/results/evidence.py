@@ -46,7 +46,7 @@ NEEDS: dict[Subject, Need] = {
 }
 MOST_REPEATS, _MOST_WATCHES = 20, 3
 """A trend that outlasts so many sign-offs in one round, or so many long runs, is lasting."""
-_CHANGE, _HIDDEN = 0.05, 0.02
+CHANGE, _HIDDEN = 0.05, 0.02
 """So much worse a reading is a change; and in a long run's mean, work that the mean hides."""
 _BEARS_ON: dict[str, Collection[str]] = {
     "period": ("average_power",),
@@ -61,6 +61,11 @@ def bears(subject_or_code: str, judged: Collection[str]) -> bool:
     """Tell whether a piece of evidence, or a notice, matters to a verdict on these figures."""
     figures = _BEARS_ON.get(subject_or_code)
     return figures is None or any(base_of(name).partition(".")[0] in figures for name in judged)
+
+
+def is_about(subject_or_code: str, figure: str) -> bool:
+    """Tell whether it matters to a verdict on this figure, though not to every verdict."""
+    return subject_or_code in _BEARS_ON and bears(subject_or_code, [figure])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +85,7 @@ class Audit:
     def by_corner(self) -> list[History]:
         return list(map(self.history.at, self.plan.each_corner))
 
-    @property
+    @cached_property
     def _basis(self) -> list[Record]:
         """The evaluations on which its figures rest, at all corners."""
         return History([record for own in self.by_corner for record in own.basis]).evaluations
@@ -129,7 +134,7 @@ class Audit:
         notices += (notice for _, notice in self.history.incidents())
         codes = [notice.code for notice in notices if notice.effect == "blocker"]
         found = (*([] if self.is_simulated else lacking), *codes)
-        return not any(base_of(figure) in _BEARS_ON.get(one, ()) for one in found)
+        return not any(is_about(one, figure) for one in found)
 
     def trend(self, own: History) -> Evidence:
         """Tell whether the judged figures have stopped getting worse at one corner."""
@@ -164,7 +169,7 @@ class Audit:
             for record in own.long_runs
         )
 
-    @property
+    @cached_property
     def still_warming(self) -> list[History]:
         """The corners at which it is getting worse, and further sign-offs may show it level off."""
         return [
@@ -196,7 +201,7 @@ class Audit:
         for n, new in enumerate(records[start:], start):
             if new.result.state("watch"):
                 old = [r for r in watched if (r.bench, r.corner) == (new.bench, new.corner)]
-                if any(self._is_worse(name, new, old, _CHANGE) for name in self.judged):
+                if any(self._is_worse(name, new, old, CHANGE) for name in self.judged):
                     start = n
                 watched.append(new)
         return set(map(id, records[:start]))
