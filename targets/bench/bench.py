@@ -16,7 +16,8 @@ from power.provenance import Provenance
 from power.quantities import show
 from targets.bench.board import Schedule, SettingError, SilenceError
 from targets.bench.link import Transcript
-from targets.bench.measure import Measurement, Measurer
+from targets.bench.measure import Measurer
+from targets.bench.measurement import Measurement
 from targets.bench.proof import proof_of
 from targets.bench.rig import Rig
 from targets.bench.roles import assign_roles

@@ -6,19 +6,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from statistics import fmean
 
 import numpy as np
 
 from power.errors import MeasurementError
-from power.meters.rails import Meters, about, naming
+from power.meters.rails import Meters, naming
 from power.notice import Notice
-from power.provenance import Provenance
 from power.quantities import show
 from power.trace import Trace
 from targets.bench.board import Board, Schedule
 from targets.bench.frames import Metered, Observation
 from targets.bench.link import PortLostError
+from targets.bench.measurement import Measurement
 from targets.bench.period import MeasuredPeriod
 from targets.bench.timers import against_a_pulse, against_the_host, reconciled
 from targets.evidence import Evidence
@@ -27,15 +26,10 @@ from targets.knobs import Config
 from targets.rails import with_rails
 from targets.result import Figure
 from targets.trial.errors import CrashError
-from targets.trial.liveness import check_clipping_and_offset, of_further_rail, on_rails
 from targets.trial.report import Report
 from targets.trial.watts import (
     idle_trace,
-    of_whole,
     peak_in,
-    with_idle,
-    with_late_rise,
-    with_resolution,
 )
 from targets.workload import Workload
 
@@ -44,7 +38,6 @@ _MOST_FRAMES = 1_000_000
 _SAMPLES_WANTED = 40
 _THOROUGH = 4
 """Sign-off starts with this many times the frames, for an interval this many times tighter."""
-_TIMER_ERROR = 1.03
 _TELLING_S = 2.0
 _SHORTEST_FRAME = 1e-6
 _OF_FRAMES = 0.9
@@ -56,105 +49,6 @@ _USB_LAG = 0.025
 """A USB serial bridge holds bytes back for up to 16 ms."""
 _TIGHT_BOUND = 1.04
 """Where only the host's clock bounds the period, sign-off runs until the bound is this tight."""
-
-
-@dataclass(frozen=True)
-class Measurement:
-    schedule: Schedule
-    report: Report
-    period_found: MeasuredPeriod
-    trace: Trace | None = None
-    seen: Observation | None = None
-    idle: Trace | None = None
-    """This was captured between the runs of a board that cannot keep a period."""
-    notices: tuple[Notice, ...] = ()
-    rail: str = ""
-    """The trace is of this rail, which shows the frames best."""
-    further: tuple["Measurement", ...] = ()
-    """These are the same run on the other rails."""
-    is_steady: bool = False
-    seconds: float = 0.0
-    """How long the run took, by the host's clock."""
-    watched: Evidence | None = None
-    """For how long the board was watched, if this ends its long run."""
-
-    @property
-    def scatter(self) -> float:
-        """What more frames would narrow, as a share of the figure."""
-        latency = self.report.latency
-        if latency is None or any(one.trace is not None and not one.seen for one in self.rails):
-            return math.inf
-        mean_only = latency.worst is None and latency.mean > 0
-        timing = latency.resolution / latency.mean if mean_only else 0.0
-        metered = [one.seen.watts for one in self.rails if one.seen]
-        weights = [max(watts.level, 1e-30) for watts in metered]
-        return max(timing, fmean([watts.scatter for watts in metered], weights) if metered else 0.0)
-
-    @property
-    def rails(self) -> tuple["Measurement", ...]:
-        return (self, *self.further)
-
-    @property
-    def kept_period(self) -> float | None:
-        """The period that the frames should have come at. Frames that overrun it cannot."""
-        latency, period = self.report.latency, self.schedule.period
-        return period if period and latency and latency.longest <= period else None
-
-    def figures(
-        self, provenance: Provenance, workload: Workload
-    ) -> tuple[dict[str, Figure], list[Notice]]:
-        """Return the figures of all rails, and the notices of what their intervals allow for."""
-        each, notices = {}, list[Notice]()
-        for one in sorted(self.rails, key=lambda one: one.rail):
-            each[one.rail], said = one._of_own_rail(provenance, workload), list[Notice]()
-            if one.trace is not None:
-                traces = [one.trace] if one.idle is None else [one.trace, one.idle]
-                each[one.rail], said = with_resolution(each[one.rail], *traces)
-            if one.trace is not None and one.seen and self.watched:
-                period, watts = self.schedule.frame_seconds, one.seen.watts
-                each[one.rail], late = with_late_rise(each[one.rail], watts, one.trace, period)
-                said += late
-            notices += (notice.after(about(one.rail)) for notice in said)
-        unmetered = {
-            n: f
-            for n, f in each[self.rail].items()
-            if not self.rail or kind_of(n).source != "meter"
-        }
-        return unmetered | with_rails(each), notices
-
-    def _of_own_rail(self, provenance: Provenance, workload: Workload) -> dict[str, Figure]:
-        figures = self.report.figures(provenance)
-        figures |= self.seen.watts.figures(provenance) if self.seen else {}
-        if self.idle is not None and workload.period:
-            idle = of_whole(self.idle, workload.peak_window)
-            return with_idle(figures, figures["inference"], idle, workload.period)
-        if (energy := figures.get("energy")) and (active := figures.get("active_power")):
-            # The board's timer places an inference's edges far better than a slow meter does.
-            most = _TIMER_ERROR * active.high * figures["latency"].high
-            if energy.value < most < energy.high:
-                figures["energy"] = replace(energy, high=most)
-        average, period = figures.get("average_power"), self.kept_period
-        if average and period and not self.is_steady:  # A steady load is the same at any period.
-            asleep = figures.get("sleep_power")
-            figures["average_power"] = self.period_found.at_period(average, asleep, period)
-        return figures
-
-    def evidence(self, was_told_period: bool) -> list[Evidence]:
-        """Firmware that is told the period and falls behind it is at fault under any budget."""
-        found = [Evidence("period", "unchecked", "the frames ran back to back")]
-        if period := self.kept_period:
-            found = [self.period_found.evidence(period)]
-            if was_told_period and self.period_found.is_surely_slow(period):
-                found.append(replace(found[0], subject="pace"))
-        if self.seen is None or self.trace is None:
-            return found
-        alive = {o.rail: of_further_rail(o.trace, o.is_steady) for o in self.further if o.trace}
-        frames = on_rails({one.rail: one.seen.frames for one in self.rails if one.seen})
-        return [
-            *found,
-            on_rails({self.rail: check_clipping_and_offset(self.trace), **alive}),
-            frames,
-        ]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from power.meters.meter import Meter
 from power.meters.rails import Meters
 from power.meters.settings import table_of
 from power.quantities import show
-from targets.bench.measure import Measurement
+from targets.bench.measurement import Measurement
 from targets.trial.watts import ASSUMED_ACCURACY
 
 

@@ -14,7 +14,7 @@ from benchmarks.lying.trying import study_text
 from power.trace import Trace
 from targets.bench.board import Schedule
 from targets.bench.frames import Observation
-from targets.bench.measure import Measurement
+from targets.bench.measurement import Measurement
 from targets.bench.period import MeasuredPeriod
 from targets.evidence import Evidence
 from targets.result import Figure
